@@ -1,0 +1,40 @@
+"""Where input comes from, and how long a trace may take to arrive."""
+
+from datetime import timedelta
+
+from pydantic import Field
+
+from sidecar.config.section import Duration, Section
+
+
+class TopicSettings(Section):
+    spans: str = "otlp_spans"
+    """OTLP traces, and records."""
+    logs: str = "otlp_logs"
+    """OTLP logs, and records."""
+    feedback: str = "sidecar_feedback"
+    """Labels, as for `POST /v1/feedback`."""
+    flagged: str = "sidecar_flagged"
+    """Output: one message for each flagged answer."""
+
+
+class IngestSettings(Section):
+    idle_timeout: Duration = timedelta(seconds=10)
+    """A trace whose root span has not come is scored after this long without a new span."""
+    revision_window: Duration = timedelta(minutes=15)
+    """How long after its last span a trace is kept, so that late spans can revise its answers."""
+    max_body_bytes: int = Field(64 * 2**20, gt=0)
+    """The largest request body, also once decompressed."""
+    max_trace_parts: int = Field(10_000, gt=0)
+    """The most spans and log records kept for one trace."""
+    max_pending_traces: int = Field(500_000, gt=0)
+    """With more traces than this in their revision window, the oldest are closed early."""
+
+
+class FeedbackSettings(Section):
+    evaluation_names: tuple[str, ...] = ()
+    """Names of OpenTelemetry evaluations and Langfuse scores that mean "the answer was right"."""
+    pending_for: Duration = timedelta(days=7)
+    """How long a label waits for its answer."""
+    max_pending: int = Field(100_000, gt=0)
+    """The most labels that may wait for their answers."""

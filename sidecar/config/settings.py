@@ -1,0 +1,72 @@
+"""The whole configuration."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, SecretStr
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from sidecar.config.flag import FlagSettings
+from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
+from sidecar.config.resample import BackendSettings, ResampleSettings
+from sidecar.config.tools import ToolSettings
+
+Role = Literal["ingest", "worker", "api"]
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, colon, port = address.rpartition(":")
+    if not (colon and host and port.isdecimal() and int(port) < 2**16):
+        raise ValueError(f"write HOST:PORT, such as 127.0.0.1:4318, not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+def _address(address: str) -> str:
+    split_address(address)
+    return address
+
+
+def _comma_separated(value: Any) -> Any:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",") if item.strip()]
+    return value
+
+
+Address = Annotated[str, AfterValidator(_address)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SIDECAR_",
+        env_nested_delimiter="__",
+        env_ignore_empty=True,
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+    )
+
+    listen: Address = "127.0.0.1:4318"
+    """Where the API and the pages listen."""
+    metrics_listen: Address | None = None
+    """A second port for metrics and probes alone, with no token."""
+    database: SecretStr = SecretStr("sqlite:///sidecar.db")
+    """`sqlite:///PATH` or `postgresql://...`."""
+    kafka: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
+    """Bootstrap brokers. Without any, input comes over HTTP alone."""
+    kafka_group: str = "sidecar"
+    """The consumer group that replicas share."""
+    roles: Annotated[tuple[Role, ...], NoDecode, BeforeValidator(_comma_separated)] = (
+        "ingest",
+        "worker",
+        "api",
+    )
+    """What this process does."""
+    token: SecretStr | None = None
+    """When set, every route but the probes needs `Authorization: Bearer`."""
+
+    topics: TopicSettings = TopicSettings()
+    ingest: IngestSettings = IngestSettings()
+    feedback: FeedbackSettings = FeedbackSettings()
+    flag: FlagSettings = FlagSettings()
+    resample: ResampleSettings = ResampleSettings()
+    backends: tuple[BackendSettings, ...] = ()
+    tools: dict[str, ToolSettings] = {}

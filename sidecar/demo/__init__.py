@@ -1,0 +1,1 @@
+"""The example app, and the demo that runs it."""

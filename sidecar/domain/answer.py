@@ -1,0 +1,149 @@
+"""A scored turn: as it is kept, and as every command and route returns it."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.scores import (
+    SCORE_VERSION,
+    Assessment,
+    Ensemble,
+    Scores,
+    Stage,
+    ToolKind,
+    Verdict,
+)
+from sidecar.domain.turn import Turn
+
+Status = Literal["scored", "resampling", "incomplete", "unscorable"]
+
+
+class Scored(Struct, frozen=True, kw_only=True):
+    """A turn with all that is known of it: one row of the `answers` table."""
+
+    turn: Turn
+    evidence: Evidence
+    assessment: Assessment
+    verdict: Verdict
+    status: Status
+    received_at: datetime
+    audit: bool  # In the random sample that is reviewed whatever its scores.
+    audit_rate: float
+    score_version: int = SCORE_VERSION
+    revision: int = 1  # Rises when late spans change the turn.
+    settle_by: datetime | None = None  # None once it has settled: counted, and notified if flagged.
+    announced: bool = False  # Its flag has been counted, and never will be again.
+    label: bool | None = None
+    true_label: str | None = None
+
+    @property
+    def id(self) -> str:
+        return self.turn.id
+
+    @property
+    def time(self) -> datetime:
+        return self.turn.time or self.received_at
+
+
+class AnswerTool(Struct, frozen=True, omit_defaults=True):
+    """A tool call or a retrieval. `scores` holds a retriever's scores as traced."""
+
+    name: str
+    kind: ToolKind
+    arguments: Any
+    result: Any
+    error: str | None
+    entropy: float | None
+    reason: str | None = None
+    distribution: dict[str, float] | None = None
+    scores: tuple[float, ...] | None = None
+
+
+class Answer(Struct, frozen=True, kw_only=True):
+    """A scored answer. Every null score, and a null `p_correct`, has a reason in `unavailable`."""
+
+    id: str
+    trace_id: str | None
+    response_id: str | None
+    session_id: str | None
+    time: datetime
+    service: str
+    model: str | None
+    request_model: str | None
+    status: Status
+    question: str | None
+    answer: str | None
+    token_logprobs: tuple[float | None, ...] | None
+    tools: tuple[AnswerTool, ...]
+    scores: Scores
+    free_scores: Scores | None
+    unavailable: dict[str, str]
+    methods: dict[str, str]
+    notes: dict[str, str]
+    gaps: dict[str, str]
+    score_version: int
+    ensemble: Ensemble | None
+    predicted_class: str | None
+    p_correct: float | None
+    p_correct_interval: tuple[float, float] | None
+    stage_in_doubt: Stage | None
+    flagged: bool | None
+    flag_reasons: tuple[str, ...]
+    audit: bool
+    tokens_spent: int
+    label: bool | None
+    true_label: str | None
+
+
+def present(scored: Scored) -> Answer:
+    turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
+    tools = tuple(
+        AnswerTool(
+            name=use.name,
+            kind=reading.kind,
+            arguments=use.arguments,
+            result=use.result,
+            error=use.error,
+            entropy=reading.entropy,
+            reason=reading.reason,
+            distribution=reading.distribution,
+            scores=reading.scores,
+        )
+        for use, reading in zip(turn.tools, assessment.tools, strict=True)
+    )
+    return Answer(
+        id=turn.id,
+        trace_id=turn.trace_id,
+        response_id=turn.response_id,
+        session_id=turn.session_id,
+        time=scored.time,
+        service=turn.service,
+        model=turn.model,
+        request_model=turn.request_model,
+        status=scored.status,
+        question=turn.question,
+        answer=turn.answer,
+        token_logprobs=tuple(token.logprob for token in turn.tokens) if turn.tokens else None,
+        tools=tools,
+        scores=assessment.scores,
+        free_scores=assessment.free_scores,
+        unavailable=assessment.unavailable
+        | ({"p_correct": verdict.uncalibrated} if verdict.uncalibrated else {}),
+        methods=assessment.methods,
+        notes=assessment.notes,
+        gaps={str(gap): reason for gap, reason in turn.gaps.items()},
+        score_version=scored.score_version,
+        ensemble=assessment.ensemble,
+        predicted_class=assessment.predicted_class,
+        p_correct=verdict.p_correct,
+        p_correct_interval=verdict.p_correct_interval,
+        stage_in_doubt=verdict.stage_in_doubt,
+        flagged=verdict.flagged,
+        flag_reasons=verdict.flag_reasons,
+        audit=scored.audit,
+        tokens_spent=scored.evidence.tokens,
+        label=scored.label,
+        true_label=scored.true_label,
+    )

@@ -1,0 +1,48 @@
+"""A model call, in one shape for every provider and tracing library."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+Role = Literal["system", "user", "assistant", "tool"]
+
+
+class ToolCall(Struct, frozen=True, omit_defaults=True):
+    name: str
+    arguments: Any = None
+    id: str | None = None
+
+
+class Message(Struct, frozen=True, omit_defaults=True):
+    """A tool's result is a message of role `tool`, holding the text that the model saw."""
+
+    role: Role
+    content: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    tool_call_id: str | None = None
+
+
+class ToolDefinition(Struct, frozen=True, omit_defaults=True):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = None
+
+
+class ChatRequest(Struct, frozen=True, omit_defaults=True):
+    """Every tool message follows the assistant message that holds its call, with a matching id."""
+
+    messages: tuple[Message, ...]
+    tools: tuple[ToolDefinition, ...] = ()
+    temperature: float | None = None
+    top_p: float | None = None
+    max_tokens: int | None = None
+    seed: int | None = None
+    stop: tuple[str, ...] = ()
+    response_format: dict[str, Any] | None = None
+
+
+class Token(Struct, frozen=True, array_like=True):
+    """`logprob` is as reported, sentinels included; None stands for NaN, infinity or null."""
+
+    logprob: float | None
+    text: str | None = None

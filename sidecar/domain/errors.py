@@ -1,0 +1,21 @@
+"""Errors, split by what the caller should do: give up, or try again later."""
+
+
+class SidecarError(Exception):
+    """An expected failure. Its message names the cause and is fit to show to a user."""
+
+
+class InvalidInputError(SidecarError):
+    """The input will never be accepted: HTTP 400, or a dead letter."""
+
+
+class TooLargeError(InvalidInputError):
+    """The input is past a stated limit: HTTP 413, or a dead letter."""
+
+
+class UnavailableError(SidecarError):
+    """Something we depend on is down, and the same call may work later: HTTP 503, or a pause."""
+
+
+class SettingsError(SidecarError):
+    """The settings or the installation are wrong."""

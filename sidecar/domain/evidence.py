@@ -1,0 +1,30 @@
+"""What model calls found out about a turn. Scoring reads it and never calls a model."""
+
+from msgspec import Struct
+
+
+class Sample(Struct, frozen=True, omit_defaults=True):
+    text: str
+    token_logprobs: tuple[float | None, ...] | None = None
+    meaning: int | None = None  # Samples with one number mean the same; None until grouped.
+
+
+class Vote(Struct, frozen=True, omit_defaults=True):
+    """One greedy decision. Both parts are canonical text, so equal values compare equal."""
+
+    choice: str
+    parameters: str | None = None
+    question: str | None = None  # The paraphrase that was asked.
+
+
+class Evidence(Struct, frozen=True, omit_defaults=True):
+    samples: tuple[Sample, ...] = ()
+    # The exact probability of each answer of a closed set, in place of samples.
+    outcomes: dict[str, float] | None = None
+    votes: tuple[Vote, ...] = ()
+    # By score name: why its evidence is missing.
+    problems: dict[str, str] = {}
+    stopped_early: tuple[str, ...] = ()  # Names of scores that rest on fewer draws than set.
+    stand_in: str | None = None  # The model that answered, when it is not the traced one.
+    judge: str | None = None  # What grouped the samples, when rules were not enough.
+    tokens: int = 0

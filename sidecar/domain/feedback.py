@@ -1,0 +1,60 @@
+"""Whether an answer was right."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.record import Identifier
+
+TARGETS = ("answer_id", "response_id", "trace_id", "id")
+
+
+class Feedback(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A label for one answer, named by `answer_id`, `response_id` or `trace_id`.
+
+    `id` is tried as each of those in turn. `correct: null` withdraws the reviewer's label.
+    """
+
+    correct: bool | None
+    answer_id: Identifier | None = None
+    response_id: Identifier | None = None
+    trace_id: Identifier | None = None
+    id: Identifier | None = None
+    span_id: Identifier | None = None  # Picks one answer from a trace that has several.
+    reviewer: Identifier | None = None
+    comment: Annotated[str, Meta(max_length=10_000)] | None = None
+    true_label: Annotated[str, Meta(max_length=1000)] | None = None
+
+    def __post_init__(self) -> None:
+        if not any(getattr(self, target) for target in TARGETS):
+            raise ValueError("name the answer with answer_id, trace_id or response_id")
+
+
+class FeedbackResult(Struct, frozen=True, omit_defaults=True):
+    status: Literal["applied", "pending", "rejected"]
+    answer_id: str | None = None
+    reason: str | None = None
+    candidates: tuple[str, ...] = ()  # The answers that an ambiguous id could mean.
+
+
+class Evaluation(Struct, frozen=True):
+    """A judgement from an evaluation tool. It is feedback only under a configured name."""
+
+    name: str
+    value: float | None = None
+    label: str | None = None
+    explanation: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+    response_id: str | None = None
+    time_ns: int = 0
+
+
+def read_feedback(value: Any) -> Feedback:
+    """Check one cleaned JSON value."""
+    try:
+        return msgspec.convert(value, Feedback)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not valid feedback: {error}") from None

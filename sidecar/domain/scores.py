@@ -1,0 +1,81 @@
+"""The scores of one turn, and the verdict drawn from them."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+# Raise it when a formula or a default changes what a score means: calibration then starts anew.
+SCORE_VERSION = 1
+
+Stage = Literal["call", "tool", "answer"]
+ToolKind = Literal["categorical", "retrieval", "regression", "deterministic", "unknown"]
+
+
+class Scores(Struct, frozen=True):
+    """Entropies are in nats and rise with doubt; the last two are shares and fall with it."""
+
+    tool_entropy: float | None = None
+    predictive_entropy: float | None = None
+    semantic_entropy: float | None = None
+    sta_p: float | None = None
+    sta_s: float | None = None
+    ensemble_certainty: float | None = None
+    call_confidence: float | None = None
+
+
+SCORE_NAMES: tuple[str, ...] = Scores.__struct_fields__
+# Every number that is stored in a column of its own and calibrated.
+MEASURES: tuple[str, ...] = (*SCORE_NAMES, "served_share")
+HIGH_IS_CERTAIN = frozenset({"ensemble_certainty", "call_confidence", "served_share"})
+
+
+class ToolReading(Struct, frozen=True, omit_defaults=True):
+    """How unsure one tool was."""
+
+    kind: ToolKind
+    entropy: float | None
+    reason: str | None = None  # Why the entropy is None.
+    distribution: dict[str, float] | None = None  # Outcome to probability.
+    scores: tuple[float, ...] | None = None  # A retriever's scores, as traced.
+
+
+class Ensemble(Struct, frozen=True, omit_defaults=True):
+    """Greedy votes over paraphrases. `parameters` is the same count for the arguments."""
+
+    votes: dict[str, int]
+    prediction: str
+    served_share: float | None
+    served: str | None = None
+    parameters: "Ensemble | None" = None
+
+
+class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """All that follows from a turn and its evidence alone, with no labels."""
+
+    scores: Scores
+    unavailable: dict[str, str] = {}  # A reason for every null score.
+    # How each score was made, from a small fixed vocabulary. Unlike methods are never pooled.
+    methods: dict[str, str] = {}
+    notes: dict[str, str] = {}  # By score name: a caveat, such as a stand-in model.
+    # The scores before any resampling; None when they are the same as `scores`.
+    free_scores: Scores | None = None
+    tools: tuple[ToolReading, ...] = ()  # One for each of the turn's tools, in order.
+    ensemble: Ensemble | None = None
+    predicted_class: str | None = None  # The classifier's top label, the route, or the tool.
+    informative: bool = True  # False when nothing that could show doubt was measured.
+
+    def measures(self) -> dict[str, float | None]:
+        """The value of every name in `MEASURES`."""
+        values = {name: getattr(self.scores, name) for name in SCORE_NAMES}
+        return values | {"served_share": self.ensemble.served_share if self.ensemble else None}
+
+
+class Verdict(Struct, frozen=True, omit_defaults=True):
+    """What the thresholds and the calibration of the moment made of an assessment."""
+
+    flagged: bool | None = None
+    flag_reasons: tuple[str, ...] = ()
+    stage_in_doubt: Stage | None = None
+    p_correct: float | None = None
+    p_correct_interval: tuple[float, float] | None = None
+    uncalibrated: str | None = None  # Why `p_correct` is None.

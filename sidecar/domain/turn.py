@@ -1,0 +1,54 @@
+"""What the app did in one turn of a conversation: the input to scoring."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from sidecar.domain.chat import ChatRequest, Token
+
+Gap = Literal[
+    "question", "answer", "tools", "logprobs", "call_logprobs", "request", "tool_definitions"
+]
+
+
+class ToolUse(Struct, frozen=True, omit_defaults=True):
+    """One tool call or retrieval. `arguments` and `result` are parsed, without wrappers."""
+
+    name: str
+    arguments: Any = None
+    result: Any = None
+    error: str | None = None
+    result_state: Literal["whole", "cut", "hidden"] = "whole"
+    # A retriever's result is a list of {"id"?, "content"?, "score"?, "metadata"?}.
+    retriever: bool = False
+    # What the app stated through `sidecar.sdk`; it outranks anything read from the result.
+    declared_probabilities: dict[str, float] | None = None
+    declared_scores: tuple[float, ...] | None = None
+    declared_scale: str | None = None
+
+
+class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """The reply that ends a user's turn, with that turn's tool calls and retrievals."""
+
+    id: str
+    service: str
+    time: datetime | None = None  # When the reply ended; None when the source had no usable time.
+    model: str | None = None
+    request_model: str | None = None
+    trace_id: str | None = None
+    response_id: str | None = None
+    session_id: str | None = None
+    library: str | None = None  # The instrumentation scope of the final call.
+    # Ids of the spans and logs that it was built from. They identify it across revisions.
+    part_ids: tuple[str, ...] = ()
+    replied: bool = True  # False when the span of the final call never came.
+
+    question: str | None = None
+    answer: str | None = None
+    tokens: tuple[Token, ...] | None = None
+    call_tokens: tuple[Token, ...] | None = None  # Of the reply that made the first tool call.
+    tools: tuple[ToolUse, ...] = ()
+    request: ChatRequest | None = None  # The final call; None when it cannot be rebuilt.
+    # What the source lacks, as a sentence that names the cause and the fix.
+    gaps: dict[Gap, str] = {}

@@ -1,0 +1,69 @@
+"""Reads untrusted JSON and text into values that every database and encoder accepts."""
+
+import hashlib
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from sidecar.domain.errors import InvalidInputError, TooLargeError
+
+MAX_DEPTH = 100
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+_DATA_URI = re.compile(r"data:([\w.+/-]{0,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{256,}")
+_TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
+
+
+def clean_text(text: str) -> str:
+    """Replace what PostgreSQL refuses with U+FFFD, and inline media with a placeholder."""
+    if "\x00" in text or not text.isascii():
+        text = _UNSTORABLE.sub("\ufffd", text)
+    if ";base64," in text:
+        text = _DATA_URI.sub(lambda uri: f"[{uri[1] or 'data'}, {len(uri[0])} characters]", text)
+    return text
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """Clean every string and key. NaN and infinities, which JSON lacks, become None."""
+    if isinstance(value, str):
+        return clean_text(value)
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, dict | list | tuple) and depth >= MAX_DEPTH:
+        raise TooLargeError(_TOO_DEEP)
+    if isinstance(value, dict):
+        return {clean_text(str(key)): clean(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [clean(item, depth + 1) for item in value]
+    return value
+
+
+def load_json(data: bytes | str) -> Any:
+    """Parse JSON without cleaning it. Takes NaN, lone surrogates and a byte-order mark too."""
+    try:
+        try:
+            return msgspec.json.decode(data)
+        except (msgspec.DecodeError, UnicodeError):
+            return json.loads(data.removeprefix("\ufeff") if isinstance(data, str) else data)
+    except RecursionError:
+        raise TooLargeError(_TOO_DEEP) from None
+    except ValueError as error:
+        raise InvalidInputError(f"not valid JSON: {error}") from None
+
+
+def parse_json(data: bytes | str) -> Any:
+    """Parse JSON and clean it."""
+    return clean(load_json(data))
+
+
+def digest(*values: Any) -> str:
+    """32 hex characters that depend on the values alone, whatever the order of their keys."""
+    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:32]
+
+
+def draw(purpose: str, identifier: str) -> float:
+    """A uniform number in [0, 1) fixed by an id. Draws for different purposes are independent."""
+    return int(digest(purpose, identifier)[:13], 16) / 16**13

@@ -1,0 +1,1 @@
+"""The ingest role: Kafka to the database."""

@@ -1,0 +1,1 @@
+"""Use cases: one path for Kafka, HTTP and files."""

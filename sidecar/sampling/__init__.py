@@ -1,0 +1,1 @@
+"""All model calls: resampling, paraphrasing and judging meaning."""

@@ -1,0 +1,76 @@
+"""What resampling needs from a model, whether it runs here or on a server."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from sidecar.domain.chat import ChatRequest, Token, ToolCall
+
+
+class Prompt(Struct, frozen=True):
+    """`n` replies to a request. Temperature 0 is greedy. The request's own sampling is ignored."""
+
+    request: ChatRequest
+    n: int = 1
+    temperature: float = 1.0
+    max_tokens: int = 256
+    seed: int = 0
+
+
+class Completion(Struct, frozen=True):
+    text: str  # Without the markup of its tool calls.
+    tool_calls: tuple[ToolCall, ...] = ()
+    tokens: tuple[Token, ...] | None = None
+    cut: bool = False  # It reached `max_tokens`.
+
+
+class Reply(Struct, frozen=True):
+    """`problem` says why there are fewer completions than were asked for."""
+
+    completions: tuple[Completion, ...] = ()
+    tokens_spent: int = 0
+    problem: str | None = None
+
+
+class ClosedQuestion(Struct, frozen=True):
+    """A request whose reply is expected to be one of a few texts."""
+
+    request: ChatRequest
+    options: tuple[str, ...]
+
+
+class Odds(Struct, frozen=True):
+    """The probability that the whole reply is each option. The rest of the mass is elsewhere."""
+
+    probabilities: dict[str, float] = {}
+    tokens_spent: int = 0
+    problem: str | None = None
+
+
+class Model(Protocol):
+    """Both calls block, and give one result for each input, in order.
+
+    A failure that would recur is that result's `problem`. One that may pass, such as a server
+    that is down, raises `UnavailableError`.
+    """
+
+    name: str
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]: ...
+
+    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]: ...
+
+
+class Claim(Struct, frozen=True):
+    """Does `premise` entail `hypothesis`? Both answer `question`, when there is one."""
+
+    premise: str
+    hypothesis: str
+    question: str | None = None
+
+
+class Judge(Protocol):
+    name: str
+
+    def entails(self, claims: Sequence[Claim]) -> list[bool]: ...

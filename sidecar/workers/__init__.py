@@ -1,0 +1,1 @@
+"""Background loops: resampling, refitting, notifying and sweeping."""
