@@ -1,0 +1,123 @@
+"""Turns the text that a tool returned back into the value that it stands for."""
+
+import ast
+import re
+import warnings
+from typing import Any
+
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.values import clean, parse_json
+
+# Python's parser is slow and recursive, so longer reprs stay text.
+MAX_LITERAL_LENGTH = 100_000
+_MAX_LAYERS = 4
+
+_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
+_CONSTANTS = {"true": True, "false": False, "True": True, "False": False}
+_NAMES = {"true": True, "false": False, "null": None, "nan": None, "inf": None}
+_CALL = re.compile(r"[A-Za-z_][\w.]*\(")
+_MCP_KEYS = frozenset(
+    {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
+)
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+# Calls whose repr wraps one plain value, such as `np.float32(0.5)` or `array([0.2, 0.8])`.
+_TRANSPARENT = re.compile(r"array|tensor|Decimal|OrderedDict|Counter|(?:float|u?int|str|bool)\d*_?")
+
+
+def parse_value(value: Any) -> Any:
+    """Undo JSON, Python reprs and MCP text blocks, in layers. Anything else is returned as it is.
+
+    Only the outside is undone: call it again on a nested string to look into that.
+    """
+    for _ in range(_MAX_LAYERS):
+        inner = _parse_text(value) if isinstance(value, str) else _unwrap_blocks(value)
+        if inner is value:
+            break
+        value = inner
+    return value
+
+
+def _parse_text(text: str) -> Any:
+    stripped = text.strip()
+    if stripped.startswith(("{", "[", '"')):
+        try:
+            return parse_json(stripped)
+        except InvalidInputError:
+            return _parse_repr(stripped, text)
+    if stripped.endswith(")") and (stripped.startswith("(") or _CALL.match(stripped)):
+        return _parse_repr(stripped, text)
+    if _NUMBER.fullmatch(stripped):
+        return parse_json(stripped)
+    return _CONSTANTS.get(stripped, text)
+
+
+def _parse_repr(source: str, fallback: str) -> Any:
+    if len(source) > MAX_LITERAL_LENGTH:
+        return fallback
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source, mode="eval")
+        return clean(_evaluate(tree.body))
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, InvalidInputError):
+        return fallback
+
+
+def _evaluate(node: ast.expr | None) -> Any:
+    """Like `ast.literal_eval`, with the reprs of arrays and dataclasses. Nothing is run."""
+    match node:
+        case ast.Constant(value=int() as number) if number.bit_length() > 64:
+            raise ValueError("too large a number")
+        case ast.Constant(value=str() | int() | float() | None as constant):
+            return constant
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return [_evaluate(item) for item in items]
+        case ast.Dict(keys=keys, values=values):
+            return {_evaluate(key): _evaluate(item) for key, item in zip(keys, values, strict=True)}
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            number = _evaluate(operand)
+            return None if number is None else -number
+        case ast.Name(id=name) if name in _NAMES:
+            return _NAMES[name]
+        case ast.Call():
+            return _evaluate_call(node)
+    raise ValueError("not a literal")
+
+
+def _evaluate_call(call: ast.Call) -> Any:
+    name = call.func.attr if isinstance(call.func, ast.Attribute) else getattr(call.func, "id", "")
+    if len(call.args) == 1 and _TRANSPARENT.fullmatch(name):
+        return _evaluate(call.args[0])
+    if call.keywords and not call.args and name[:1].isupper():
+        return {keyword.arg: _evaluate(keyword.value) for keyword in call.keywords}
+    raise ValueError("not a literal")
+
+
+def _unwrap_blocks(value: Any) -> Any:
+    if isinstance(value, dict):
+        if isinstance(value.get("content"), list) and value.keys() <= _MCP_KEYS:
+            structured = value.get("structuredContent") or value.get("structured_content")
+            if structured:
+                return structured
+            inner = _unwrap_blocks(value["content"])
+            return value if inner is value["content"] else inner
+        return value["text"] if _is_text_block(value) else value
+    if isinstance(value, list) and value and all(map(_is_text_block, value)):
+        return _join_blocks([block["text"] for block in value])
+    return value
+
+
+def _is_text_block(value: Any) -> bool:
+    return (
+        isinstance(value, dict)
+        and value.get("type") in _TEXT_BLOCKS
+        and isinstance(value.get("text"), str)
+        and "score" not in value
+    )
+
+
+def _join_blocks(texts: list[str]) -> Any:
+    """MCP servers send a list as one block for each item."""
+    if len(texts) == 1:
+        return texts[0]
+    values = [_parse_text(text) for text in texts]
+    return "\n".join(texts) if all(isinstance(item, str) for item in values) else values
