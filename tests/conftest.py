@@ -1,0 +1,23 @@
+"""Settings for the whole suite: the same examples on every run, and a clean environment."""
+
+import os
+import signal
+
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.support.services.fixtures"]
+
+settings.register_profile(
+    "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("repeatable")
+
+os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+# A developer's own settings would point the tests at their database or their collector.
+for name in list(os.environ):
+    if name.startswith(("SIDECAR_", "OTEL_")) and not name.startswith("SIDECAR_TEST_"):
+        del os.environ[name]
+
+# A run that is told to end then tears its fixtures down, and so stops its servers.
+signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -1,0 +1,99 @@
+"""A one-node Apache Kafka in KRaft mode, and fresh topics on any broker."""
+
+import base64
+import hashlib
+import socket
+import uuid
+from pathlib import Path
+
+from kafka import KafkaAdminClient
+
+from tests.support.services.cache import cached
+from tests.support.services.java import JAVA, copy_dependencies
+from tests.support.services.server import HOST, Server, free_port
+
+POM = Path(__file__).with_name("pom.xml")
+PROPERTIES = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "share.coordinator.state.topic.replication.factor": 1,
+    "share.coordinator.state.topic.min.isr": 1,
+    # The rest makes joins and restarts quick.
+    "offsets.topic.num.partitions": 2,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "broker.heartbeat.interval.ms": 500,
+    "log.cleaner.dedupe.buffer.size": 2**21,
+}
+# A short-lived broker starts sooner, on less CPU, without the optimising compiler.
+JVM_OPTIONS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+
+
+class Kafka(Server):
+    def prepare(self):
+        version = hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
+        jars = cached(f"kafka-{version}", lambda folder: copy_dependencies(POM, folder))
+        temporary = f"-Djava.io.tmpdir={self.folder}"
+        self.java = [JAVA.find(), *JVM_OPTIONS, temporary, "-cp", jars / "*"]
+        self._write_properties()
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        options = ["--standalone", f"--cluster-id={cluster}", "--config=server.properties"]
+        self.run([*self.java, "kafka.tools.StorageTool", "format", *options])
+
+    def _write_properties(self):
+        controller = f"{HOST}:{free_port()}"
+        listeners = f"PLAINTEXT://{self.address},CONTROLLER://{controller}"
+        properties = PROPERTIES | {
+            "controller.quorum.bootstrap.servers": controller,
+            "listeners": listeners,
+            "advertised.listeners": listeners,
+            "log.dirs": self.folder / "data",
+        }
+        lines = [f"{name}={value}\n" for name, value in properties.items()]
+        (self.folder / "server.properties").write_text("".join(lines))
+
+    def command(self):
+        return [*self.java, "kafka.Kafka", "server.properties"]
+
+    def answers(self):
+        # The broker opens this port only after the controller has let it in.
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
+
+    def close(self):
+        # An orderly shutdown takes seconds, to save data that is about to be deleted.
+        self.kill()
+        super().close()
+
+
+def unique_name():
+    """A name for a topic or a consumer group that nobody else on the broker has."""
+    return f"sidecar-test-{uuid.uuid4().hex}"
+
+
+class Topics:
+    """Creates topics of unique names, and deletes them when closed."""
+
+    def __init__(self, address):
+        self.admin = KafkaAdminClient(bootstrap_servers=address)
+        self.names = []
+
+    def create(self, partitions=1, configs=None):
+        name = unique_name()
+        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+        self.admin.create_topics({name: topic}, wait_for_metadata=True)
+        self.names.append(name)
+        return name
+
+    def close(self):
+        try:
+            if self.names:
+                self.admin.delete_topics(self.names)
+        finally:
+            self.admin.close()
