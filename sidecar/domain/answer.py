@@ -33,8 +33,9 @@ class Scored(Struct, frozen=True, kw_only=True):
     audit_rate: float
     score_version: int = SCORE_VERSION
     revision: int = 1  # Rises when late spans change the turn.
-    settle_by: datetime | None = None  # None once it has settled: counted, and notified if flagged.
-    announced: bool = False  # Its flag has been counted, and never will be again.
+    settle_by: datetime | None = None  # Set while it waits for a job or for its logs.
+    settled: bool = False  # Its scores have been counted, and never will be again.
+    announced: bool = False  # The same for its flag.
     label: bool | None = None
     true_label: str | None = None
 

@@ -19,3 +19,11 @@ class UnavailableError(SidecarError):
 
 class SettingsError(SidecarError):
     """The settings or the installation are wrong."""
+
+
+class ConflictError(InvalidInputError):
+    """The input contradicts what is stored: HTTP 409, or a dead letter."""
+
+
+class NotFoundError(InvalidInputError):
+    """Nothing has that id: HTTP 404."""

@@ -1,5 +1,6 @@
 """Whether an answer was right."""
 
+from datetime import datetime
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -58,3 +59,40 @@ def read_feedback(value: Any) -> Feedback:
         return msgspec.convert(value, Feedback)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"not valid feedback: {error}") from None
+
+
+class Statement(Struct, frozen=True, kw_only=True):
+    """One piece of feedback in an answer's history."""
+
+    target_kind: str  # One of `TARGETS`.
+    target: str
+    span_id: str | None = None
+    reviewer: str | None = None
+    correct: bool | None
+    comment: str | None = None
+    true_label: str | None = None
+    source: str
+    # These two order statements, and stay the same when Kafka delivers one again.
+    given_at: datetime
+    position: int = 0
+
+    @property
+    def order(self) -> tuple[datetime, int]:
+        return self.given_at, self.position
+
+
+def statement_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> Statement:
+    """The most exact of the ids that the feedback gives is the one that counts."""
+    kind = next(target for target in TARGETS if getattr(feedback, target))
+    return Statement(
+        target_kind=kind,
+        target=getattr(feedback, kind),
+        span_id=feedback.span_id and feedback.span_id.lower(),
+        reviewer=feedback.reviewer,
+        correct=feedback.correct,
+        comment=feedback.comment,
+        true_label=feedback.true_label,
+        source=source,
+        given_at=given_at,
+        position=position,
+    )

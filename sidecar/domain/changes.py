@@ -1,0 +1,18 @@
+"""What a transaction did. Metrics count it after the commit, so a rollback counts nothing."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from sidecar.domain.answer import Scored
+
+
+@dataclass
+class Changes:
+    new: list[Scored] = field(default_factory=list)
+    settled: list[Scored] = field(default_factory=list)
+    flagged: list[Scored] = field(default_factory=list)
+    labelled: list[Scored] = field(default_factory=list)  # With the label that they now have.
+    feedback: Counter[str] = field(default_factory=Counter)  # By result.
+    jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.
+    tokens: Counter[str] = field(default_factory=Counter)  # By the model that spent them.
+    dead_letters: Counter[str] = field(default_factory=Counter)  # By topic.

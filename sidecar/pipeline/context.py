@@ -1,0 +1,46 @@
+"""What every role of a running sidecar shares, and the unit of work that use cases run in."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from sidecar.config.settings import Settings
+from sidecar.domain.changes import Changes
+from sidecar.metrics import Metrics
+from sidecar.pipeline.calibrations import Calibrations
+from sidecar.pipeline.scoring import Scorer
+from sidecar.store.database import Database
+
+Clock = Callable[[], datetime]
+
+
+@dataclass(frozen=True)
+class Work:
+    """One transaction."""
+
+    connection: Connection
+    now: datetime
+    settings: Settings
+    scorer: Scorer
+    changes: Changes = field(default_factory=Changes)
+
+
+class Context:
+    def __init__(self, settings: Settings, clock: Clock = lambda: datetime.now(UTC)) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.database = Database(settings.database.get_secret_value())
+        self.calibrations = Calibrations(self.database, settings)
+        self.scorer = Scorer(settings, self.calibrations.fitted)
+        self.metrics = Metrics()
+
+    @contextmanager
+    def work(self) -> Iterator[Work]:
+        """Commit when the block ends, and only then count what it changed."""
+        with self.database.transaction() as connection:
+            work = Work(connection, self.clock(), self.settings, self.scorer)
+            yield work
+        self.metrics.record(work.changes)

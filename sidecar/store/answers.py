@@ -1,0 +1,210 @@
+"""Reads and writes answers."""
+
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    literal,
+    select,
+    tuple_,
+)
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.chat import ChatRequest
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.scores import Assessment, Verdict
+from sidecar.domain.turn import Turn
+from sidecar.domain.values import draw
+from sidecar.store import groups
+from sidecar.store.database import insert
+from sidecar.store.tables import UtcTime, aliases, answers
+
+PREVIEW = 500
+
+_encode = msgspec.json.Encoder().encode
+_turn = msgspec.json.Decoder(Turn).decode
+_request = msgspec.json.Decoder(ChatRequest).decode
+_evidence = msgspec.json.Decoder(Evidence).decode
+_assessment = msgspec.json.Decoder(Assessment).decode
+_verdict = msgspec.json.Decoder(Verdict).decode
+
+
+def add(connection: Connection, new: Sequence[Scored]) -> None:
+    if new:
+        connection.execute(answers.insert(), [_row(scored) for scored in new])
+        groups.register(connection, new)
+
+
+def save(connection: Connection, changed: Sequence[Scored]) -> None:
+    """Write all but the label. The caller has read these rows with `lock`."""
+    if changed:
+        rows = [_row(scored) | {"key": scored.id} for scored in changed]
+        connection.execute(answers.update().where(answers.c.id == bindparam("key")), rows)
+        groups.register(connection, changed)
+        groups.touch(connection, [scored for scored in changed if scored.label is not None])
+
+
+def save_labels(connection: Connection, labelled: Sequence[Scored], now: datetime) -> None:
+    rows = [
+        {
+            "key": scored.id,
+            "label": scored.label,
+            "true_label": scored.true_label,
+            "labelled_at": None if scored.label is None else now,
+        }
+        for scored in labelled
+    ]
+    if rows:
+        connection.execute(answers.update().where(answers.c.id == bindparam("key")), rows)
+        groups.touch(connection, labelled)
+
+
+def lock(
+    connection: Connection,
+    ids: Collection[str] = (),
+    trace_ids: Collection[str] = (),
+    response_ids: Collection[str] = (),
+) -> list[Scored]:
+    """Read answers by any of their ids, to change them. Lock an answer before its job."""
+    keys = {answers.c.id: ids, answers.c.trace_id: trace_ids, answers.c.response_id: response_ids}
+    # A query for each key: planners answer an OR of long lists by reading the whole table.
+    found = set(ids)
+    for column, values in keys.items():
+        if values and column is not answers.c.id:
+            found.update(connection.scalars(select(answers.c.id).where(column.in_(values))))
+    if not found:
+        return []
+    query = select(answers).where(answers.c.id.in_(found)).order_by(answers.c.id)
+    return read(connection, query.with_for_update())
+
+
+def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[Scored]:
+    query = select(answers).where(answers.c.settle_by <= now).order_by(answers.c.settle_by)
+    return read(connection, query.limit(limit).with_for_update(skip_locked=True))
+
+
+def get(connection: Connection, answer_id: str) -> Scored | None:
+    """Also finds an answer by the id of one that was merged into it."""
+    merged = select(aliases.c.answer_id).where(aliases.c.name == answer_id)
+    for condition in (answers.c.id == answer_id, answers.c.id.in_(merged)):
+        if found := read(connection, select(answers).where(condition).limit(1)):
+            return found[0]
+    return None
+
+
+def newest(
+    connection: Connection,
+    conditions: Iterable[ColumnElement[bool]],
+    limit: int,
+    before: tuple[datetime, str] | None = None,
+) -> list[Scored]:
+    """A page of answers, without their requests."""
+    columns = [column for column in answers.c if column is not answers.c.request]
+    query = select(*columns, literal(None).label("request")).where(*conditions)
+    if before:
+        edge = tuple_(literal(before[0], UtcTime()), literal(before[1]))
+        query = query.where(tuple_(answers.c.time, answers.c.id) < edge)
+    return read(connection, query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit))
+
+
+def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
+    """Conditions for `newest`: each named column has its value. None asks for nothing."""
+    return [answers.c[name] == value for name, value in values.items() if value is not None]
+
+
+def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[str, list[str]]:
+    """The ids of the answers whose `id`, `trace_id` or `response_id` has each value."""
+    found: dict[str, list[str]] = {}
+    for query in (
+        select(answers.c[key], answers.c.id).where(answers.c[key].in_(values)),
+        select(aliases.c.name, aliases.c.answer_id).where(aliases.c.name.in_(values)),
+    ):
+        for value, answer_id in connection.execute(query) if values else ():
+            if answer_id not in found.setdefault(value, []):
+                found[value].append(answer_id)
+    return found
+
+
+def alias(connection: Connection, name: str, answer_id: str) -> None:
+    statement = insert(connection, aliases).on_conflict_do_nothing()
+    connection.execute(statement, {"name": name, "answer_id": answer_id})
+
+
+def merge(connection: Connection, extra: Scored, into: str) -> None:
+    """Remove an answer that proved to be part of another. Its id leads to that one."""
+    connection.execute(answers.delete().where(answers.c.id == extra.id))
+    groups.touch(connection, [extra] if extra.label is not None else [])
+    moved = aliases.delete().where(aliases.c.answer_id == extra.id).returning(aliases.c.name)
+    for name in [extra.id, *connection.scalars(moved)]:
+        alias(connection, name, into)
+
+
+def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Scored]:
+    """Run a query that selects the columns of `answers`."""
+    return [_scored(row) for row in connection.execute(query)]
+
+
+def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
+    turn = _turn(row.turn)
+    return Scored(
+        turn=replace(turn, request=_request(row.request)) if row.request else turn,
+        evidence=_evidence(row.evidence),
+        assessment=_assessment(row.assessment),
+        verdict=_verdict(row.verdict),
+        status=row.status,
+        received_at=row.received_at,
+        audit=row.audit,
+        audit_rate=row.audit_rate,
+        score_version=row.score_version,
+        revision=row.revision,
+        settle_by=row.settle_by,
+        settled=row.settled,
+        announced=row.announced,
+        label=row.label,
+        true_label=row.true_label,
+    )
+
+
+def _row(scored: Scored) -> dict[str, Any]:
+    turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
+    return assessment.measures() | {
+        "id": turn.id,
+        "trace_id": turn.trace_id,
+        "response_id": turn.response_id,
+        "session_id": turn.session_id,
+        "service": turn.service,
+        "model": turn.model or "",
+        "tool": turn.tools[0].name[:200] if turn.tools else None,
+        "predicted_class": assessment.predicted_class and assessment.predicted_class[:200],
+        "time": scored.time,
+        "received_at": scored.received_at,
+        "status": scored.status,
+        "revision": scored.revision,
+        "settle_by": scored.settle_by,
+        "settled": scored.settled,
+        "announced": scored.announced,
+        "score_version": scored.score_version,
+        "methods": _encode(assessment.methods).decode(),
+        "p_correct": verdict.p_correct,
+        "flagged": verdict.flagged,
+        "stage_in_doubt": verdict.stage_in_doubt,
+        "audit": scored.audit,
+        "audit_rate": scored.audit_rate,
+        "lot": draw("lot", turn.id),
+        "tokens_spent": scored.evidence.tokens,
+        "question": turn.question and turn.question[:PREVIEW],
+        "reply": turn.answer and turn.answer[:PREVIEW],
+        "verdict": _encode(verdict).decode(),
+        "assessment": _encode(assessment).decode(),
+        "evidence": _encode(scored.evidence).decode(),
+        "turn": _encode(replace(turn, request=None)).decode(),
+        "request": turn.request and _encode(turn.request).decode(),
+    }

@@ -1,0 +1,69 @@
+"""The history of labels, and the labels that wait for their answers."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import asdict
+from sqlalchemy import Connection, bindparam, func, select
+
+from sidecar.domain.feedback import Statement
+from sidecar.store.tables import feedback
+
+_FIELDS = Statement.__struct_fields__
+_COLUMNS = [feedback.c[name] for name in _FIELDS]
+_PENDING = feedback.c.answer_id.is_(None)
+
+
+def add(
+    connection: Connection, statements: Sequence[tuple[str | None, Statement]], now: datetime
+) -> None:
+    """Each statement comes with its answer's id, or with None when it has to wait."""
+    rows = [
+        asdict(statement) | {"answer_id": answer_id, "received_at": now}
+        for answer_id, statement in statements
+    ]
+    if rows:
+        connection.execute(feedback.insert(), rows)
+
+
+def histories(connection: Connection, answer_ids: Collection[str]) -> dict[str, list[Statement]]:
+    """Each answer's statements, oldest first."""
+    found: dict[str, list[Statement]] = {answer_id: [] for answer_id in answer_ids}
+    query = select(feedback.c.answer_id, *_COLUMNS).where(feedback.c.answer_id.in_(answer_ids))
+    order = (feedback.c.given_at, feedback.c.position, feedback.c.number)
+    for answer_id, *values in connection.execute(query.order_by(*order)):
+        found[answer_id].append(_statement(values))
+    return found
+
+
+def pending(connection: Connection, targets: Collection[str]) -> dict[int, Statement]:
+    """The statements that wait for any of these ids, by row number."""
+    query = select(feedback.c.number, *_COLUMNS).where(_PENDING, feedback.c.target.in_(targets))
+    return {number: _statement(values) for number, *values in connection.execute(query)}
+
+
+def count_pending(connection: Connection) -> int:
+    return connection.scalar(select(func.count()).select_from(feedback).where(_PENDING)) or 0
+
+
+def attach(connection: Connection, answer_ids: Mapping[int, str]) -> None:
+    """Give waiting statements, named by row number, their answers."""
+    rows = [{"row": number, "answer_id": answer_id} for number, answer_id in answer_ids.items()]
+    if rows:
+        connection.execute(feedback.update().where(feedback.c.number == bindparam("row")), rows)
+
+
+def move(connection: Connection, from_id: str, to_id: str) -> None:
+    connection.execute(
+        feedback.update().where(feedback.c.answer_id == from_id).values(answer_id=to_id)
+    )
+
+
+def expire_pending(connection: Connection, before: datetime) -> list[Statement]:
+    expired = feedback.delete().where(_PENDING, feedback.c.received_at < before)
+    return [_statement(row) for row in connection.execute(expired.returning(*_COLUMNS))]
+
+
+def _statement(values: Sequence[Any]) -> Statement:
+    return Statement(**dict(zip(_FIELDS, values, strict=True)))

@@ -1,0 +1,64 @@
+"""Brings a database to this release's schema."""
+
+import importlib
+import pkgutil
+from pathlib import Path
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection, MetaData, exc
+
+from sidecar import store
+from sidecar.domain.errors import SettingsError
+from sidecar.store import tables
+from sidecar.store.database import Database, lock
+
+# Our own name, since the database may be shared with another Alembic project.
+VERSION_TABLE = "sidecar_version"
+
+
+def declared_schema() -> MetaData:
+    """Every table, from whichever module of the store declares it."""
+    for module in pkgutil.iter_modules(store.__path__):
+        importlib.import_module(f"{store.__name__}.{module.name}")
+    return tables.metadata
+
+
+def alembic_config(connection: Connection | None = None) -> Config:
+    package = Path(__file__).parents[1]
+    shipped = package / "_migrations"
+    scripts = shipped if shipped.is_dir() else package.parent / "migrations"
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+    return config
+
+
+def known_versions() -> list[str]:
+    """Newest first."""
+    scripts = ScriptDirectory.from_config(alembic_config())
+    return [script.revision for script in scripts.walk_revisions()]
+
+
+def current_version(connection: Connection) -> str | None:
+    context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+    return context.get_current_revision()
+
+
+def migrate(database: Database) -> str:
+    """Upgrade in one transaction, one replica at a time, and give the version reached."""
+    known = known_versions()
+    try:
+        with database.transaction() as connection:
+            lock(connection, "duty", ["migrate"])
+            version = current_version(connection)
+            if version is not None and version not in known:
+                raise SettingsError(
+                    f"{database} has schema {version}, from a newer release; this one knows up to "
+                    f"{known[0]}. Upgrade the sidecar. The database was not changed."
+                )
+            command.upgrade(alembic_config(connection), "head")
+    except exc.DatabaseError as error:
+        raise SettingsError(f"cannot migrate {database}: {error.orig}") from error
+    return known[0]

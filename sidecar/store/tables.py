@@ -1,0 +1,160 @@
+"""The tables of answers, traces and labels. Queues declare theirs beside their queries."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    text,
+)
+
+from sidecar.domain.scores import MEASURES
+
+metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey"})
+
+# SQLite counts up only a column of type INTEGER.
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+
+class UtcTime(TypeDecorator[datetime]):
+    """A time that comes back in UTC from both databases; SQLite drops the zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and value.astimezone(UTC)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        if value is None:
+            return None
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+
+
+def partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))
+
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("trace_id", Text),
+    Column("response_id", Text),
+    Column("session_id", Text),
+    Column("service", Text, nullable=False),
+    Column("model", Text, nullable=False),  # Empty when unknown, so that it can be a key.
+    Column("tool", Text),  # The turn's first tool.
+    Column("predicted_class", Text),
+    Column("time", UtcTime, nullable=False),
+    Column("received_at", UtcTime, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("settle_by", UtcTime),
+    Column("settled", Boolean, nullable=False),
+    Column("announced", Boolean, nullable=False),
+    Column("score_version", Integer, nullable=False),
+    *(Column(name, Double) for name in MEASURES),
+    Column("methods", Text, nullable=False),
+    Column("p_correct", Double),
+    Column("flagged", Boolean),
+    Column("stage_in_doubt", Text),
+    Column("audit", Boolean, nullable=False),
+    Column("audit_rate", Double, nullable=False),
+    Column("lot", Double, nullable=False),  # Uniform in [0, 1), for drawing samples of traffic.
+    Column("tokens_spent", Integer, nullable=False),
+    Column("label", Boolean),
+    Column("true_label", Text),
+    Column("labelled_at", UtcTime),
+    # The start of each text, for lists and search.
+    Column("question", Text),
+    Column("reply", Text),
+    # JSON kept as text: JSONB would reorder keys, and with them a replayed prompt.
+    Column("verdict", Text, nullable=False),
+    Column("assessment", Text, nullable=False),
+    Column("evidence", Text, nullable=False),
+    Column("turn", Text, nullable=False),
+    Column("request", Text),  # Apart from the turn, so that lists need not read long histories.
+    Index("answers_by_time", "time", "id"),
+    Index("answers_by_service", "service", "time", "id"),
+    Index("answers_by_lot", "service", "model", "lot"),
+    partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
+    partial_index("answers_by_response", "response_id", where="response_id IS NOT NULL"),
+    partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
+    partial_index("answers_labelled", "service", "model", "received_at", where="label IS NOT NULL"),
+    Index("answers_by_flag", "flagged", "time", "id"),
+)
+
+# Ids that lead to an answer which has taken another's place: a merged answer's, a twin trace's.
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("answer_id", Text, primary_key=True),
+)
+
+# One row for each service and model seen.
+groups = Table(
+    "answer_groups",
+    metadata,
+    Column("service", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("label_version", BigInteger, nullable=False),  # Rises when a labelled answer changes.
+)
+
+# The parsed spans and logs of traces that may still grow.
+traces = Table(
+    "staged_traces",
+    metadata,
+    Column("trace_id", Text, primary_key=True),
+    Column("updated_at", UtcTime, nullable=False),
+    Column("waiting", Boolean, nullable=False),  # It has parts that have not been assembled.
+    Column("parts", LargeBinary, nullable=False),
+    Index("staged_traces_by_age", "updated_at"),
+    Index("staged_traces_by_state", "waiting", "updated_at"),
+)
+
+# Every statement about an answer's correctness; rows are only added.
+feedback = Table(
+    "feedback",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("answer_id", Text),  # Null while it waits for its answer.
+    Column("target_kind", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("span_id", Text),
+    Column("reviewer", Text),
+    Column("correct", Boolean),  # Null withdraws the reviewer's label.
+    Column("comment", Text),
+    Column("true_label", Text),
+    Column("source", Text, nullable=False),
+    Column("given_at", UtcTime, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Column("received_at", UtcTime, nullable=False),
+    Index("feedback_by_answer", "answer_id"),
+    partial_index("feedback_pending", "target", where="answer_id IS NULL"),
+)
+
+dead_letters = Table(
+    "dead_letters",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("received_at", UtcTime, nullable=False),
+    Column("topic", Text),
+    Column("partition", Integer),
+    Column("offset", BigInteger),
+    Column("reason", Text, nullable=False),
+    Column("payload", LargeBinary, nullable=False),
+    Index("dead_letters_by_time", "received_at"),
+)
