@@ -1,0 +1,9 @@
+"""Turns scores and labels into flags, probabilities and statistics.
+
+The names exported here serve the hot path, and load neither NumPy nor SciPy.
+"""
+
+from sidecar.calibration.fitted import Fitted
+from sidecar.calibration.verdict import judge, near_decision
+
+__all__ = ["Fitted", "judge", "near_decision"]

@@ -1,0 +1,62 @@
+"""The fixed thresholds, and the stage most in doubt."""
+
+from collections.abc import Mapping
+
+from sidecar.calibration.features import doubt
+from sidecar.config.flag import ThresholdSettings
+from sidecar.domain.scores import HIGH_IS_CERTAIN, Stage
+
+Measures = Mapping[str, float | None]
+
+# Samples that agree in meaning clear an answer whose wording alone was unsure.
+_GIVES_WAY_TO = {
+    "predictive_entropy": ("sta_s", "semantic_entropy", "sta_p"),
+    "semantic_entropy": ("sta_s",),
+    "sta_p": ("sta_s",),
+    "tool_entropy": ("sta_s",),
+}
+# Doubt flows downstream, so a later stage is named only when it is this much more doubtful.
+_DOWNSTREAM_MARGIN = 1.25
+
+
+def crossed(measures: Measures, thresholds: ThresholdSettings) -> tuple[str, ...]:
+    """The scores that flag. A part speaks only if it was set, or no fuller score does."""
+    usable = {name: value for name in thresholds.active if (value := measures[name]) is not None}
+    past = [name for name, value in usable.items() if _past(name, value, thresholds.active[name])]
+    if not past:
+        return ()
+    chosen = thresholds.model_fields_set
+    silent = {name for name in past if any(f in usable for f in _GIVES_WAY_TO.get(name, ()))}
+    # The default for sta_p leaves room for wording, so it cannot clear a doubtful tool.
+    if "sta_p" in past or ("sta_p" in usable and "sta_p" in chosen):
+        silent.add("tool_entropy")
+    return tuple(name for name in past if name in chosen or name not in silent)
+
+
+def _past(measure: str, value: float, threshold: float) -> bool:
+    return value < threshold if measure in HIGH_IS_CERTAIN else value > threshold
+
+
+def stage_doubts(measures: Measures, thresholds: ThresholdSettings) -> dict[Stage, float]:
+    """Each stage's doubt, in order: 0 is none, and 1 is at the threshold."""
+
+    def largest(*names: str) -> float:
+        values = ((name, measures[name]) for name in names)
+        doubts = (doubt(n, value, thresholds.scales[n]) for n, value in values if value is not None)
+        return max(doubts, default=0.0)
+
+    by_meaning = measures["semantic_entropy"] is not None
+    return {
+        "call": largest("ensemble_certainty", "served_share", "call_confidence"),
+        "tool": largest("tool_entropy"),
+        "answer": largest("semantic_entropy" if by_meaning else "predictive_entropy"),
+    }
+
+
+def stage_in_doubt(measures: Measures, thresholds: ThresholdSettings) -> Stage | None:
+    doubts = stage_doubts(measures, thresholds)
+    most = max(doubts.values())
+    if most < 1e-9:
+        return None
+    enough = max(1.0, most / _DOWNSTREAM_MARGIN) if most > 1 else most
+    return next(stage for stage, value in doubts.items() if value >= enough)

@@ -1,0 +1,72 @@
+"""Judges one answer by the thresholds and the calibration of the moment."""
+
+import math
+
+from sidecar.calibration.features import features_of
+from sidecar.calibration.fitted import Fitted, Gate, model_for
+from sidecar.calibration.thresholds import crossed, stage_doubts, stage_in_doubt
+from sidecar.config.flag import FlagSettings
+from sidecar.domain.scores import Assessment, Verdict
+
+NO_LABELS = "uncalibrated: this service and model have no labels yet; send feedback"
+_NOTHING_MEASURED = "nothing that could show doubt was measured; see the reasons of the scores"
+_NEW_SCORES = "uncalibrated: too few labelled answers have this answer's scores; send feedback"
+
+# How far resampling typically moves a rank, in log-odds.
+_RESAMPLING_SHIFT = 1.5
+
+
+def judge(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> Verdict:
+    """Flag by the learned threshold where there is one for the target, else by the fixed ones."""
+    if not assessment.informative:
+        return Verdict(uncalibrated=_NOTHING_MEASURED)
+    measures = assessment.measures()
+    features = features_of(assessment) if fitted else {}
+    margin = _margin(features, gate_in_force(flag, fitted))
+    if margin is None:
+        reasons = crossed(measures, flag.thresholds)
+    else:
+        reasons = ("risk",) if margin > 0 else ()
+    stage = stage_in_doubt(measures, flag.thresholds)
+    model = model_for(fitted.models, features) if fitted else None
+    if model is None:
+        why = (fitted.uncalibrated or _NEW_SCORES) if fitted else NO_LABELS
+        return Verdict(bool(reasons), reasons, stage, uncalibrated=why)
+    p_correct, low, high = model.p_correct(features)
+    return Verdict(bool(reasons), reasons, stage, p_correct, (low, high))
+
+
+def near_decision(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> float:
+    """How likely resampling is to change the flag, from 0 to 1. It orders; it is not calibrated."""
+    if not assessment.informative:
+        return 1.0
+    gate = gate_in_force(flag, fitted)
+    margin = _margin(features_of(assessment), gate) if gate else None
+    if margin is not None:
+        return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
+    measures = assessment.measures()
+    if crossed(measures, flag.thresholds):
+        calm = {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
+        sums = dict.fromkeys(("sta_p", "sta_s"), measures["tool_entropy"])
+        return 0.0 if crossed(measures | calm | sums, flag.thresholds) else 1.0
+    doubts = stage_doubts(measures, flag.thresholds)
+    unseen = measures["predictive_entropy"] is None and measures["semantic_entropy"] is None
+    answer = 0.5 if unseen else doubts["answer"]
+    return min(1.0, max(doubts["call"], doubts["tool"] + answer))
+
+
+def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:
+    """The learned threshold, unless it was made for another target than the one now set."""
+    gate = fitted.gate if fitted else None
+    if gate is None:
+        return None
+    made_for = (gate.target_error_rate, gate.target_flag_rate, gate.confidence)
+    wanted = (flag.target_error_rate, flag.target_flag_rate, flag.confidence)
+    return gate if made_for == wanted else None
+
+
+def _margin(features: dict[str, float], gate: Gate | None) -> float | None:
+    """How far above the learned threshold an answer ranks; None where it does not apply."""
+    if gate is None or (rank := gate.ranking.rank(features)) is None:
+        return None
+    return -math.inf if gate.cut is None else rank - gate.cut

@@ -1,0 +1,149 @@
+import math
+import subprocess
+import sys
+
+import pytest
+from pydantic import ValidationError
+
+from sidecar.calibration import Fitted, judge, near_decision
+from sidecar.calibration.fitted import Gate, Logistic, Ranking
+from sidecar.config.flag import FlagSettings
+from sidecar.domain.scores import Assessment, Ensemble, Scores
+
+DEFAULTS = FlagSettings()
+MODEL = Logistic(
+    features=("tool_entropy/",),
+    centres=(0.5,),
+    spreads=(0.25,),
+    coefficients=(-2.0, 1.0, 0.0),
+    covariance=((0.04, 0, 0), (0, 0.01, 0), (0, 0, 0)),
+)
+
+
+def assessed(tool=0.0, predictive=None, semantic=None, certainty=None, served=None):
+    scores = Scores(
+        tool_entropy=tool,
+        predictive_entropy=predictive,
+        semantic_entropy=semantic,
+        sta_p=None if predictive is None else tool + predictive,
+        sta_s=None if semantic is None else tool + semantic,
+        ensemble_certainty=certainty,
+    )
+    share = certainty if served is None else served
+    return Assessment(scores=scores, ensemble=Ensemble({}, "a", share) if certainty else None)
+
+
+def entropy(*shares):
+    return -sum(share * math.log(share) for share in shares)
+
+
+def reasons(assessment, **thresholds):
+    return judge(assessment, FlagSettings(thresholds=thresholds), None).flag_reasons
+
+
+def gated(cut, **target):
+    gate = Gate(ranking=Ranking((MODEL,)), cut=cut, confidence=0.95, **target)
+    return Fitted((MODEL,), gate)
+
+
+def test_the_fullest_score_speaks_for_its_parts():
+    verdict = judge(assessed(0.673, 0.25, 0.693, 2 / 3), DEFAULTS, None)
+    assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("sta_s",), "tool")
+    assert verdict.p_correct is None
+    assert "uncalibrated" in verdict.uncalibrated
+
+
+@pytest.mark.parametrize("rest", [{}, {"predictive": 0.02}, {"predictive": 0.02, "semantic": 0.0}])
+@pytest.mark.parametrize(
+    ("shares", "flagged"), [((0.58, 0.4, 0.02), True), ((0.51, 0.49), True), ((0.97, 0.03), False)]
+)
+def test_an_unsure_classifier_flags_however_fluent_the_reply(shares, flagged, rest):
+    assert judge(assessed(entropy(*shares), **rest), DEFAULTS, None).flagged is flagged
+
+
+def test_a_split_vote_or_a_served_loser_flags_the_call():
+    assert reasons(assessed(certainty=0.55)) == ("ensemble_certainty",)
+    assert reasons(assessed(certainty=0.7)) == ()
+    verdict = judge(assessed(certainty=0.9, served=0.1), DEFAULTS, None)
+    assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("served_share",), "call")
+
+
+def test_agreeing_samples_clear_unsure_wording():
+    assert reasons(assessed(predictive=1.5)) == ("sta_p",)
+    assert reasons(assessed(predictive=1.5, semantic=0.0)) == ()
+
+
+def test_a_threshold_that_was_set_always_speaks():
+    answer = assessed(0.673, 0.25, 0.693)
+    assert reasons(answer, tool_entropy=0.5) == ("tool_entropy", "sta_s")
+    assert reasons(answer, sta_s=2) == ()
+    assert reasons(assessed(0.673, 0.25), sta_p=2) == ()
+
+
+@pytest.mark.parametrize("off", ["off", "OFF", False])
+def test_a_threshold_can_be_switched_off(off):
+    assert reasons(assessed(0.9), tool_entropy=off) == ()
+    assert reasons(assessed(0.9, semantic=0.0), sta_s=off) == ("tool_entropy",)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"thresholds": {"sta_s": True}},
+        {"thresholds": {"served_share": 1.5}},
+        {"target_error_rate": 0.05, "target_flag_rate": 0.1},
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(settings):
+    with pytest.raises(ValidationError):
+        FlagSettings(**settings)
+
+
+def test_nothing_measured_is_neither_flagged_nor_cleared():
+    blind = Assessment(scores=Scores(tool_entropy=0.0), informative=False)
+    verdict = judge(blind, DEFAULTS, Fitted((MODEL,)))
+    assert (verdict.flagged, verdict.p_correct) == (None, None)
+    assert near_decision(blind, DEFAULTS, None) == 1
+
+
+def test_a_later_stage_is_named_when_it_is_clearly_more_doubtful():
+    assert judge(assessed(0.65, semantic=1.6), DEFAULTS, None).stage_in_doubt == "answer"
+    assert judge(assessed(0.0, semantic=0.0), DEFAULTS, None).stage_in_doubt is None
+
+
+def test_p_correct_matches_a_hand_worked_case():
+    verdict = judge(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
+    margin = 1.96 * math.sqrt(0.05)
+    low, high = (1 / (1 + math.exp(-1 + shift)) for shift in (margin, -margin))
+    assert verdict.p_correct == pytest.approx(0.7311, abs=1e-4)
+    assert verdict.p_correct_interval == pytest.approx((low, high), abs=1e-4)
+
+
+def test_a_score_made_by_another_method_is_not_given_the_probability():
+    other = Assessment(scores=Scores(tool_entropy=0.75), methods={"tool_entropy": "other"})
+    assert judge(other, DEFAULTS, Fitted((MODEL,))).p_correct is None
+
+
+def test_a_learned_threshold_holds_only_for_the_target_that_it_was_made_for():
+    fitted = gated(-3.0, target_error_rate=0.05)
+    answer = assessed(0.3)
+    assert judge(answer, FlagSettings(target_error_rate=0.05), fitted).flag_reasons == ("risk",)
+    assert judge(answer, FlagSettings(target_error_rate=0.1), fitted).flagged is False
+    assert judge(answer, DEFAULTS, fitted).flagged is False
+
+
+def test_resampling_is_worth_most_where_it_can_change_the_flag():
+    def near(answer):
+        return near_decision(answer, DEFAULTS, None)
+
+    assert near(assessed(0.9, 0.1)) == 0
+    assert near(assessed(0.1, 1.5)) == 1
+    assert near(assessed(0.0, 0.01)) < near(assessed(0.5, 0.01)) <= 1
+    flag, fitted = FlagSettings(target_flag_rate=0.1), gated(-2.0, target_flag_rate=0.1)
+    assert near_decision(assessed(0.5), flag, fitted) == 1
+    assert near_decision(assessed(1.7), flag, fitted) < 0.05
+
+
+def test_judging_loads_no_numerical_library():
+    code = "import sys, sidecar.calibration; print({'numpy', 'scipy'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
