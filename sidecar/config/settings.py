@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.flag import FlagSettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
 from sidecar.config.resample import BackendSettings, ResampleSettings
@@ -67,6 +68,7 @@ class Settings(BaseSettings):
     ingest: IngestSettings = IngestSettings()
     feedback: FeedbackSettings = FeedbackSettings()
     flag: FlagSettings = FlagSettings()
+    calibration: CalibrationSettings = CalibrationSettings()
     resample: ResampleSettings = ResampleSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}

@@ -175,6 +175,7 @@ def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
 
 def _row(scored: Scored) -> dict[str, Any]:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
+    tools = sorted({use.name[:200] for use in turn.tools})
     return assessment.measures() | {
         "id": turn.id,
         "trace_id": turn.trace_id,
@@ -183,6 +184,7 @@ def _row(scored: Scored) -> dict[str, Any]:
         "service": turn.service,
         "model": turn.model or "",
         "tool": turn.tools[0].name[:200] if turn.tools else None,
+        "tool_names": _encode(tools).decode() if len(tools) > 1 else None,
         "predicted_class": assessment.predicted_class and assessment.predicted_class[:200],
         "time": scored.time,
         "received_at": scored.received_at,
@@ -193,6 +195,7 @@ def _row(scored: Scored) -> dict[str, Any]:
         "announced": scored.announced,
         "score_version": scored.score_version,
         "methods": _encode(assessment.methods).decode(),
+        "free_scores": assessment.free_scores and _encode(assessment.free_scores).decode(),
         "p_correct": verdict.p_correct,
         "flagged": verdict.flagged,
         "stage_in_doubt": verdict.stage_in_doubt,

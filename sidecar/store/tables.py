@@ -56,6 +56,7 @@ answers = Table(
     Column("service", Text, nullable=False),
     Column("model", Text, nullable=False),  # Empty when unknown, so that it can be a key.
     Column("tool", Text),  # The turn's first tool.
+    Column("tool_names", Text),  # A JSON list, when the turn used several.
     Column("predicted_class", Text),
     Column("time", UtcTime, nullable=False),
     Column("received_at", UtcTime, nullable=False),
@@ -67,6 +68,7 @@ answers = Table(
     Column("score_version", Integer, nullable=False),
     *(Column(name, Double) for name in MEASURES),
     Column("methods", Text, nullable=False),
+    Column("free_scores", Text),  # JSON; null unless resampling changed the scores.
     Column("p_correct", Double),
     Column("flagged", Boolean),
     Column("stage_in_doubt", Text),
@@ -88,6 +90,7 @@ answers = Table(
     Column("request", Text),  # Apart from the turn, so that lists need not read long histories.
     Index("answers_by_time", "time", "id"),
     Index("answers_by_service", "service", "time", "id"),
+    Index("answers_by_group", "service", "model", "received_at"),
     Index("answers_by_lot", "service", "model", "lot"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
     partial_index("answers_by_response", "response_id", where="response_id IS NOT NULL"),
