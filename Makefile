@@ -1,0 +1,60 @@
+# The first of these that is new enough, unless you choose: make demo PYTHON=/path/to/python
+PYTHON ?= python3 python3.14 python3.13 python3.12 python3.11
+BIN := .venv/bin
+LOCK := requirements.lock
+# Without bytecode, the first start of torch and transformers takes several times as long.
+INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
+	--constraints $(LOCK) --build-constraints $(LOCK)
+
+export DO_NOT_TRACK := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export UV_HTTP_TIMEOUT ?= 300
+
+.PHONY: help demo test lint services schemas lock
+
+help: ## List these commands
+	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+
+demo: .venv/.app ## Score the example app's answers, and show which to doubt
+	$(BIN)/sidecar demo $(ARGS)
+
+test: lint ## Run lint and all tests (ARGS goes to pytest)
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.dev ## Check style, types and import layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+services: .venv/.dev ## Run PostgreSQL, Kafka and Prometheus until Ctrl-C
+	@$(BIN)/python -m tests.support.services $(ARGS)
+
+schemas: .venv/.app ## Write the JSON Schemas in schemas/ from the code
+	$(BIN)/python -m sidecar.web.schemas
+
+lock: | $(BIN)/uv ## Pin what pyproject.toml asks for (ARGS=--upgrade for newer versions)
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-annotate --custom-compile-command "make lock" \
+		--quiet --output-file $(LOCK) $(ARGS)
+
+.venv/.app: $(LOCK) | $(BIN)/uv
+	$(INSTALL) --editable ".[local]"
+	@touch $@
+
+.venv/.dev: .venv/.app
+	$(INSTALL) --group dev
+	@touch $@
+
+$(BIN)/uv: | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint $(LOCK) uv
+
+$(BIN)/pip:
+	@for python in $(PYTHON); do \
+		if "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then \
+			echo "$$python -m venv .venv"; exec "$$python" -m venv .venv; \
+		fi; \
+	done; \
+	echo "Python 3.11 or newer is needed, and is not among: $(PYTHON)." >&2; \
+	echo "Install it, or name it: make $(MAKECMDGOALS) PYTHON=/path/to/python" >&2; \
+	exit 1
