@@ -31,13 +31,18 @@ class Reply(Struct, frozen=True):
     completions: tuple[Completion, ...] = ()
     tokens_spent: int = 0
     problem: str | None = None
+    note: str | None = None  # A caveat about the completions that did come.
 
 
 class ClosedQuestion(Struct, frozen=True):
-    """A request whose reply is expected to be one of a few texts."""
+    """A request whose reply is expected to be one of a few texts.
+
+    With `calls`, the options are tool names, and a reply gives one by opening with a call to it.
+    """
 
     request: ChatRequest
     options: tuple[str, ...]
+    calls: bool = False
 
 
 class Odds(Struct, frozen=True):
@@ -46,6 +51,7 @@ class Odds(Struct, frozen=True):
     probabilities: dict[str, float] = {}
     tokens_spent: int = 0
     problem: str | None = None
+    lengths: dict[str, int] = {}  # Tokens in each option, counted as in a `Completion`.
 
 
 class Model(Protocol):

@@ -1,0 +1,173 @@
+"""Reads a batch as one tree of tokens, so that what sequences share is computed and held once."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from sidecar.sampling.local.prefixes import PrefixCache
+from sidecar.sampling.local.reader import Ids, Path, cache_keyword, shared_length
+from sidecar.sampling.local.workspace import Workspace
+
+# Families that take order from `position_ids` and the mask alone. The tests check each of them.
+TREE_FAMILIES = frozenset(
+    {"cohere", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral"}
+    | {"mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"}
+)
+_MIB = 2**20
+
+
+class Limits(NamedTuple):
+    rows: int  # Sequences in a batch.
+    prompt_tokens: int  # Distinct ones in a batch. Each costs attention for all the others.
+    pass_tokens: int  # Read in one forward pass.
+    batch_bytes: int  # Keys and values of a batch whose replies all reach their limit.
+    cache_bytes: int  # Keys and values kept between batches.
+
+
+def default_limits(device: torch.device) -> Limits:
+    if device.type != "cuda":
+        return Limits(128, 1536, 384, 768 * _MIB, 256 * _MIB)
+    free = torch.cuda.mem_get_info(device)[0]
+    return Limits(512, 16384, 2048, min(free // 3, 8192 * _MIB), min(free // 8, 4096 * _MIB))
+
+
+def reads_as_tree(network: Any) -> bool:
+    config = network.config
+    rope = str((getattr(config, "rope_parameters", None) or {}).get("rope_type"))
+    # These two change every position's encoding with the length of the longest sequence.
+    return config.model_type in TREE_FAMILIES and rope not in ("dynamic", "longrope")
+
+
+class Layout:
+    """Sequences merged into a trie, in depth-first order: a token's ancestors come before it."""
+
+    def __init__(self, sequences: Sequence[Ids]) -> None:
+        self.tokens: list[int] = []
+        self.positions: list[int] = []
+        self.owners: list[int] = []  # For each token, a sequence that passes through it.
+        self.places: list[list[int]] = [[] for _ in sequences]
+        previous: Ids = ()
+        places: list[int] = []
+        for index in sorted(range(len(sequences)), key=sequences.__getitem__):
+            sequence = sequences[index]
+            shared, start = shared_length(previous, sequence), len(self.tokens)
+            self.tokens += sequence[shared:]
+            self.positions += range(shared, len(sequence))
+            self.owners += [index] * (len(sequence) - shared)
+            places = [*places[:shared], *range(start, len(self.tokens))]
+            self.places[index], previous = places, sequence
+
+    def membership(self, device: torch.device) -> Tensor:
+        """For each sequence, which tokens are its own."""
+        members = torch.zeros(len(self.places), len(self.tokens), dtype=torch.bool)
+        for row, places in zip(members, self.places, strict=True):
+            row[places] = True
+        return members.to(device)
+
+
+class TreeRows:
+    def __init__(self, workspace: Workspace, visible: Tensor, logits: Tensor) -> None:
+        self.logits = logits
+        self._workspace = workspace
+        self._visible = visible
+
+    def advance(self, parents: Sequence[int], tokens: Sequence[int]) -> None:
+        device, count = self._workspace.device, len(tokens)
+        ancestors = self._visible[list(parents)]
+        places = torch.arange(count, device=device) + ancestors.shape[1]
+        self._workspace.positions[places] = ancestors.sum(dim=1)
+        themselves = torch.eye(count, dtype=torch.bool, device=device)
+        self._visible = torch.cat([ancestors, themselves], dim=1)
+        self.logits = self._workspace.read(tokens, places, self._visible, range(count))
+
+
+class TreeReader:
+    def __init__(self, network: Any, limits: Limits) -> None:
+        self.most_rows = limits.rows
+        self._network = network
+        self._limits = limits
+        self._token_states = _states_of_one_token(network)
+        self.prefixes = PrefixCache(self._allocate(limits.cache_bytes // self._token_states.nbytes))
+
+    def fitting(self, demands: Sequence[tuple[Ids, int]]) -> int:
+        capacity = self._limits.batch_bytes // self._token_states.nbytes
+        first = len(demands[0][0])
+        previous: Ids = ()
+        read = written = 0
+        for count, (prompt, room) in enumerate(demands):
+            read += len(prompt) - shared_length(previous, prompt)
+            written += room
+            previous = prompt
+            # A long prompt still gets company, or its samples would be drawn one by one.
+            if read > max(self._limits.prompt_tokens, first * 1.5):
+                return count
+            if read + written > max(capacity, first * 1.5):
+                return count
+        return len(demands)
+
+    def start(self, prompts: Sequence[Ids], room: int) -> TreeRows:
+        layout = Layout(prompts)
+        workspace = self._open(layout, room)
+        ends = [places[-1] for places in layout.places]
+        logits: dict[int, Tensor] = {}
+        for places, rows in self._read(workspace, layout, [Path(ids) for ids in prompts], ends):
+            logits.update(zip(places, rows, strict=True))
+        stacked = torch.stack([logits[end] for end in ends])
+        return TreeRows(workspace, layout.membership(workspace.device), stacked)
+
+    def follow(self, paths: Sequence[Path]) -> Iterator[tuple[list[Path], Tensor]]:
+        layout = Layout([path.prompt + path.reply for path in paths])
+        ending: dict[int, list[Path]] = {}
+        for path, places in zip(paths, layout.places, strict=True):
+            ending.setdefault(places[-1], []).append(path)
+        for ends, logits in self._read(self._open(layout, 0), layout, paths, list(ending)):
+            rows = [row for row, end in enumerate(ends) for _ in ending[end]]
+            yield [path for end in ends for path in ending[end]], logits[rows]
+
+    def _open(self, layout: Layout, room: int) -> Workspace:
+        workspace = Workspace(self._network, self._allocate(len(layout.tokens) + room))
+        workspace.positions[: len(layout.tokens)] = torch.tensor(layout.positions)
+        return workspace
+
+    def _read(
+        self, workspace: Workspace, layout: Layout, paths: Sequence[Path], ends: Sequence[int]
+    ) -> Iterator[tuple[list[int], Tensor]]:
+        """Compute what the cache lacks, and yield the logits at `ends` a pass at a time."""
+        prompts = {path.prompt: places for path, places in zip(paths, layout.places, strict=True)}
+        wanted = set(ends)
+        known = self._recall(workspace, prompts) - wanted
+        unread = [place for place in range(len(layout.tokens)) if place not in known]
+        members = layout.membership(workspace.device)
+        for start in range(0, len(unread), self._limits.pass_tokens):
+            chunk = unread[start : start + self._limits.pass_tokens]
+            places = torch.tensor(chunk, device=workspace.device)
+            earlier = torch.arange(chunk[-1] + 1, device=workspace.device) <= places[:, None]
+            visible = members[[layout.owners[place] for place in chunk], : chunk[-1] + 1] & earlier
+            kept = [index for index, place in enumerate(chunk) if place in wanted]
+            tokens = [layout.tokens[place] for place in chunk]
+            logits = workspace.read(tokens, places, visible, kept)
+            if kept:
+                yield [chunk[index] for index in kept], logits
+        for prompt, own_places in prompts.items():
+            self.prefixes.keep(prompt, workspace.states, own_places)
+
+    def _recall(self, workspace: Workspace, prompts: dict[Ids, list[int]]) -> set[int]:
+        """Copy in the cached prefixes, and say which places they filled."""
+        slots: dict[int, int] = {}
+        for prompt, places in prompts.items():
+            slots.update(zip(places, self.prefixes.find(prompt), strict=False))
+        workspace.states[:, :, :, list(slots)] = self.prefixes.states[:, :, :, list(slots.values())]
+        return set(slots)
+
+    def _allocate(self, tokens: int) -> Tensor:
+        layers, pair, heads, _, features = self._token_states.shape
+        return self._token_states.new_empty(layers, pair, heads, tokens, features)
+
+
+def _states_of_one_token(network: Any) -> Tensor:
+    """Shows the shape and type of the states, which configs describe in many ways."""
+    token = torch.zeros(1, 1, dtype=torch.long, device=network.device)
+    cache = getattr(network(input_ids=token, use_cache=True), cache_keyword(network))
+    return torch.stack([torch.cat([layer.keys, layer.values]) for layer in cache.layers])
