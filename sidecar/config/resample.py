@@ -1,38 +1,108 @@
 """Which models resample, and how much."""
 
 from datetime import timedelta
-from typing import Literal
+from fnmatch import fnmatchcase
+from typing import Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sidecar.config.section import Duration, Section
 
 
-class BackendSettings(Section):
-    models: tuple[str, ...] = ("*",)
-    """Patterns for the requested or the response model of the answers that it replays."""
+class ModelSettings(Section):
     kind: Literal["openai", "transformers"]
     """An OpenAI-compatible server, or a model loaded by the worker."""
-    model: str | None = None
+    model: str | None = Field(None, min_length=1)
     """The model to run. A server defaults to the one that the app asked for."""
-    device: str = "auto"
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """For `transformers`: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
-    base_url: str | None = None
+    base_url: str = "https://api.openai.com/v1"
     """For `openai`: the server's URL, ending in `/v1`."""
-    api_key_env: str | None = None
+    api_key_env: str | None = Field(None, min_length=1)
     """For `openai`: the environment variable that holds the key."""
+    concurrency: int = Field(4, ge=1, le=1000)
+    """For `openai`: the most requests that one worker has in flight."""
+    timeout: Duration = timedelta(seconds=60)
+    """For `openai`: how long one request may take."""
+    retries: int = Field(3, ge=0, le=10)
+    """For `openai`: how often a request is repeated after a 429, a 5xx or a broken connection."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.kind == "transformers" and not self.model:
+            raise ValueError('kind = "transformers" needs `model`, a model\'s name or folder')
+        if self.kind == "openai" and not {"base_url", "api_key_env"} & self.model_fields_set:
+            raise ValueError('kind = "openai" needs `base_url`, or `api_key_env` for OpenAI itself')
+        url = urlsplit(self.base_url)
+        if url.scheme not in ("http", "https") or not url.hostname:
+            raise ValueError("write `base_url` like http://127.0.0.1:8000/v1")
+        return self
+
+
+class BackendSettings(ModelSettings):
+    models: tuple[str, ...] = Field(("*",), min_length=1)
+    """Patterns for the requested or the response model of the answers that it replays."""
+
+    def serves(self, model: str) -> bool:
+        return any(fnmatchcase(model, pattern) for pattern in self.models)
 
 
 class ResampleSettings(Section):
     when: Literal["never", "needed", "always"] = "needed"
     """Which answers are resampled."""
-    samples: int = Field(10, ge=0, le=200)
-    """Replies drawn for semantic entropy."""
-    paraphrases: int = Field(15, ge=0, le=100)
-    """Variants of the question that vote. 0 turns the ensemble off."""
-    tokens_per_hour: int = Field(500_000, gt=0)
-    """The cap on tokens, shared by all workers."""
+    min_chance: float = Field(0.1, ge=0, le=1)
+    """Under `needed`: resample when the flag is at least this likely to change."""
     max_age: Duration = timedelta(hours=1)
     """An older answer gets no job and no notification."""
+
+    samples: int = Field(10, ge=0, le=200)
+    """Replies drawn for semantic entropy. 0 turns sampling off."""
+    temperature: float = Field(1.0, gt=0, le=2)
+    """The temperature of the samples. Closed sets are computed exactly only at 1."""
+    max_tokens: int = Field(512, gt=0)
+    """The longest sample or vote."""
+    closed_mass: float = Field(0.95, gt=0.5, le=1)
+    """A closed set of answers replaces sampling when it holds this much of the probability."""
+    paraphrases: int = Field(15, ge=0, le=100)
+    """Variants of the question that vote. 0 turns the ensemble off."""
+    min_paraphrases: int = Field(5, ge=2)
+    """With fewer good variants than this, or than `paraphrases`, there is no ensemble."""
+    paraphraser: ModelSettings | None = None
+    """The model that writes the variants, with a backend's keys. By default, the backend's."""
+    keep_paraphrases: Duration = timedelta(days=1)
+    """How long the variants of a question are kept for its next time."""
+
+    judge: Literal["auto", "nli", "server", "rules"] = "auto"
+    """What compares meanings when rules cannot. `auto` is `nli` where torch is installed."""
     nli_model: str = "cross-encoder/nli-deberta-v3-xsmall"
     """The model that decides whether two samples mean the same."""
+    nli_device: str = "auto"
+    """Where the NLI model runs."""
+    judge_server: ModelSettings | None = None
+    """The model that judges under `server`, with a backend's keys. By default, the backend's."""
+
+    tokens_per_hour: int = Field(500_000, gt=0)
+    """The cap on tokens, shared by all workers."""
+    requests_per_minute: int = Field(600, gt=0)
+    """The cap on requests to model servers, shared by all workers."""
+    kept_for_audit: float = Field(0.2, ge=0, lt=1)
+    """The share of the tokens that only the audit sample and users' requests may spend."""
+
+    deadline: Duration = timedelta(minutes=15)
+    """How long an answer waits for its job before it settles on the scores that it has."""
+    max_queue: int = Field(10_000, gt=0)
+    """With more jobs than this waiting, the least useful are shed."""
+    batch: int = Field(8, ge=1, le=1000)
+    """The most jobs that one worker runs together."""
+    lease: Duration = timedelta(seconds=30)
+    """How long after a worker's death its jobs go to another."""
+    attempts: int = Field(3, ge=1, le=20)
+    """How often a job is tried."""
+
+    @model_validator(mode="after")
+    def _enough_draws(self) -> Self:
+        for name in ("samples", "paraphrases"):
+            if getattr(self, name) == 1:
+                raise ValueError(f"one draw cannot show doubt: set `{name}` to 0, or to 2 or more")
+        return self

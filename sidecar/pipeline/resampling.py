@@ -1,0 +1,77 @@
+"""Decides which answers are worth model calls, and says why the others get none."""
+
+from datetime import datetime
+
+from sidecar.calibration import Fitted, near_decision
+from sidecar.config.settings import Settings
+from sidecar.domain.answer import Scored
+from sidecar.domain.job import Cause, Job
+from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
+from sidecar.uncertainty import needs_judge
+
+_NEVER = 'resampling is off; set [resample] when = "needed"'
+_TOO_OLD = "it was older than [resample] max_age when it came, so it was not resampled"
+_NOT_NEEDED = "resampling was not needed for the flag; ask with POST /v1/answers/{id}/resample"
+
+# Jobs of the other causes rank by the chance that they change the flag, from 0 to 1.
+_PRIORITY: dict[Cause, float] = {"grouping": 2, "requested": 3, "audit": 4}
+_UNMEASURED_CHANCE = 0.5
+
+
+def plan(
+    scored: Scored, settings: Settings, fitted: Fitted | None, now: datetime
+) -> Job | str | None:
+    """The job that a freshly scored answer deserves, or why it gets none.
+
+    None means that a job would have nothing to add.
+    """
+    choice = obstacle(scored, settings) or _choose(scored, settings, fitted)
+    if not isinstance(choice, tuple):
+        if not _needs_grouping(scored, settings):
+            return choice
+        choice = "grouping", 0.0
+    if now - scored.time > settings.resample.max_age:
+        return _TOO_OLD
+    return job_for(scored, *choice, settings, now)
+
+
+def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now: datetime) -> Job:
+    return Job(
+        answer_id=scored.id,
+        revision=scored.revision,
+        cause=cause,
+        priority=_PRIORITY.get(cause, chance),
+        created_at=now,
+        deadline=now + settings.resample.deadline,
+    )
+
+
+def obstacle(scored: Scored, settings: Settings) -> str | None:
+    """What keeps the answer from being replayed, however much that is wanted."""
+    route = find_replay(scored.turn, settings.backends)
+    if isinstance(route, str):
+        return route
+    return _NEVER if settings.resample.when == "never" else None
+
+
+def _choose(
+    scored: Scored, settings: Settings, fitted: Fitted | None
+) -> tuple[Cause, float] | str | None:
+    resample, evidence = settings.resample, scored.evidence
+    if not (wants_samples(evidence, resample) or wants_votes(scored.turn, evidence, resample)):
+        return None
+    if scored.audit:
+        return "audit", 1.0
+    chance = near_decision(scored.assessment, settings.flag, fitted)
+    if resample.when == "always":
+        return "always", chance
+    scores = scored.assessment.scores
+    if scores.predictive_entropy is None or scores.tool_entropy is None:
+        return "missing", chance if scored.verdict.flagged else max(chance, _UNMEASURED_CHANCE)
+    return ("near", chance) if chance >= resample.min_chance else _NOT_NEEDED
+
+
+def _needs_grouping(scored: Scored, settings: Settings) -> bool:
+    if not scored.evidence.samples or settings.resample.judge == "rules":
+        return False
+    return needs_judge(scored.turn, scored.evidence, settings.tools)

@@ -1,0 +1,52 @@
+"""What model calls could add to a turn, and which backend would make them."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from sidecar.config.resample import BackendSettings, ResampleSettings
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.turn import Turn
+from sidecar.uncertainty import served_vote
+
+_NO_BACKEND = "no backend is configured; add a [[backends]] table to the settings"
+
+
+class Route(Struct, frozen=True):
+    """The backend that replays a turn, and the model that it runs for it."""
+
+    backend: BackendSettings
+    model: str
+
+
+def find_route(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
+    """The route, or why there is none.
+
+    A trace can name a model only on a server, and only one that the patterns allow.
+    """
+    if not backends:
+        return _NO_BACKEND
+    names = [name for name in (turn.request_model, turn.model) if name]
+    for backend in backends:
+        for name in names or [""]:
+            if backend.serves(name) and (model := backend.model or name):
+                return Route(backend, model)
+    if not names:
+        return 'the answer names no model; add a backend with `model` and models = ["*"]'
+    return f"no backend matches the model {names[0]!r}; add it to a backend's `models`"
+
+
+def find_replay(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
+    route = find_route(turn, backends)
+    if isinstance(route, str) or (turn.request and turn.answer is not None):
+        return route
+    cause = turn.gaps.get("request") or turn.gaps.get("answer") or "it was not recorded"
+    return f"the request cannot be replayed: {cause}"
+
+
+def wants_samples(evidence: Evidence, settings: ResampleSettings) -> bool:
+    return settings.samples > 0 and not evidence.samples and not evidence.outcomes
+
+
+def wants_votes(turn: Turn, evidence: Evidence, settings: ResampleSettings) -> bool:
+    return settings.paraphrases > 0 and not evidence.votes and served_vote(turn) is not None
