@@ -10,9 +10,9 @@ from pathlib import Path
 from tests.support.services.cache import UnavailableError, cached, fetch
 
 
-def unpacked_program(package, pattern):
+def unpacked_program(package, pattern, adjust=None):
     """A launcher for the program that matches `pattern` among the package's files."""
-    root = cached(package, lambda folder: _unpack(package, folder))
+    root = cached(package, lambda folder: _unpack(package, folder, adjust))
     program = next(root.glob(pattern), None)
     if program is None:
         raise UnavailableError(f"the package {package} has no {pattern}")
@@ -22,7 +22,7 @@ def unpacked_program(package, pattern):
     return launcher
 
 
-def _unpack(package, root):
+def _unpack(package, root, adjust):
     """Unpack the package, and those of its dependencies that the machine lacks."""
     if not shutil.which("apt-get"):
         raise UnavailableError("there is no apt-get to fetch it with")
@@ -30,6 +30,8 @@ def _unpack(package, root):
         for archive in _download(package, Path(scratch)):
             fetch("dpkg-deb", "--extract", archive, root)
     _redirect_links(root)
+    if adjust:
+        adjust(root)
     root.chmod(0o755)
 
 

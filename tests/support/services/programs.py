@@ -18,6 +18,8 @@ class Program:
     packaged_as: str
     """Where the Debian package keeps the program: a glob from the root."""
     suits: Callable[[Path], bool] = Path.is_file
+    adjust: Callable[[Path], None] | None = None
+    """Makes the unpacked package, given its root, work from there."""
 
     def find(self):
         return self._chosen() or self._installed() or self._unpacked()
@@ -37,7 +39,7 @@ class Program:
 
     def _unpacked(self):
         try:
-            program = unpacked_program(self.package, self.packaged_as)
+            program = unpacked_program(self.package, self.packaged_as, self.adjust)
             if not self.suits(program):
                 raise UnavailableError(f"the package {self.package} is too old")
         except UnavailableError as error:

@@ -5,8 +5,17 @@ from pathlib import Path
 import httpx
 import yaml
 
+from tests.support.services.cache import cache_folder
 from tests.support.services.programs import Program
 from tests.support.services.server import Server
+
+
+def _make_template_path_relative(root):
+    """Debian's build has the path of its templates compiled in, and no flag to change it."""
+    program = root / ALERTMANAGER.packaged_as
+    path = b"usr/share/prometheus/alertmanager"
+    program.write_bytes(program.read_bytes().replace(b"/" + path, path + b"/"))
+
 
 PROMETHEUS = Program("SIDECAR_TEST_PROMETHEUS", ("prometheus",), "prometheus", "usr/bin/prometheus")
 ALERTMANAGER = Program(
@@ -14,6 +23,7 @@ ALERTMANAGER = Program(
     ("alertmanager", "prometheus-alertmanager"),
     "prometheus-alertmanager",
     "usr/bin/prometheus-alertmanager",
+    adjust=_make_template_path_relative,
 )
 
 
@@ -95,6 +105,8 @@ class Alertmanager(_WebServer):
         }
 
     def prepare(self):
+        # Where an unpacked Alertmanager looks for its templates.
+        (self.folder / "usr").symlink_to(cache_folder() / ALERTMANAGER.package / "usr")
         (self.folder / "alertmanager.yml").write_text(yaml.safe_dump(self.config))
 
     def command(self):
