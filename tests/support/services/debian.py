@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sysconfig
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.services.cache import UnavailableError, cached, fetch
@@ -47,7 +48,9 @@ def _download(package, scratch):
         "--option=Debug::NoLocking=true",
         "--option=Acquire::Retries=3",
     ]
-    fetch(*apt, "update")
+    # One broken third-party source fails the update, though the other lists have come.
+    with suppress(UnavailableError):
+        fetch(*apt, "update")
     only_download = ["--download-only", "--reinstall", "--no-install-recommends", "--yes"]
     fetch(*apt, "install", *only_download, package)
     return sorted(scratch.glob("archives/*.deb"))
