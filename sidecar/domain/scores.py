@@ -40,12 +40,16 @@ class ToolReading(Struct, frozen=True, omit_defaults=True):
 
 
 class Ensemble(Struct, frozen=True, omit_defaults=True):
-    """Greedy votes over paraphrases. `parameters` is the same count for the arguments."""
+    """Greedy votes over paraphrases, for whole decisions: a tool with its parameters.
+
+    Where votes have parameters, `tool` and `parameters` count each part by itself.
+    """
 
     votes: dict[str, int]
     prediction: str
     served_share: float | None
     served: str | None = None
+    tool: "Ensemble | None" = None
     parameters: "Ensemble | None" = None
 
 

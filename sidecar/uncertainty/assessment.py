@@ -1,0 +1,116 @@
+"""Puts the scores of one turn together.
+
+STA_P = H(y|z,x) + H(z|a) and STA_S = H(C|z,x) + H(z|a), from Lymperopoulos and Sarathy (2025).
+"""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from sidecar.config.tools import ToolSettings
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.scores import Assessment, Scores, ToolReading
+from sidecar.domain.turn import Turn
+from sidecar.uncertainty.call_confidence import call_confidence
+from sidecar.uncertainty.ensemble import ensemble_certainty
+from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.labels import labels_of
+from sidecar.uncertainty.likelihood import predictive_entropy, served_entropy
+from sidecar.uncertainty.semantic import NEEDS_JUDGE, semantic_entropy
+from sidecar.uncertainty.tools.distribution import OTHER
+from sidecar.uncertainty.tools.reading import read_tools, tool_entropy
+from sidecar.uncertainty.votes import route_of
+
+_MAX_CLASS = 200
+
+
+def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> Assessment:
+    readings = read_tools(turn, tools)
+    has_draws = bool(evidence.samples or evidence.outcomes or evidence.votes)
+    labels = labels_of(turn, readings) if has_draws else ()
+    tool, served, call = tool_entropy(turn, readings), served_entropy(turn), call_confidence(turn)
+    predictive = _marked("predictive_entropy", predictive_entropy(served, evidence), evidence)
+    semantic = _marked("semantic_entropy", semantic_entropy(turn, evidence, labels), evidence)
+    certainty, ensemble = ensemble_certainty(turn, evidence, labels)
+    estimates = {
+        "tool_entropy": tool,
+        "predictive_entropy": predictive,
+        "semantic_entropy": semantic,
+        "sta_p": _sta(predictive, tool),
+        "sta_s": _sta(semantic, tool),
+        "ensemble_certainty": _marked("ensemble_certainty", certainty, evidence),
+        "call_confidence": call,
+    }
+    scores = Scores(**{name: estimate.value for name, estimate in estimates.items()})
+    methods = {name: estimate.method for name, estimate in estimates.items() if estimate.method}
+    if ensemble and ensemble.served_share is not None:
+        methods["served_share"] = methods["ensemble_certainty"]
+    free = _free_scores(tool, served, call) if has_draws else scores
+    return Assessment(
+        scores=scores,
+        unavailable={name: each.reason for name, each in estimates.items() if each.reason},
+        methods=methods,
+        notes={name: estimate.note for name, estimate in estimates.items() if estimate.note},
+        free_scores=None if free == scores else free,
+        tools=readings,
+        ensemble=ensemble,
+        predicted_class=_predicted_class(turn, readings),
+        informative=any(each.value is not None for each in (predictive, semantic, certainty, call))
+        or (tool.value is not None and any(map(_could_show_doubt, readings))),
+    )
+
+
+def needs_judge(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> bool:
+    """Whether there are samples that the rules cannot group."""
+    if not evidence.samples:
+        return False
+    labels = labels_of(turn, read_tools(turn, tools))
+    return semantic_entropy(turn, replace(evidence, problems={}), labels).reason == NEEDS_JUDGE
+
+
+def _sta(answer: Estimate, tool: Estimate) -> Estimate:
+    if answer.value is None or tool.value is None:
+        return missing("; and ".join(filter(None, (tool.reason, answer.reason))))
+    note = "; ".join(filter(None, (tool.note, answer.note)))
+    return Estimate(answer.value + tool.value, answer.method, note=note or None)
+
+
+def _marked(name: str, estimate: Estimate, evidence: Evidence) -> Estimate:
+    """Say when another model answered, or when the draws were cut short."""
+    if not estimate.resampled:
+        return estimate
+    method, notes = estimate.method, [estimate.note] if estimate.note else []
+    if evidence.stand_in:
+        method = f"{method}+stand_in"
+        notes.append(f"{evidence.stand_in} stood in for the traced model")
+    if name in evidence.stopped_early:
+        notes.append("stopped early, when more draws could no longer change the flag")
+    if name in evidence.problems:
+        notes.append(evidence.problems[name])
+    return replace(estimate, method=method, note="; ".join(notes) or None)
+
+
+def _free_scores(tool: Estimate, served: Estimate, call: Estimate) -> Scores:
+    return Scores(
+        tool_entropy=tool.value,
+        predictive_entropy=served.value,
+        sta_p=_sta(served, tool).value,
+        call_confidence=call.value,
+    )
+
+
+def _could_show_doubt(reading: ToolReading) -> bool:
+    lone_document = reading.scores is not None and len(reading.scores) == 1
+    return reading.entropy is not None and reading.kind != "deterministic" and not lone_document
+
+
+def _predicted_class(turn: Turn, readings: Sequence[ToolReading]) -> str | None:
+    for reading in reversed(readings):
+        if reading.kind == "categorical" and reading.distribution:
+            top = next(iter(reading.distribution))
+            if top != OTHER:
+                return top[:_MAX_CLASS]
+    name = route_of(turn.answer or "") or next(
+        (use.name for use in turn.tools if not use.retriever), None
+    )
+    return name[:_MAX_CLASS] if name else None

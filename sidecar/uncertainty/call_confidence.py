@@ -1,0 +1,61 @@
+"""The probability that the model gave to the tool or route that it served."""
+
+import math
+import re
+from collections.abc import Sequence
+
+from sidecar.domain.chat import Token
+from sidecar.domain.turn import Turn
+from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.likelihood import UNUSABLE, total_logprob
+from sidecar.uncertainty.thinking import spelled, tokens_within, visible_text, visible_tokens
+from sidecar.uncertainty.votes import route_of, served_calls
+
+_CLASS_NAME = re.compile(r"[A-Za-z/][\w/-]{0,63}")
+_CALL_MARKUP = ("<", "[", "{", "`")
+
+
+def call_confidence(turn: Turn) -> Estimate:
+    if turn.call_tokens:
+        return _of_call(turn, visible_tokens(turn.call_tokens))
+    if any(not use.retriever for use in turn.tools):
+        return missing(turn.gaps.get("call_logprobs", "the tool call has no logprobs"))
+    answer = visible_text(turn.answer or "")
+    decision = answer if _CLASS_NAME.fullmatch(answer) else route_of(answer)
+    if decision is None:
+        return missing(turn.gaps.get("tools", "no tool was called, and the reply is not a route"))
+    spelling = _spelling(visible_tokens(turn.tokens or ()), decision)
+    if not spelling:
+        return missing("the route has no logprobs with token texts: attach them with sidecar.sdk")
+    return _probability(spelling, "choice")
+
+
+def _of_call(turn: Turn, tokens: Sequence[Token]) -> Estimate:
+    text = spelled(tokens)
+    if not text:
+        return _probability(tokens, "whole_call")
+    calls = served_calls(turn)
+    spellings = [_spelling(tokens, name) for name in sorted({call.name for call in calls})]
+    if not spellings or not all(spellings):
+        return missing("the server's logprobs do not cover the name of the tool that was called")
+    chosen = [token for spelling in spellings for token in spelling]
+    # The token that opens the markup is the decision to call a tool at all.
+    if text.lstrip().startswith(_CALL_MARKUP) and all(token is not tokens[0] for token in chosen):
+        chosen.append(tokens[0])
+    return _probability(chosen, "choice")
+
+
+def _spelling(tokens: Sequence[Token], name: str) -> list[Token]:
+    """The tokens of a name, and of the character that ends it: `pay` might have been `pay_all`."""
+    text, escaped = spelled(tokens), re.escape(name)
+    found = re.search(rf"""(?<=["']){escaped}["'](?!\s*:)""", text) or re.search(
+        rf"(?<!\w){escaped}(?:\W|$)", text
+    )
+    return tokens_within(tokens, *found.span()) if found else []
+
+
+def _probability(tokens: Sequence[Token], method: str) -> Estimate:
+    total = total_logprob([token.logprob for token in tokens])
+    if total is None:
+        return missing(f"the call's logprobs {UNUSABLE}")
+    return Estimate(math.exp(total), method)

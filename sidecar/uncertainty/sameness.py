@@ -1,0 +1,162 @@
+"""Rules that say whether two replies mean the same, or that only a judge can tell."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.uncertainty.labels import NEGATIONS, Claim, claim_of
+from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
+from sidecar.uncertainty.text import Words, is_number, words_of
+from sidecar.uncertainty.thinking import visible_text
+
+_POLARITY = {"yes": True, "true": True, "no": False, "false": False}
+_ECHO = frozenset(
+    {"it", "that", "this", "they", "there", "he", "she", "you", "is", "are", "was", "were", "not"}
+    | {"do", "does", "did", "can", "has", "have", "will", "correct", "right", "indeed"}
+)
+_LEAD_INS = (("the", "answer", "is"), ("answer",), ("it", "is"), ("that", "is"))
+_CURRENCIES = frozenset("$\u20ac\u00a3\u00a5\u20b9")
+_MAGNITUDES = frozenset({"hundred", "thousand", "million", "billion", "k", "m", "bn", "/", ":"})
+
+
+class Reply(Struct, frozen=True):
+    """What the rules can tell about one text."""
+
+    text: str
+    words: Words
+    structure: Any
+    claim: Claim | None
+    polarity: bool | None  # It opens with yes or no.
+    quantities: dict[str, set[str]]  # Its numbers, by unit.
+
+
+def read_reply(text: str, labels: Sequence[str]) -> Reply:
+    text = visible_text(text)
+    words = _without_lead_in(words_of(text))
+    return Reply(
+        text=text,
+        words=words,
+        structure=structure_of(text),
+        claim=claim_of(words, labels),
+        polarity=_polarity(text, words),
+        quantities=_quantities(words),
+    )
+
+
+def same_meaning(a: Reply, b: Reply) -> bool | None:
+    """None when no rule is sure."""
+    if a.structure is not None and b.structure is not None:
+        return _same_value(a.structure, b.structure)
+    if not (a.words and b.words):
+        return a.text == b.text
+    if a.words == b.words:
+        return True
+    if _numbers_conflict(a, b) or _one_negates(a.words, b.words):
+        return False
+    if a.polarity is not None and b.polarity is not None:
+        if a.polarity != b.polarity:
+            return False
+        if _ECHO.issuperset(a.words[1:] + b.words[1:]):
+            return True
+    if a.claim and b.claim:
+        return _same_claim(a.claim, b.claim)
+    return False if _is_option_letter(a.words) and _is_option_letter(b.words) else None
+
+
+def _without_lead_in(words: Words) -> Words:
+    for lead_in in _LEAD_INS:
+        if words[: len(lead_in)] == lead_in and len(words) > len(lead_in):
+            return words[len(lead_in) :]
+    return words
+
+
+def _polarity(text: str, words: Words) -> bool | None:
+    """ "No, it is not" is a no. "No flights were cancelled" is not."""
+    if not words or words[0] not in _POLARITY:
+        return None
+    after = text.casefold().partition(words[0])[2].lstrip("*\"' ")
+    return None if after[:1].isalnum() else _POLARITY[words[0]]
+
+
+def _is_option_letter(words: Words) -> bool:
+    return len(words) == 1 and len(words[0]) == 1 and words[0].isascii()
+
+
+def _same_claim(a: Claim, b: Claim) -> bool | None:
+    if a.label == b.label:
+        return a.negated == b.negated
+    # Of two classes, "not spam" is "ham"; of three it is not.
+    return None if a.negated != b.negated else False
+
+
+def _quantities(words: Words) -> dict[str, set[str]]:
+    quantities: dict[str, set[str]] = {}
+    for index, word in enumerate(words):
+        if is_number(word):
+            before = words[index - 1] if index else ""
+            after = " ".join(words[index + 1 : index + 3])
+            quantities.setdefault(_unit(before, after), set()).add(word)
+    return quantities
+
+
+def _unit(before: str, after: str) -> str:
+    first = after.partition(" ")[0]
+    if before in _CURRENCIES:
+        return before + (first if first in _MAGNITUDES else "")
+    return after if first in ("\u00b0", "degrees") or first in _MAGNITUDES else first
+
+
+def _numbers_conflict(a: Reply, b: Reply) -> bool:
+    """Only numbers of one unit are compared, since 1 km is 1,000 m."""
+    if not (a.quantities and b.quantities):
+        return False
+    if _skeleton(a.words) == _skeleton(b.words):
+        return True
+    numbers_a, numbers_b = set().union(*a.quantities.values()), set().union(*b.quantities.values())
+    return any(
+        unit and a.quantities[unit] - numbers_b and b.quantities[unit] - numbers_a
+        for unit in a.quantities.keys() & b.quantities.keys()
+    )
+
+
+def _skeleton(words: Words) -> list[str]:
+    return ["#" if is_number(word) else word for word in words]
+
+
+def _one_negates(a: Words, b: Words) -> bool:
+    """The texts are the same but for one "not"."""
+    if abs(len(a) - len(b)) != 1:
+        return False
+    longer, shorter = (a, b) if len(a) > len(b) else (b, a)
+    index = next((i for i, word in enumerate(shorter) if word != longer[i]), len(shorter))
+    opens_with_no = index == 0 and longer[0] == "no" and len(shorter) > 1
+    return (
+        longer[index] in NEGATIONS and longer[index + 1 :] == shorter[index:] and not opens_with_no
+    )
+
+
+def _same_value(a: Any, b: Any) -> bool | None:
+    if isinstance(a, dict) and isinstance(b, dict):
+        keys_a, keys_b = _telling_keys(a), _telling_keys(b)
+        return keys_a == keys_b and _all_same((a[key], b[key]) for key in keys_a)
+    if isinstance(a, list) and isinstance(b, list):
+        verdict = len(a) == len(b) and _all_same(zip(a, b, strict=True))
+        # Order matters in a ranking, and not in a set.
+        reordered = verdict is False and sorted(map(to_json, a)) == sorted(map(to_json, b))
+        return None if reordered else verdict
+    if isinstance(a, str) and isinstance(b, str) and (is_prose(a) or is_prose(b)):
+        return same_meaning(read_reply(a, ()), read_reply(b, ()))
+    return to_json(plain(a)) == to_json(plain(b))
+
+
+def _telling_keys(value: dict[str, Any]) -> set[str]:
+    present = {key for key, item in value.items() if item is not None}
+    return present - COMMENTARY or present
+
+
+def _all_same(pairs: Iterable[tuple[Any, Any]]) -> bool | None:
+    verdicts = {_same_value(a, b) for a, b in pairs}
+    if False in verdicts:
+        return False
+    return None if None in verdicts else True

@@ -1,0 +1,1 @@
+"""A tool's uncertainty, H(z|a), read from its ordinary output."""

@@ -1,0 +1,97 @@
+"""Finds numbers and nested values in a tool's result."""
+
+import math
+import re
+from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
+from typing import Any
+
+from sidecar.domain.literals import parse_value
+
+# These bound the work on a large result that holds no distribution, such as a table.
+_MAX_DEPTH = 8
+_MAX_ITEMS = 100
+_HUGE = 1e150
+
+_NUMERAL = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(%?)\s*")
+_WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
+_STEP = re.compile(r"[^.\[\]]+")
+_ENCODED = re.compile(r"\s*(?:[\[{(]|[\w.]+\()")
+
+
+def number_of(value: Any) -> float | None:
+    """A finite number, also from text. "60%" is 0.6."""
+    if type(value) is float or type(value) is int:
+        return float(value) if -_HUGE < value < _HUGE else None
+    if isinstance(value, str) and len(value) < 40 and (numeral := _NUMERAL.fullmatch(value)):
+        number = float(numeral[1]) / (100 if numeral[2] else 1)
+        return number if math.fabs(number) < _HUGE else None
+    return None
+
+
+def numbers_of(values: Iterable[Any]) -> list[float] | None:
+    """None unless there are values, and all are numbers."""
+    numbers = []
+    for value in values:
+        number = number_of(value)
+        if number is None:
+            return None
+        numbers.append(number)
+    return numbers or None
+
+
+@lru_cache(maxsize=4096)
+def snake(name: str) -> str:
+    """`classProbabilities` and `Class probabilities` are `class_probabilities`."""
+    return "_".join(filter(None, _WORD_BREAK.split(name[:100]))).lower()
+
+
+def fields_of(value: dict[str, Any]) -> dict[str, Any]:
+    return {snake(key[:100]): item for key, item in value.items()}
+
+
+def first_key(fields: Container[str], keys: Iterable[str]) -> str | None:
+    for key in keys:
+        if key in fields:
+            return key
+    return None
+
+
+def decoded(value: Any) -> Any:
+    """The value inside a JSON string, a Python repr or MCP text blocks."""
+    if isinstance(value, str) and not _ENCODED.match(value):
+        return value
+    return parse_value(value)
+
+
+def children(value: Any, key: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """The objects and lists directly inside a value. A list's items keep the list's key."""
+    if depth >= _MAX_DEPTH:
+        return
+    if isinstance(value, dict):
+        items: Iterable[tuple[str, Any]] = value.items()
+    else:
+        items = [(key, item) for item in value[:_MAX_ITEMS]] if isinstance(value, list) else ()
+    for name, item in items:
+        if isinstance(item, dict | list | str) and isinstance(inner := decoded(item), dict | list):
+            yield snake(name[:100]), inner
+
+
+def at_path(value: Any, path: str) -> Any:
+    """Follow `a.b`, `a.0`, `a[0]` or `a.*.b`. None when there is nothing there."""
+    return _follow(value, _STEP.findall(path.removeprefix("$")))
+
+
+def _follow(value: Any, steps: list[str]) -> Any:
+    value = decoded(value)
+    if not steps:
+        return value
+    step, *rest = steps
+    if step == "*" and isinstance(value, dict | list):
+        items = value.values() if isinstance(value, dict) else value
+        return [_follow(item, rest) for item in items]
+    if isinstance(value, dict):
+        return _follow(value.get(step), rest)
+    if isinstance(value, list) and re.fullmatch(r"-?[0-9]{1,9}", step):
+        return _follow(value[int(step)], rest) if -len(value) <= int(step) < len(value) else None
+    return None

@@ -1,0 +1,95 @@
+"""The key and tool names that tell a distribution from numbers that only look like one."""
+
+import re
+from functools import lru_cache
+from typing import Literal
+
+from sidecar.uncertainty.tools.values import snake
+
+# How much a name suggests that numbers under it are the probabilities of classes.
+Hint = Literal["stated", "likely", "neutral", "unlikely"]
+
+LABEL_KEYS = (
+    *("label", "predicted_label", "top_label", "class", "predicted_class", "class_name"),
+    *("prediction", "predicted", "intent", "sentiment", "entity_group", "token_str", "answer"),
+)
+# These also name the rows of ordinary tables, so a bare `score` beside one proves nothing.
+NAME_KEYS = ("category", "name", "display_name", "tag_name", "tag", "language", "species", "result")
+LABEL_LISTS = (
+    *("labels", "classes", "class_names", "class_labels", "target_names", "candidate_labels"),
+    *("categories", "display_names", "intents"),
+)
+CONFIDENCE_KEYS = (
+    *("probability", "prob", "proba", "confidence", "confidence_score", "conf", "certainty"),
+    *("confidence_percent", "confidence_pct", "likelihood"),
+)
+INTERVAL_KEYS = (
+    *("interval", "prediction_interval", "confidence_interval", "credible_interval", "ci"),
+    *("lower", "low", "lower_bound", "ci_lower", "ci_low", "yhat_lower", "margin_of_error"),
+)
+
+_PREFIX = (
+    r"(?:(?:class|label|intent|pred|predict|predicted|prediction|y|top|top_k|all|raw|output)_)?"
+)
+PROBABILITIES = re.compile(
+    _PREFIX + r"(?:probabilit(?:y|ies)|probs?|probas?|confidences|softmax|posteriors?"
+    r"|probability_distribution|confidence_scores)(?:_pct|_percent|_(?:by|per)_(?:class|label))?"
+)
+LOGITS = re.compile(_PREFIX + r"(?:logits?|log_?prob(?:s|as?|abilities))")
+SCORES = re.compile(_PREFIX + r"(?:scores?|distribution|confidence|likelihoods)")
+_WRAPPERS = re.compile(r"|results?|outputs?|data|response|value|body|content|payload|json|artifact")
+_CLASSIFIER = re.compile(
+    r"classif|predict|proba|sentiment|intent|detect|categori[sz]|diagnos|recogni[sz]|identif"
+    r"|moderat|emotion|triage|infer|zero_shot"
+    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes)(?:_|$)"
+)
+_GETTER = re.compile(
+    r"^(?:get|fetch|list|read|load|look_?up|query|select|calc|calculate|compute|convert)(?:_|$)"
+)
+_PARTS_OF_A_WHOLE = re.compile(
+    r"weight|allocat|portfolio|share|(?:^|_)(?:mix|split|ratios?|rates?)(?:_|$)|breakdown"
+    r"|composition|budget|weather|usage|holding|recipe|traffic|config|setting|param|importance"
+    r"|normali[sz]e|stats"
+)
+_QUANTITIES = frozenset(
+    """temperature temp humidity pressure wind speed precipitation lat lon lng latitude longitude
+    x y z width height depth length weight price cost amount total tax fee discount rate ratio share
+    cpu memory disk load usage used free idle min max mean median std variance p50 p95 p99
+    lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value count duration
+    latency stocks bonds cash opacity confidence probability
+    """.split()  # noqa: SIM905
+)
+_CLASSES = re.compile(
+    r"yes|no|true|false|positive|negative|neutral|pos|neg|spam|ham|benign|malignant|fraud|legit"
+    r"|entailment|contradiction|(?:label|class)_?\d+|(?:not|non|no)_.+"
+)
+
+
+@lru_cache(maxsize=1024)
+def tool_hint(tool: str) -> Hint:
+    name = snake(tool)
+    if _PARTS_OF_A_WHOLE.search(name) and "classif" not in name:
+        return "unlikely"
+    if _CLASSIFIER.search(name):
+        return "likely"
+    return "unlikely" if _GETTER.search(name) else "neutral"
+
+
+@lru_cache(maxsize=4096)
+def key_hint(key: str, outer: Hint) -> Hint:
+    """The hint for a value, from its key and the hint for what holds it."""
+    if PROBABILITIES.fullmatch(key) or LOGITS.fullmatch(key):
+        return "stated"
+    if _WRAPPERS.fullmatch(key) or SCORES.fullmatch(key):
+        return outer
+    return "likely" if tool_hint(key) == "likely" else "unlikely"
+
+
+def names_quantities(keys: list[str]) -> bool:
+    """Whether most keys name measurements. One class called `price` proves nothing."""
+    quantities = sum(not _QUANTITIES.isdisjoint(snake(key).split("_")) for key in keys)
+    return 2 * quantities >= len(keys)
+
+
+def names_classes(keys: list[str]) -> bool:
+    return any(_CLASSES.fullmatch(snake(key)) for key in keys)
