@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Identifier
+from sidecar.domain.values import canonical_trace_id
 
 TARGETS = ("answer_id", "response_id", "trace_id", "id")
 
@@ -84,9 +85,10 @@ class Statement(Struct, frozen=True, kw_only=True):
 def statement_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> Statement:
     """The most exact of the ids that the feedback gives is the one that counts."""
     kind = next(target for target in TARGETS if getattr(feedback, target))
+    target = getattr(feedback, kind)
     return Statement(
         target_kind=kind,
-        target=getattr(feedback, kind),
+        target=canonical_trace_id(target) if kind in ("trace_id", "id") else target,
         span_id=feedback.span_id and feedback.span_id.lower(),
         reviewer=feedback.reviewer,
         correct=feedback.correct,

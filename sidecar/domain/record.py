@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.errors import InvalidInputError, TooLargeError
 
 MAX_BATCH = 1000
 
@@ -55,3 +55,12 @@ def read_record(value: Any) -> Record:
         return msgspec.convert(value, Record, strict=False)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"not a valid record: {error}") from None
+
+
+def batch_of(value: Any) -> list[Any]:
+    """The items of a body that is one object or an array of them."""
+    if not isinstance(value, list):
+        return [value]
+    if len(value) > MAX_BATCH:
+        raise TooLargeError(f"an array holds at most {MAX_BATCH} items; this has {len(value)}")
+    return value

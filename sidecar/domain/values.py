@@ -59,6 +59,11 @@ def parse_json(data: bytes | str) -> Any:
     return clean(load_json(data))
 
 
+def canonical_trace_id(text: str) -> str:
+    """Trace ids are stored in lower case, though some viewers show them in upper case."""
+    return text.lower() if re.fullmatch("[0-9A-Fa-f]{32}", text) else text
+
+
 def digest(*values: Any) -> str:
     """32 hex characters that depend on the values alone, whatever the order of their keys."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:32]

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
+from sidecar.domain.job import Skip
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.resampling import EXPIRED, skipped
+from sidecar.pipeline.scoring import resting_status
 from sidecar.store import answers, jobs
-
-_RESAMPLED_SCORES = ("semantic_entropy", "ensemble_certainty")
-_TOO_LATE = "no worker resampled it before its deadline: add workers, or raise the token budget"
 
 
 def settle(work: Work, scored: Scored) -> Scored:
@@ -23,22 +23,21 @@ def settle(work: Work, scored: Scored) -> Scored:
     return settled
 
 
-def give_up(work: Work, waiting: Sequence[Scored], reason: str) -> None:
+def give_up(work: Work, waiting: Sequence[Scored], why: Skip) -> None:
     """Settle locked answers on the scores that they have, and end their jobs."""
     jobs.cancel(work.connection, [scored.id for scored in waiting])
-    answers.save(work.connection, [settle(work, _without_job(work, s, reason)) for s in waiting])
+    answers.save(work.connection, [settle(work, _without_job(scored, why)) for scored in waiting])
 
 
 def settle_overdue(work: Work, limit: int) -> int:
     overdue = answers.lock_overdue(work.connection, work.now, limit)
     if overdue:
         work.changes.jobs["expired"] += sum(scored.status == "resampling" for scored in overdue)
-        give_up(work, overdue, _TOO_LATE)
+        give_up(work, overdue, EXPIRED)
     return len(overdue)
 
 
-def _without_job(work: Work, scored: Scored, reason: str) -> Scored:
+def _without_job(scored: Scored, why: Skip) -> Scored:
     if scored.status != "resampling":
         return scored
-    problems = scored.evidence.problems | dict.fromkeys(_RESAMPLED_SCORES, reason)
-    return work.scorer.rescore(scored, replace(scored.evidence, problems=problems))
+    return replace(skipped(scored, why), status=resting_status(scored.turn, scored.assessment))

@@ -28,6 +28,7 @@ from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers
 
 PREVIEW = 500
+_TWINS_SEEN = 8
 
 _encode = msgspec.json.Encoder().encode
 _turn = msgspec.json.Decoder(Turn).decode
@@ -67,23 +68,10 @@ def save_labels(connection: Connection, labelled: Sequence[Scored], now: datetim
         groups.touch(connection, labelled)
 
 
-def lock(
-    connection: Connection,
-    ids: Collection[str] = (),
-    trace_ids: Collection[str] = (),
-    response_ids: Collection[str] = (),
-) -> list[Scored]:
-    """Read answers by any of their ids, to change them. Lock an answer before its job."""
-    keys = {answers.c.id: ids, answers.c.trace_id: trace_ids, answers.c.response_id: response_ids}
-    # A query for each key: planners answer an OR of long lists by reading the whole table.
-    found = set(ids)
-    for column, values in keys.items():
-        if values and column is not answers.c.id:
-            found.update(connection.scalars(select(answers.c.id).where(column.in_(values))))
-    if not found:
-        return []
-    query = select(answers).where(answers.c.id.in_(found)).order_by(answers.c.id)
-    return read(connection, query.with_for_update())
+def lock(connection: Connection, ids: Collection[str]) -> list[Scored]:
+    """Read answers in order to change them. Lock an answer before its job."""
+    query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
+    return read(connection, query.with_for_update()) if ids else []
 
 
 def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[Scored]:
@@ -93,7 +81,7 @@ def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[Scor
 
 def get(connection: Connection, answer_id: str) -> Scored | None:
     """Also finds an answer by the id of one that was merged into it."""
-    merged = select(aliases.c.answer_id).where(aliases.c.name == answer_id)
+    merged = select(aliases.c.answer_id).where(aliases.c.kind == "id", aliases.c.name == answer_id)
     for condition in (answers.c.id == answer_id, answers.c.id.in_(merged)):
         if found := read(connection, select(answers).where(condition).limit(1)):
             return found[0]
@@ -116,35 +104,52 @@ def newest(
 
 
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
-    """Conditions for `newest`: each named column has its value. None asks for nothing."""
-    return [answers.c[name] == value for name, value in values.items() if value is not None]
+    """Conditions for `newest`: each named column has its value. None and "" ask for nothing."""
+    return [answers.c[name] == value for name, value in values.items() if value not in (None, "")]
 
 
-def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[str, list[str]]:
+def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[str, set[str]]:
     """The ids of the answers whose `id`, `trace_id` or `response_id` has each value."""
-    found: dict[str, list[str]] = {}
-    for query in (
-        select(answers.c[key], answers.c.id).where(answers.c[key].in_(values)),
-        select(aliases.c.name, aliases.c.answer_id).where(aliases.c.name.in_(values)),
-    ):
-        for value, answer_id in connection.execute(query) if values else ():
-            if answer_id not in found.setdefault(value, []):
-                found[value].append(answer_id)
+    query = select(answers.c[key], answers.c.id).where(answers.c[key].in_(values))
+    aliased = select(aliases.c.name, aliases.c.answer_id).where(
+        aliases.c.kind == key, aliases.c.name.in_(values)
+    )
+    found: dict[str, set[str]] = {}
+    for value, answer_id in connection.execute(query.union_all(aliased)) if values else ():
+        found.setdefault(value, set()).add(answer_id)
     return found
 
 
-def alias(connection: Connection, name: str, answer_id: str) -> None:
+def possible_twins(connection: Connection, turns: Sequence[Turn]) -> set[str]:
+    """The ids of answers for which another library reported one of these turns' response ids."""
+    by_library: dict[str, set[str]] = {}
+    for turn in turns:
+        if turn.response_id and turn.library:
+            by_library.setdefault(turn.library[:200], set()).add(turn.response_id)
+    found: set[str] = set()
+    for library, response_ids in by_library.items():
+        query = select(answers.c.id).where(
+            answers.c.response_id.in_(response_ids), answers.c.library.not_in([library, ""])
+        )
+        # Some servers give every reply the same id.
+        recent = query.order_by(answers.c.received_at.desc()).limit(_TWINS_SEEN * len(turns))
+        found.update(connection.scalars(recent))
+    return found
+
+
+def alias(connection: Connection, kind: str, name: str, answer_id: str) -> None:
     statement = insert(connection, aliases).on_conflict_do_nothing()
-    connection.execute(statement, {"name": name, "answer_id": answer_id})
+    connection.execute(statement, {"kind": kind, "name": name, "answer_id": answer_id})
 
 
 def merge(connection: Connection, extra: Scored, into: str) -> None:
     """Remove an answer that proved to be part of another. Its id leads to that one."""
     connection.execute(answers.delete().where(answers.c.id == extra.id))
     groups.touch(connection, [extra] if extra.label is not None else [])
-    moved = aliases.delete().where(aliases.c.answer_id == extra.id).returning(aliases.c.name)
-    for name in [extra.id, *connection.scalars(moved)]:
-        alias(connection, name, into)
+    moved = aliases.delete().where(aliases.c.answer_id == extra.id)
+    names = connection.execute(moved.returning(aliases.c.kind, aliases.c.name))
+    for kind, name in [("id", extra.id), *names]:
+        alias(connection, kind, name, into)
 
 
 def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Scored]:
@@ -183,6 +188,7 @@ def _row(scored: Scored) -> dict[str, Any]:
         "session_id": turn.session_id,
         "service": turn.service,
         "model": turn.model or "",
+        "library": (turn.library or "")[:200],
         "tool": turn.tools[0].name[:200] if turn.tools else None,
         "tool_names": _encode(tools).decode() if len(tools) > 1 else None,
         "predicted_class": assessment.predicted_class and assessment.predicted_class[:200],

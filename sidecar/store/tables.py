@@ -55,6 +55,7 @@ answers = Table(
     Column("session_id", Text),
     Column("service", Text, nullable=False),
     Column("model", Text, nullable=False),  # Empty when unknown, so that it can be a key.
+    Column("library", Text, nullable=False),  # What traced it; empty for a record.
     Column("tool", Text),  # The turn's first tool.
     Column("tool_names", Text),  # A JSON list, when the turn used several.
     Column("predicted_class", Text),
@@ -93,7 +94,7 @@ answers = Table(
     Index("answers_by_group", "service", "model", "received_at"),
     Index("answers_by_lot", "service", "model", "lot"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
-    partial_index("answers_by_response", "response_id", where="response_id IS NOT NULL"),
+    partial_index("answers_by_response", "response_id", "library", where="response_id IS NOT NULL"),
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
     partial_index("answers_labelled", "service", "model", "received_at", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
@@ -104,6 +105,7 @@ aliases = Table(
     "aliases",
     metadata,
     Column("name", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),  # `id` or `trace_id`.
     Column("answer_id", Text, primary_key=True),
 )
 

@@ -11,6 +11,8 @@ from sidecar.domain.part import Part
 from sidecar.store.database import insert
 from sidecar.store.tables import traces
 
+_IDS_IN_A_QUERY = 5000
+
 _parts = msgspec.json.Decoder(list[Part]).decode
 
 
@@ -29,9 +31,12 @@ def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, Staged
     }
 
 
-def existing(connection: Connection, trace_ids: Collection[str]) -> set[str]:
-    query = select(traces.c.trace_id).where(traces.c.trace_id.in_(trace_ids))
-    return set(connection.scalars(query))
+def existing(connection: Connection, trace_ids: Sequence[str]) -> set[str]:
+    found: set[str] = set()
+    for start in range(0, len(trace_ids), _IDS_IN_A_QUERY):
+        wanted = traces.c.trace_id.in_(trace_ids[start : start + _IDS_IN_A_QUERY])
+        found.update(connection.scalars(select(traces.c.trace_id).where(wanted)))
+    return found
 
 
 def save(connection: Connection, staged: Sequence[Staged]) -> None:
@@ -60,6 +65,12 @@ def mark_assembled(connection: Connection, trace_ids: Collection[str]) -> None:
 
 def remove(connection: Connection, trace_ids: Collection[str]) -> None:
     connection.execute(traces.delete().where(traces.c.trace_id.in_(trace_ids)))
+
+
+def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
+    """Remove traces, and give their parts as they were stored."""
+    removal = traces.delete().where(traces.c.trace_id.in_(trace_ids))
+    return connection.scalars(removal.returning(traces.c.parts)).all()
 
 
 def quiet_since(connection: Connection, since: datetime, waiting: bool, limit: int) -> list[str]:

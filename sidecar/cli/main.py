@@ -1,0 +1,26 @@
+"""The list of commands, and how their errors end the process."""
+
+import sys
+
+import typer
+
+from sidecar.cli.serve import migrate, serve
+from sidecar.domain.errors import SidecarError
+
+app = typer.Typer(
+    help="Scores the answers of a tool-using LLM app, and says which to doubt.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (serve, migrate):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app(prog_name="sidecar")
+    except SidecarError as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(1)

@@ -1,0 +1,93 @@
+"""`sidecar serve` and `sidecar migrate`."""
+
+import logging
+import signal
+import threading
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from sidecar.cli.options import ConfigOption
+
+log = logging.getLogger("sidecar")
+
+DatabaseOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="URL", help="sqlite:///PATH or postgresql://...", show_default="./sidecar.db"
+    ),
+]
+
+
+class Role(StrEnum):
+    INGEST = "ingest"
+    WORKER = "worker"
+    API = "api"
+
+
+def serve(
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", help="For the API and the pages.", show_default="127.0.0.1:4318"
+        ),
+    ] = None,
+    database: DatabaseOption = None,
+    kafka: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Brokers, separated by commas.")
+    ] = None,
+    config: ConfigOption = None,
+    role: Annotated[
+        list[Role] | None,
+        typer.Option(help="What this process does; repeat it for more.", show_default="all"),
+    ] = None,
+    metrics_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="A port for metrics and probes alone.")
+    ] = None,
+) -> None:
+    """Run the service. The database is migrated first."""
+    from sidecar.config.load import load_settings
+
+    settings = load_settings(
+        config,
+        listen=listen,
+        database=database,
+        kafka=kafka,
+        roles=[item.value for item in role] if role else None,
+        metrics_listen=metrics_listen,
+    )
+    _start_logging()
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+
+    from sidecar.service import Service
+
+    with Service(settings) as service:
+        log.info("roles %s, database %s", ", ".join(settings.roles), service.context.database)
+        for name, url in (("listening", service.url), ("metrics", service.metrics_url)):
+            if url:
+                log.info("%s on %s", name, url)
+        stop.wait()
+        log.info("stopping")
+
+
+def migrate(database: DatabaseOption = None, config: ConfigOption = None) -> None:
+    """Bring the database to this release's schema."""
+    from sidecar.config.load import load_settings
+    from sidecar.store import schema
+    from sidecar.store.database import Database
+
+    target = Database(load_settings(config, database=database).database.get_secret_value())
+    try:
+        typer.echo(f"{target} is at schema {schema.migrate(target)}", err=True)
+    finally:
+        target.close()
+
+
+def _start_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log.setLevel(logging.INFO)
+    # The client logs every retry; our loops report each outage once.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)

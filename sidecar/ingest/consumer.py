@@ -1,0 +1,110 @@
+"""A member of the Kafka consumer group. An offset is committed only after its message is stored."""
+
+import logging
+from typing import Any
+
+from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from kafka.structs import MemberState
+
+from sidecar.domain.errors import UnavailableError
+from sidecar.ingest.messages import Message, store_messages
+from sidecar.pipeline.context import Context
+
+log = logging.getLogger(__name__)
+
+_POLL_MS = 1000
+# kafka-python drops a group join that ends between two polls, so poll for longer while joining.
+_JOINING_POLL_MS = 5000
+_CALL_MS = 5000
+
+
+class Consumer:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        topics = context.settings.topics
+        self._topics = sorted({topics.spans, topics.logs, topics.feedback})
+        self._client: Any = None
+        # Fetched but not yet stored. While it waits nothing more is fetched, so memory stays flat.
+        self._batch: list[Message] = []
+        self._uncommitted: dict[TopicPartition, OffsetAndMetadata] = {}
+
+    def step(self) -> bool:
+        try:
+            self._client = self._client or self._connect()
+            self._fetch()
+            self._report_lag()
+            self._store()
+            self._commit()
+        except KafkaError as error:
+            brokers = ",".join(self._context.settings.kafka)
+            raise UnavailableError(f"Kafka at {brokers} failed: {error}") from error
+        return True
+
+    def close(self) -> None:
+        if self._client:
+            self._client.close(autocommit=False, timeout_ms=_CALL_MS)
+
+    def _connect(self) -> Any:
+        settings = self._context.settings
+        return KafkaConsumer(
+            *self._topics,
+            bootstrap_servers=list(settings.kafka),
+            group_id=settings.kafka_group,
+            client_id="sidecar",
+            enable_auto_commit=False,
+            auto_offset_reset="earliest",
+            # The topics are the Collector's or the operator's to create; we notice when they appear.
+            allow_auto_create_topics=False,
+            metadata_max_age_ms=3000,
+            bootstrap_timeout_ms=_CALL_MS,
+            session_timeout_ms=15_000,
+            fetch_max_bytes=8 * 2**20,
+        )
+
+    def _fetch(self) -> None:
+        """Polls even while a batch waits for the database, in order to stay in the group."""
+        client = self._client
+        if self._batch:
+            client.pause(*client.assignment())
+        elif client.paused():
+            client.resume(*client.paused())
+        stable = client.group_metadata().state == MemberState.STABLE
+        fetched = client.poll(timeout_ms=_POLL_MS if stable else _JOINING_POLL_MS)
+        self._batch += [
+            Message(item.topic, item.partition, item.offset, item.timestamp, item.value or b"")
+            for items in fetched.values()
+            for item in items
+        ]
+
+    def _store(self) -> None:
+        if self._batch:
+            store_messages(self._context, self._batch)
+            for message in self._batch:
+                partition = TopicPartition(message.topic, message.partition)
+                self._uncommitted[partition] = OffsetAndMetadata(message.offset + 1)
+            self._batch = []
+
+    def _commit(self) -> None:
+        """A commit lost to a rebalance only means that stored messages come again."""
+        owned = self._client.assignment()
+        offsets = {key: offset for key, offset in self._uncommitted.items() if key in owned}
+        try:
+            if offsets:
+                self._client.commit(offsets, timeout_ms=_CALL_MS)
+        except (CommitFailedError, RebalanceInProgressError):
+            log.info("the group is rebalancing; the last batch may be read again")
+        else:
+            self._uncommitted = {}
+
+    def _report_lag(self) -> None:
+        lag = dict.fromkeys(self._topics, 0)
+        for message in self._batch:
+            lag[message.topic] += 1
+        partitions = list(self._client.assignment())
+        # The broker is asked, since a paused consumer hears of no new messages.
+        ends = self._client.end_offsets(partitions, timeout_ms=_CALL_MS) if partitions else {}
+        for partition, end in ends.items():
+            position = self._client.position(partition, timeout_ms=_CALL_MS)
+            lag[partition.topic] += max(end - position, 0) if position is not None else 0
+        self._context.metrics.set_lag(lag)

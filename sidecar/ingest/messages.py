@@ -1,0 +1,81 @@
+"""Stores a batch of Kafka messages. What can never be stored becomes a dead letter."""
+
+import logging
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from sidecar.domain.errors import InvalidInputError, UnavailableError
+from sidecar.domain.record import batch_of
+from sidecar.domain.values import parse_json
+from sidecar.pipeline.context import Context
+from sidecar.pipeline.dead_letters import bury, describe_fault, summarise
+from sidecar.pipeline.intake import FeedbackMessage, accept_feedback, accept_payloads
+from sidecar.store.dead_letters import DeadLetter
+from sidecar.traces import Payload, read_payload
+
+log = logging.getLogger(__name__)
+
+
+class Message(Struct, frozen=True):
+    topic: str
+    partition: int
+    offset: int
+    timestamp_ms: int
+    value: bytes
+
+
+def store_messages(context: Context, messages: Sequence[Message]) -> None:
+    """When it returns, every message is in the database. Safe to call again after an error."""
+    refused = _refusals(context, messages)
+    if refused:
+        with context.work() as work:
+            bury(work, (_letter(message, why, work.now) for message, why in refused.items()))
+
+
+def _refusals(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
+    """An unforeseen error is narrowed down to its message, so that it cannot stop the stream."""
+    try:
+        return _store(context, messages)
+    except UnavailableError:
+        raise
+    except Exception as error:
+        if len(messages) > 1:
+            half = len(messages) // 2
+            return _refusals(context, messages[:half]) | _refusals(context, messages[half:])
+        [message] = messages
+        log.exception("failed on %s[%d] at %d", message.topic, message.partition, message.offset)
+        return {message: describe_fault(error)}
+
+
+def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
+    topics = context.settings.topics
+    payloads: dict[Message, Payload] = {}
+    labels: dict[Message, FeedbackMessage] = {}
+    reasons: dict[Message, list[str]] = {}
+    for message in messages:
+        try:
+            if message.topic == topics.feedback:
+                labels[message] = _feedback(message, context.clock())
+            else:
+                on_logs = message.topic == topics.logs
+                payloads[message] = read_payload(message.value, "logs" if on_logs else "traces")
+        except InvalidInputError as error:
+            reasons[message] = [str(error)]
+    reasons.update(zip(payloads, accept_payloads(context, list(payloads.values())), strict=True))
+    results = accept_feedback(context, list(labels.values()), "kafka")
+    for message, outcome in zip(labels, results, strict=True):
+        reasons[message] = [result.reason for result in outcome if result.reason]
+    return {message: summarise(found) for message, found in reasons.items() if found}
+
+
+def _feedback(message: Message, now: datetime) -> FeedbackMessage:
+    """It counts from when it was produced, so that a redelivery cannot undo a later correction."""
+    seconds = message.timestamp_ms / 1000
+    given_at = datetime.fromtimestamp(seconds, UTC) if 0 < seconds < now.timestamp() else now
+    return FeedbackMessage(batch_of(parse_json(message.value)), given_at, message.offset)
+
+
+def _letter(message: Message, reason: str, now: datetime) -> DeadLetter:
+    return DeadLetter(reason, message.value, now, message.topic, message.partition, message.offset)

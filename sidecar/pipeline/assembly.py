@@ -1,0 +1,134 @@
+"""Joins the parts of a trace through the database, whichever replica and batch they came in."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import msgspec
+from msgspec.structs import replace
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.errors import TooLargeError
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.part import Part
+from sidecar.domain.turn import Turn
+from sidecar.pipeline import labelling
+from sidecar.pipeline.context import Context, Work
+from sidecar.pipeline.locks import lock_answer_ids, lock_traces
+from sidecar.pipeline.publishing import publish
+from sidecar.pipeline.reconciling import Reconciler
+from sidecar.store import answers, feedback, jobs, traces
+from sidecar.store.traces import Staged
+from sidecar.traces import assemble
+
+# Each trace takes about three locks, and PostgreSQL's lock table is small and shared.
+TRACES_AT_ONCE = 128
+
+
+def store_parts(context: Context, parts: Iterable[Part]) -> dict[str, TooLargeError]:
+    """Stage parts, and score the traces whose root has come. Gives the refused traces by id."""
+    by_trace: dict[str, dict[str, Part]] = {}
+    for part in parts:
+        by_trace.setdefault(part.trace_id, {})[part.id] = part
+    trace_ids = _worth_keeping(context, by_trace)
+    refused: dict[str, TooLargeError] = {}
+    for start in range(0, len(trace_ids), TRACES_AT_ONCE):
+        chunk = {key: by_trace[key] for key in trace_ids[start : start + TRACES_AT_ONCE]}
+        with context.work() as work:
+            refused |= _stage(work, chunk)
+    return refused
+
+
+def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: bool) -> None:
+    """Score traces as they are. Closing also stores their unfinished turns, and drops the parts."""
+    lock_traces(work, trace_ids)
+    staged = traces.load(work.connection, trace_ids).values()
+    quiet = [trace for trace in staged if trace.updated_at <= since]
+    _store_turns(work, quiet, closing)
+    finish = traces.remove if closing else traces.mark_assembled
+    finish(work.connection, [trace.trace_id for trace in quiet])
+
+
+def _worth_keeping(context: Context, by_trace: dict[str, dict[str, Part]]) -> list[str]:
+    """Most spans of a busy topic belong to traces with no model call. They take no lock."""
+    kept = {key for key, parts in by_trace.items() if any(p.relevant for p in parts.values())}
+    others = [key for key in by_trace if key not in kept]
+    if others:
+        with context.database.read() as connection:
+            kept |= traces.existing(connection, others)
+    return [key for key in by_trace if key in kept]
+
+
+def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLargeError]:
+    lock_traces(work, arrivals)
+    before = traces.load(work.connection, list(arrivals))
+    limit = work.settings.ingest.max_trace_parts
+    grown: list[Staged] = []
+    refused: dict[str, TooLargeError] = {}
+    for trace_id, arrived in arrivals.items():
+        known = {part.id: part for part in before[trace_id].parts} if trace_id in before else {}
+        parts = list((arrived | known).values())
+        if len(parts) > limit:
+            refused[trace_id] = TooLargeError(
+                f"trace {trace_id} has more than {limit} spans and logs ([ingest] max_trace_parts)"
+            )
+        elif len(parts) > len(known):
+            grown.append(Staged(trace_id, parts, work.now, not any(part.root for part in parts)))
+    traces.save(work.connection, grown)
+    _store_turns(work, [trace for trace in grown if not trace.waiting], closing=False)
+    return refused
+
+
+def _store_turns(work: Work, staged: Sequence[Staged], closing: bool) -> None:
+    assembled = [(trace, assemble(trace.parts)) for trace in staged]
+    turns = [turn for _, found in assembled for turn in found]
+    if not turns:
+        return
+    stored = _lock_related(work, turns)
+    reconciler = Reconciler(scored.turn for scored in stored.values())
+    for trace, found in assembled:
+        reconciler.add_trace(trace.trace_id, found, {part.id for part in trace.parts}, closing)
+    _apply(work, reconciler, stored)
+
+
+def _lock_related(work: Work, turns: Sequence[Turn]) -> dict[str, Scored]:
+    lock_answer_ids(work, (key for turn in turns for key in (turn.id, turn.response_id)))
+    trace_ids = {turn.trace_id for turn in turns if turn.trace_id}
+    related = answers.possible_twins(work.connection, turns).union(
+        *answers.ids_by(work.connection, "trace_id", trace_ids).values(),
+        (turn.id for turn in turns),
+    )
+    return {scored.id: scored for scored in answers.lock(work.connection, related)}
+
+
+def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> None:
+    new, revised, extended = [], [], []
+    for turn in reconciler.changed.values():
+        old = stored.get(turn.id)
+        if old is None:
+            new.append(work.scorer.score(turn, Evidence(), work.now))
+        elif _same(replace(old.turn, part_ids=turn.part_ids), turn):
+            extended.append(replace(old, turn=turn))
+        else:
+            revised.append(_revised(work, old, turn))
+    answers.save(work.connection, extended)
+    publish(work, new, revised)
+    for answer_id, trace_ids in reconciler.twin_traces.items():
+        for trace_id in trace_ids:
+            answers.alias(work.connection, "trace_id", trace_id, answer_id)
+        labelling.join_waiting(work, trace_ids)
+    for extra, kept in reconciler.merged.items():
+        jobs.cancel(work.connection, [extra])
+        answers.merge(work.connection, stored[extra], into=kept)
+        feedback.move(work.connection, extra, kept)
+        labelling.relabel(work, [kept])
+
+
+def _revised(work: Work, old: Scored, turn: Turn) -> Scored:
+    """Samples and votes still hold when the call that they replayed is the same."""
+    evidence = old.evidence if _same(old.turn.request, turn.request) else Evidence()
+    return work.scorer.rescore(replace(old, turn=turn, revision=old.revision + 1), evidence)
+
+
+def _same(stored: object, fresh: object) -> bool:
+    """Compared as stored, where a tuple inside a tool's result has become a list."""
+    return msgspec.json.encode(stored) == msgspec.json.encode(fresh)

@@ -1,0 +1,42 @@
+"""Stores new and revised answers, each with its job or else settled."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.job import Job
+from sidecar.pipeline import labelling
+from sidecar.pipeline.context import Work
+from sidecar.pipeline.resampling import plan, skipped
+from sidecar.pipeline.settling import settle
+from sidecar.store import answers, jobs
+
+
+def publish(work: Work, new: Sequence[Scored], revised: Sequence[Scored] = ()) -> None:
+    """The caller holds the locks of these answers' ids and traces."""
+    if not new and not revised:
+        return
+    queued: list[Job] = []
+    new = [_route(work, scored, queued) for scored in new]
+    revised = [_route(work, scored, queued) for scored in revised]
+    answers.add(work.connection, new)
+    answers.save(work.connection, revised)
+    if revised:
+        jobs.cancel(work.connection, [scored.id for scored in revised])
+    jobs.enqueue(work.connection, queued)
+    work.changes.new.extend(new)
+    labelling.join_pending(work, [scored.turn for scored in (*new, *revised)])
+
+
+def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:
+    turn = scored.turn
+    decision = plan(scored, work.settings, work.scorer.fitted(turn.service, turn.model), work.now)
+    if isinstance(decision, Job):
+        queued.append(decision)
+        return replace(scored, status="resampling", settle_by=decision.deadline)
+    scored = skipped(scored, decision)
+    if turn.replied and (turn.answer is None or turn.question is None):
+        # Its text may be on the way as logs, and an answer is counted only once.
+        return replace(scored, settle_by=work.now + work.settings.ingest.idle_timeout)
+    return settle(work, scored)

@@ -1,0 +1,96 @@
+"""Reads answers and dead letters."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+from msgspec import Struct
+
+from sidecar.domain.answer import Answer, Scored, Status, present
+from sidecar.domain.errors import NotFoundError
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.feedback import Statement
+from sidecar.domain.record import MAX_BATCH
+from sidecar.domain.values import canonical_trace_id
+from sidecar.pipeline.context import Context
+from sidecar.store import answers, dead_letters, feedback
+from sidecar.store.dead_letters import DeadLetter
+from sidecar.web.common import ContextParameter, Text, json_response
+from sidecar.web.cursors import cursor_after, read_cursor
+from sidecar.web.schemas import returns
+
+Limit = Annotated[int, Query(ge=1, le=MAX_BATCH)]
+
+router = APIRouter(tags=["answers"])
+
+
+class AnswerPage(Struct):
+    answers: list[Answer]
+    next: str | None
+
+
+@router.get("/v1/answers", responses=returns(AnswerPage))
+def list_answers(
+    context: ContextParameter,
+    trace_id: Text | None = None,
+    response_id: Text | None = None,
+    service: Text | None = None,
+    model: Text | None = None,
+    status: Status | None = None,
+    flagged: bool | None = None,
+    label: bool | None = None,
+    audit: bool | None = None,
+    limit: Limit = 100,
+    cursor: str | None = None,
+) -> Response:
+    """Answers, newest first. Pass `next` as `cursor` for the following page."""
+    conditions = answers.matching(
+        trace_id=trace_id and canonical_trace_id(trace_id),
+        response_id=response_id,
+        service=service,
+        model=model,
+        status=status,
+        flagged=flagged,
+        label=label,
+        audit=audit,
+    )
+    with context.database.read() as connection:
+        found = answers.newest(connection, conditions, limit + 1, read_cursor(cursor))
+    following = cursor_after(found[limit - 1]) if len(found) > limit else None
+    return json_response(AnswerPage([present(scored) for scored in found[:limit]], following))
+
+
+@router.get("/v1/answers/{answer_id:path}", responses=returns(Answer))
+def get_answer(answer_id: Text, context: ContextParameter) -> Response:
+    """One answer."""
+    return json_response(present(_find(context, answer_id)))
+
+
+@router.get("/v1/evidence/{answer_id:path}", responses=returns(Evidence))
+def get_evidence(answer_id: Text, context: ContextParameter) -> Response:
+    """The samples and votes behind an answer's scores."""
+    return json_response(_find(context, answer_id).evidence)
+
+
+@router.get("/v1/feedback", responses=returns(list[Statement]), tags=["feedback"])
+def get_history(answer_id: Text, context: ContextParameter) -> Response:
+    """All feedback on an answer, oldest first."""
+    found = _find(context, answer_id).id
+    with context.database.read() as connection:
+        return json_response(feedback.histories(connection, [found])[found])
+
+
+@router.get("/v1/dead-letters", responses=returns(list[DeadLetter]), tags=["ingest"])
+def list_dead_letters(
+    context: ContextParameter, limit: Annotated[int, Query(ge=1, le=100)] = 20
+) -> Response:
+    """Input that could not be used, newest first."""
+    with context.database.read() as connection:
+        return json_response(dead_letters.newest(connection, limit))
+
+
+def _find(context: Context, answer_id: str) -> Scored:
+    with context.database.read() as connection:
+        scored = answers.get(connection, answer_id)
+    if scored is None:
+        raise NotFoundError(f"no answer has the id {answer_id[:200]!r}")
+    return scored

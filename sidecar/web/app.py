@@ -1,0 +1,63 @@
+"""Builds the HTTP applications from the routes of the roles that a process has."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, FastAPI
+
+from sidecar.config.settings import Role
+from sidecar.pipeline.context import Context
+from sidecar.web import (
+    answer_routes,
+    errors,
+    feedback_routes,
+    otlp_routes,
+    probe_routes,
+    record_routes,
+    schemas,
+)
+from sidecar.web.guard import TokenGuard
+from sidecar.web.probe_routes import Problems
+
+_INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
+_ROUTERS: dict[Role, list[APIRouter]] = {
+    "ingest": _INGEST,
+    "api": [*_INGEST, answer_routes.router],
+    "worker": [],
+}
+
+
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        document = super().openapi()
+        document.setdefault("components", {}).setdefault("schemas", {}).update(schemas.components())
+        return document
+
+
+def create_app(context: Context, problems: Problems = list) -> FastAPI:
+    settings = context.settings
+    routers = {id(router): router for role in settings.roles for router in _ROUTERS[role]}
+    app = _application(context, problems, routers.values())
+    if settings.token:
+        app.add_middleware(TokenGuard, token=settings.token.get_secret_value().strip())
+    return app
+
+
+def create_metrics_app(context: Context, problems: Problems) -> FastAPI:
+    return _application(context, problems, [])
+
+
+def _application(context: Context, problems: Problems, routers: Iterable[APIRouter]) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from outside.
+    app = _Application(
+        title="LLM uncertainty sidecar",
+        version=version("llm-uncertainty-sidecar"),
+        docs_url=None,
+        redoc_url=None,
+    )
+    app.state.context, app.state.problems = context, problems
+    errors.install(app)
+    for router in (probe_routes.router, *routers):
+        app.include_router(router)
+    return app

@@ -1,0 +1,51 @@
+"""Turns errors into replies that name the cause."""
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.requests import ClientDisconnect
+
+from sidecar.domain.errors import (
+    ConflictError,
+    InvalidInputError,
+    NotFoundError,
+    SidecarError,
+    TooLargeError,
+    UnavailableError,
+)
+from sidecar.domain.values import clean_text
+from sidecar.web.common import json_response
+
+_STATUS: dict[type[SidecarError], int] = {
+    TooLargeError: 413,
+    ConflictError: 409,
+    NotFoundError: 404,
+    InvalidInputError: 400,
+    UnavailableError: 503,
+}
+
+
+def status_of(error: Exception) -> int:
+    return next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
+
+
+def with_retry_advice(response: Response) -> Response:
+    if response.status_code == 503:
+        response.headers["Retry-After"] = "5"
+    return response
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(SidecarError)
+    async def refuse(_request: Request, error: SidecarError) -> Response:
+        return with_retry_advice(
+            json_response({"detail": clean_text(str(error))}, status_of(error))
+        )
+
+    @app.exception_handler(RequestValidationError)
+    async def refuse_parameters(_request: Request, error: RequestValidationError) -> Response:
+        causes = (f"{detail['loc'][-1]}: {detail['msg']}" for detail in error.errors())
+        return json_response({"detail": "; ".join(causes)}, 422)
+
+    @app.exception_handler(ClientDisconnect)
+    async def ignore(_request: Request, _error: ClientDisconnect) -> Response:
+        return Response(status_code=400)

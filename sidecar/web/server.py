@@ -1,0 +1,40 @@
+"""Serves an application from a thread."""
+
+import socket
+import threading
+
+import uvicorn
+from fastapi import FastAPI
+
+from sidecar.config.settings import split_address
+from sidecar.domain.errors import SettingsError
+
+
+class HttpServer(threading.Thread):
+    """Binds at once, so that a taken port is reported and early requests wait in the backlog."""
+
+    def __init__(self, app: FastAPI, address: str) -> None:
+        super().__init__(name=f"http {address}", daemon=True)
+        host, port = split_address(address)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        try:
+            self._socket = socket.create_server((host, port), family=family, backlog=1024)
+        except OSError as error:
+            raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
+        # Accepted sockets inherit it; without it each reply waits for a delayed ACK.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.url = f"http://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=15
+        )
+        self._server = uvicorn.Server(config)
+
+    def run(self) -> None:
+        self._server.run([self._socket])
+
+    def stop(self) -> None:
+        """Finish the requests in flight."""
+        self._server.should_exit = True
+        if self.is_alive():
+            self.join()
+        self._socket.close()

@@ -1,0 +1,89 @@
+"""The sidecar in a test: as use cases, as an application, and as a running service."""
+
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+
+class HandClock:
+    """Moves by a microsecond each time that it is read, and else only when told to."""
+
+    def __init__(self):
+        self.now = datetime.now(UTC)
+
+    def __call__(self):
+        self.now += timedelta(microseconds=1)
+        return self.now
+
+    def advance(self, **span):
+        self.now += timedelta(**span)
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def clock():
+    return HandClock()
+
+
+@pytest.fixture
+def make_context(database_url, clock, cleanup):
+    """Each call is another replica, or a restart, on the same database."""
+    from sidecar.config.settings import Settings
+    from sidecar.pipeline.context import Context
+    from sidecar.store.schema import migrate
+
+    def make(**settings):
+        context = Context(Settings(database=database_url, **settings), clock)
+        cleanup.callback(context.database.close)
+        migrate(context.database)
+        return context
+
+    return make
+
+
+@pytest.fixture
+def context(make_context):
+    return make_context()
+
+
+def client_of(context):
+    from fastapi.testclient import TestClient
+
+    from sidecar.web.app import create_app
+
+    return TestClient(create_app(context), base_url="http://127.0.0.1")
+
+
+@pytest.fixture
+def api(context):
+    return client_of(context)
+
+
+@pytest.fixture
+def serve(tmp_path, cleanup):
+    """Starts a service on a free port; on SQLite unless `database` is given."""
+    from sidecar.config.settings import Settings
+    from sidecar.service import Service
+
+    def start(**settings):
+        defaults = {"listen": "127.0.0.1:0", "database": f"sqlite:///{tmp_path}/served.db"}
+        return cleanup.enter_context(Service(Settings(**defaults | settings)))
+
+    return start
+
+
+def all_rows(context):
+    """Every row of every table, to show that something changed nothing."""
+    from sidecar.store.schema import declared_schema
+
+    with context.database.read() as connection:
+        return {
+            name: sorted(map(repr, connection.execute(table.select())))
+            for name, table in declared_schema().tables.items()
+        }
