@@ -57,7 +57,7 @@ class Service:
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
         if "ingest" in settings.roles and settings.kafka:
-            consumer = Consumer(context)
+            consumer = Consumer(context, stop)
             yield Loop("kafka", consumer.step, stop, close=consumer.close)
 
     def _serve(self, cleanup: ExitStack) -> None:
@@ -75,7 +75,7 @@ class Service:
             self.metrics_url = listen(app, settings.metrics_listen)
 
     def _problems(self) -> list[str]:
-        """Only Kafka counts: a slow webhook or model server must not take the API out of service."""
+        """Only Kafka counts: a slow webhook or model server must not make the API unready."""
         return [loop.name for loop in self._running if loop.name == "kafka" and loop.problem]
 
     def _stop_loops(self) -> None:

@@ -1,10 +1,12 @@
 """A member of the Kafka consumer group. An offset is committed only after its message is stored."""
 
 import logging
+import threading
+import time
 from typing import Any
 
 from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
-from kafka.errors import CommitFailedError, KafkaError, RebalanceInProgressError
+from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 from kafka.structs import MemberState
 
 from sidecar.domain.errors import UnavailableError
@@ -14,14 +16,16 @@ from sidecar.pipeline.context import Context
 log = logging.getLogger(__name__)
 
 _POLL_MS = 1000
-# kafka-python drops a group join that ends between two polls, so poll for longer while joining.
-_JOINING_POLL_MS = 5000
 _CALL_MS = 5000
+_SESSION_SECONDS = 15
+_LAG_EVERY_SECONDS = 3
 
 
 class Consumer:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, stop: threading.Event) -> None:
         self._context = context
+        self._stop = stop
+        self._lag_due = 0.0
         topics = context.settings.topics
         self._topics = sorted({topics.spans, topics.logs, topics.feedback})
         self._client: Any = None
@@ -32,6 +36,8 @@ class Consumer:
     def step(self) -> bool:
         try:
             self._client = self._client or self._connect()
+            if not self._join():
+                return False
             self._fetch()
             self._report_lag()
             self._store()
@@ -54,13 +60,32 @@ class Consumer:
             client_id="sidecar",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            # The topics are the Collector's or the operator's to create; we notice when they appear.
+            # Topics are the Collector's or the operator's to create; we notice them appear.
             allow_auto_create_topics=False,
             metadata_max_age_ms=3000,
             bootstrap_timeout_ms=_CALL_MS,
-            session_timeout_ms=15_000,
+            session_timeout_ms=_SESSION_SECONDS * 1000,
             fetch_max_bytes=8 * 2**20,
         )
+
+    def _join(self) -> bool:
+        """See a rebalance through to its end. False when told to stop before that.
+
+        kafka-python 3.0 loses a join that ends between two polls, and can then stay out of the
+        group for good. Nothing public resumes it.
+        """
+        if self._client.group_metadata().state == MemberState.STABLE:
+            return True
+        coordinator = self._client._coordinator
+        coordinator.request_rejoin()
+        # The group waits a whole session for a member that died.
+        deadline = time.monotonic() + _SESSION_SECONDS + 5
+        while not coordinator.ensure_active_group(timeout_ms=_POLL_MS):
+            if self._stop.is_set():
+                return False
+            if time.monotonic() > deadline:
+                raise KafkaTimeoutError("could not join the consumer group")
+        return True
 
     def _fetch(self) -> None:
         """Polls even while a batch waits for the database, in order to stay in the group."""
@@ -69,8 +94,7 @@ class Consumer:
             client.pause(*client.assignment())
         elif client.paused():
             client.resume(*client.paused())
-        stable = client.group_metadata().state == MemberState.STABLE
-        fetched = client.poll(timeout_ms=_POLL_MS if stable else _JOINING_POLL_MS)
+        fetched = client.poll(timeout_ms=_POLL_MS)
         self._batch += [
             Message(item.topic, item.partition, item.offset, item.timestamp, item.value or b"")
             for items in fetched.values()
@@ -98,6 +122,8 @@ class Consumer:
             self._uncommitted = {}
 
     def _report_lag(self) -> None:
+        if time.monotonic() < self._lag_due:
+            return
         lag = dict.fromkeys(self._topics, 0)
         for message in self._batch:
             lag[message.topic] += 1
@@ -108,3 +134,4 @@ class Consumer:
             position = self._client.position(partition, timeout_ms=_CALL_MS)
             lag[partition.topic] += max(end - position, 0) if position is not None else 0
         self._context.metrics.set_lag(lag)
+        self._lag_due = time.monotonic() + _LAG_EVERY_SECONDS

@@ -8,8 +8,8 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.job import Job
 from sidecar.pipeline import labelling
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.resampling import plan, skipped
-from sidecar.pipeline.settling import settle
+from sidecar.pipeline.resampling import plan
+from sidecar.pipeline.settling import settle, skipped
 from sidecar.store import answers, jobs
 
 
@@ -35,7 +35,8 @@ def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:
     if isinstance(decision, Job):
         queued.append(decision)
         return replace(scored, status="resampling", settle_by=decision.deadline)
-    scored = skipped(scored, decision)
+    if decision:
+        scored = skipped(scored, decision)
     if turn.replied and (turn.answer is None or turn.question is None):
         # Its text may be on the way as logs, and an answer is counted only once.
         return replace(scored, settle_by=work.now + work.settings.ingest.idle_timeout)

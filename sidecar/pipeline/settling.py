@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
-from sidecar.domain.job import Skip
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.resampling import EXPIRED, skipped
 from sidecar.pipeline.scoring import resting_status
 from sidecar.store import answers, jobs
+from sidecar.uncertainty import served_vote
+
+_EXPIRED = "no worker finished its job within [resample] deadline; add workers, or raise that"
 
 
 def settle(work: Work, scored: Scored) -> Scored:
@@ -23,7 +24,25 @@ def settle(work: Work, scored: Scored) -> Scored:
     return settled
 
 
-def give_up(work: Work, waiting: Sequence[Scored], why: Skip) -> None:
+def skipped(scored: Scored, why: str) -> Scored:
+    """Put the reason beside each null score that resampling would have given."""
+    turn, evidence, assessment = scored.turn, scored.evidence, scored.assessment
+    if turn.answer is None:
+        return scored
+    names = []
+    if not evidence.samples and not evidence.outcomes:
+        names.append("semantic_entropy")
+        if assessment.scores.tool_entropy is not None:
+            names.append("sta_s")
+    if not evidence.votes and served_vote(turn):
+        names.append("ensemble_certainty")
+    reasons = {name: why for name in names if name in assessment.unavailable}
+    return replace(
+        scored, assessment=replace(assessment, unavailable=assessment.unavailable | reasons)
+    )
+
+
+def give_up(work: Work, waiting: Sequence[Scored], why: str) -> None:
     """Settle locked answers on the scores that they have, and end their jobs."""
     jobs.cancel(work.connection, [scored.id for scored in waiting])
     answers.save(work.connection, [settle(work, _without_job(scored, why)) for scored in waiting])
@@ -33,11 +52,11 @@ def settle_overdue(work: Work, limit: int) -> int:
     overdue = answers.lock_overdue(work.connection, work.now, limit)
     if overdue:
         work.changes.jobs["expired"] += sum(scored.status == "resampling" for scored in overdue)
-        give_up(work, overdue, EXPIRED)
+        give_up(work, overdue, _EXPIRED)
     return len(overdue)
 
 
-def _without_job(scored: Scored, why: Skip) -> Scored:
+def _without_job(scored: Scored, why: str) -> Scored:
     if scored.status != "resampling":
         return scored
     return replace(skipped(scored, why), status=resting_status(scored.turn, scored.assessment))

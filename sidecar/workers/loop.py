@@ -12,7 +12,7 @@ _LONGEST_BACKOFF = 5.0
 
 
 class Loop(threading.Thread):
-    """`step` says whether more work is waiting; when none is, the loop rests for `pause` seconds."""
+    """`step` says whether more work is waiting; when none is, the loop rests `pause` seconds."""
 
     def __init__(
         self,
