@@ -4,6 +4,7 @@ import base64
 import hashlib
 import socket
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 from kafka import KafkaAdminClient
@@ -81,19 +82,22 @@ class Topics:
     """Creates topics of unique names, and deletes them when closed."""
 
     def __init__(self, address):
-        self.admin = KafkaAdminClient(bootstrap_servers=address)
+        self.address = address
         self.names = []
 
     def create(self, partitions=1, configs=None):
         name = unique_name()
         topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
-        self.admin.create_topics({name: topic}, wait_for_metadata=True)
+        with self._admin() as admin:
+            admin.create_topics({name: topic}, wait_for_metadata=True)
         self.names.append(name)
         return name
 
     def close(self):
-        try:
-            if self.names:
-                self.admin.delete_topics(self.names)
-        finally:
-            self.admin.close()
+        if self.names:
+            with self._admin() as admin:
+                admin.delete_topics(self.names)
+
+    def _admin(self):
+        # A client kept through an outage would refuse requests until its back-off ended.
+        return closing(KafkaAdminClient(bootstrap_servers=self.address))
