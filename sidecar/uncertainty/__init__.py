@@ -2,7 +2,7 @@
 
 from sidecar.uncertainty.assessment import assess, needs_judge
 from sidecar.uncertainty.entropy import entropy
-from sidecar.uncertainty.labels import known_labels
+from sidecar.uncertainty.labels import known_labels, label_in
 from sidecar.uncertainty.meaning import group_meanings
 from sidecar.uncertainty.records import evidence_of
 from sidecar.uncertainty.thinking import visible_logprobs, visible_text
@@ -15,6 +15,7 @@ __all__ = [
     "evidence_of",
     "group_meanings",
     "known_labels",
+    "label_in",
     "needs_judge",
     "served_vote",
     "visible_logprobs",

@@ -11,7 +11,7 @@ from sidecar.config.tools import ToolSettings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment, Scores, ToolReading
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.call_confidence import call_confidence
+from sidecar.uncertainty.call_confidence import call_confidence, served_confidence
 from sidecar.uncertainty.ensemble import ensemble_certainty
 from sidecar.uncertainty.estimate import Estimate, missing
 from sidecar.uncertainty.labels import labels_of
@@ -28,7 +28,9 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     readings = read_tools(turn, tools)
     has_draws = bool(evidence.samples or evidence.outcomes or evidence.votes)
     labels = labels_of(turn, readings) if has_draws else ()
-    tool, served, call = tool_entropy(turn, readings), served_entropy(turn), call_confidence(turn)
+    tool = tool_entropy(turn, readings)
+    served, served_call = served_entropy(turn), served_confidence(turn)
+    call = _marked("call_confidence", call_confidence(served_call, turn, evidence), evidence)
     predictive = _marked("predictive_entropy", predictive_entropy(served, evidence), evidence)
     semantic = _marked("semantic_entropy", semantic_entropy(turn, evidence, labels), evidence)
     certainty, ensemble = ensemble_certainty(turn, evidence, labels)
@@ -45,7 +47,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     methods = {name: estimate.method for name, estimate in estimates.items() if estimate.method}
     if ensemble and ensemble.served_share is not None:
         methods["served_share"] = methods["ensemble_certainty"]
-    free = _free_scores(tool, served, call) if has_draws else scores
+    free = _free_scores(tool, served, served_call) if _was_resampled(evidence) else scores
     return Assessment(
         scores=scores,
         unavailable={name: each.reason for name, each in estimates.items() if each.reason},
@@ -85,9 +87,14 @@ def _marked(name: str, estimate: Estimate, evidence: Evidence) -> Estimate:
         notes.append(f"{evidence.stand_in} stood in for the traced model")
     if name in evidence.stopped_early:
         notes.append("stopped early, when more draws could no longer change the flag")
-    if name in evidence.problems:
-        notes.append(evidence.problems[name])
+    notes += [caveats[name] for caveats in (evidence.notes, evidence.problems) if name in caveats]
     return replace(estimate, method=method, note="; ".join(notes) or None)
+
+
+def _was_resampled(evidence: Evidence) -> bool:
+    """Samples and votes that came in a record cost the sidecar nothing, so they are free too."""
+    asked = any(vote.question is not None for vote in evidence.votes)
+    return bool(evidence.tokens or evidence.outcomes or evidence.call_odds or asked)
 
 
 def _free_scores(tool: Estimate, served: Estimate, call: Estimate) -> Scores:

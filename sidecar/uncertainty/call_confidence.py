@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from sidecar.domain.chat import Token
+from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty.estimate import Estimate, missing
 from sidecar.uncertainty.likelihood import UNUSABLE, total_logprob
@@ -15,7 +16,16 @@ _CLASS_NAME = re.compile(r"[A-Za-z/][\w/-]{0,63}")
 _CALL_MARKUP = ("<", "[", "{", "`")
 
 
-def call_confidence(turn: Turn) -> Estimate:
+def call_confidence(served: Estimate, turn: Turn, evidence: Evidence) -> Estimate:
+    """From the served call's own logprobs, or else from weighing the offered tools again."""
+    if served.value is not None or not evidence.call_odds:
+        return served
+    calls = served_calls(turn)
+    odds = evidence.call_odds.get(calls[0].name) if calls else 1 - sum(evidence.call_odds.values())
+    return served if odds is None else Estimate(min(max(odds, 0.0), 1.0), "exact", resampled=True)
+
+
+def served_confidence(turn: Turn) -> Estimate:
     if turn.call_tokens:
         return _of_call(turn, visible_tokens(turn.call_tokens))
     if any(not use.retriever for use in turn.tools):

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from sidecar.domain.scores import Assessment, ToolReading
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.text import Words, words_of
+from sidecar.uncertainty.text import Words, opening_yes_or_no, words_of
+from sidecar.uncertainty.thinking import visible_text
 from sidecar.uncertainty.tools.distribution import OTHER
 
 NEGATIONS = frozenset({"not", "no", "never", "non"})
@@ -19,9 +20,11 @@ _DOUBTS = NEGATIONS | frozenset(
     possibly couldn't nicht kein keine pas aucun niet geen nao n\u00e3o nunca ni \u043d\u0435
     """.split()  # noqa: SIM905
 )
+_YES_OR_NO = ("yes", "no")
+_ALSO_WORDS = (("a",), ("i",), ("no",))
 _BETWEEN = frozenset({"a", "an", "the", "be"})
 # In a longer text a label may be an aside, and the rest may say much more.
-_MAX_WORDS = 30
+_MAX_LENGTH = 300
 _MAX_ASIDE = 12
 
 
@@ -31,7 +34,18 @@ class Claim(NamedTuple):
 
 
 def known_labels(turn: Turn, assessment: Assessment) -> tuple[str, ...]:
-    return labels_of(turn, assessment.tools)
+    """The closed set that the answer may be from: classes, or else yes and no."""
+    labels = labels_of(turn, assessment.tools)
+    is_yes_or_no = label_in(turn.answer or "", _YES_OR_NO) and not label_in(
+        turn.answer or "", labels
+    )
+    return _YES_OR_NO if is_yes_or_no else labels
+
+
+def label_in(text: str, labels: Sequence[str]) -> str | None:
+    """The one label that a text asserts."""
+    claim = claim_of(visible_text(text), labels)
+    return claim.label if claim and not claim.negated else None
 
 
 def labels_of(turn: Turn, readings: Iterable[ToolReading]) -> tuple[str, ...]:
@@ -48,11 +62,16 @@ def labels_of(turn: Turn, readings: Iterable[ToolReading]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(labels))
 
 
-def claim_of(words: Words, labels: Sequence[str]) -> Claim | None:
+def claim_of(text: str, labels: Sequence[str]) -> Claim | None:
     """The one label that a short text plainly asserts or denies."""
-    if not labels or len(words) > _MAX_WORDS:
+    if not labels or len(text) > _MAX_LENGTH:
         return None
-    named, rest = _take_labels(words, _spellings(tuple(labels)))
+    words, spellings = words_of(text), _spellings(tuple(labels))
+    if opening := opening_yes_or_no(text):
+        for spelling, label in spellings.get(opening, ()):
+            if spelling == (opening,):
+                return Claim(label, negated=False)
+    named, rest = _take_labels(words, spellings)
     if len(named) != 1 or len(rest) > _MAX_ASIDE:
         return None
     label, position = named.popitem()
@@ -74,8 +93,8 @@ def _take_labels(
     index = 0
     while index < len(words):
         for spelling, label in spellings.get(words[index], ()):
-            # "A" is a label by itself, and an article in a sentence.
-            is_article = spelling in (("a",), ("i",)) and index + 1 < len(words)
+            # "A" and "no" are labels by themselves, and articles before another word.
+            is_article = spelling in _ALSO_WORDS and index + 1 < len(words)
             if words[index : index + len(spelling)] == spelling and not is_article:
                 named.setdefault(label, len(rest))
                 index += len(spelling)

@@ -57,7 +57,9 @@ def served_entropy(turn: Turn) -> Estimate:
 
 
 def predictive_entropy(served: Estimate, evidence: Evidence) -> Estimate:
-    """From the samples that have logprobs, or else from the served answer."""
+    """Exact for a closed set, else from the samples with logprobs, else from the served answer."""
+    if evidence.token_entropy is not None:
+        return Estimate(evidence.token_entropy, "exact", resampled=True)
     replies = [
         sample.token_logprobs for sample in evidence.samples if sample.token_logprobs is not None
     ]

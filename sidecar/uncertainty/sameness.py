@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sidecar.uncertainty.labels import NEGATIONS, Claim, claim_of
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
-from sidecar.uncertainty.text import Words, is_number, words_of
+from sidecar.uncertainty.text import Words, is_number, opening_yes_or_no, words_of
 from sidecar.uncertainty.thinking import visible_text
 
 _POLARITY = {"yes": True, "true": True, "no": False, "false": False}
@@ -38,8 +38,8 @@ def read_reply(text: str, labels: Sequence[str]) -> Reply:
         text=text,
         words=words,
         structure=structure_of(text),
-        claim=claim_of(words, labels),
-        polarity=_polarity(text, words),
+        claim=claim_of(text, labels),
+        polarity=_POLARITY.get(words[0] if len(words) == 1 else opening_yes_or_no(text) or ""),
         quantities=_quantities(words),
     )
 
@@ -69,14 +69,6 @@ def _without_lead_in(words: Words) -> Words:
         if words[: len(lead_in)] == lead_in and len(words) > len(lead_in):
             return words[len(lead_in) :]
     return words
-
-
-def _polarity(text: str, words: Words) -> bool | None:
-    """ "No, it is not" is a no. "No flights were cancelled" is not."""
-    if not words or words[0] not in _POLARITY:
-        return None
-    after = text.casefold().partition(words[0])[2].lstrip("*\"' ")
-    return None if after[:1].isalnum() else _POLARITY[words[0]]
 
 
 def _is_option_letter(words: Words) -> bool:

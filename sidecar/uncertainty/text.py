@@ -20,6 +20,8 @@ _SPELLINGS = {"it's": ("it", "is"), "that's": ("that", "is"), "percent": ("%",)}
 }
 _SPELLINGS |= {"can't": ("can", "not"), "cannot": ("can", "not"), "won't": ("will", "not")}
 
+_YES_OR_NO = re.compile(r"[\W_]*(yes|no|true|false)[*_\"' ]*(?:[,.!;:\n(\u2013\u2014]|- |$)", re.I)
+
 Words = tuple[str, ...]
 
 
@@ -34,6 +36,12 @@ def words_of(text: str) -> Words:
         else:
             words.append(_plain_number(piece) if is_number(piece) else piece)
     return tuple(words)
+
+
+def opening_yes_or_no(text: str) -> str | None:
+    """The "no" of "No, it is not", but not that of "No flights were cancelled"."""
+    opening = _YES_OR_NO.match(text)
+    return opening[1].lower() if opening else None
 
 
 def is_number(word: str) -> bool:

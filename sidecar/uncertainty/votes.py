@@ -7,13 +7,13 @@ from sidecar.domain.chat import ToolCall
 from sidecar.domain.evidence import Vote
 from sidecar.domain.literals import parse_value
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.labels import claim_of, labels_of
-from sidecar.uncertainty.sameness import read_reply
+from sidecar.uncertainty.labels import label_in, labels_of
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
-from sidecar.uncertainty.text import fold
+from sidecar.uncertainty.text import fold, opening_yes_or_no
 from sidecar.uncertainty.thinking import visible_text
 
 NO_TOOL = "(no tool)"
+_EMPTY = "(empty)"
 _FREE_TEXT = "(text)"
 _MAX_CHOICE = 200
 
@@ -98,13 +98,7 @@ def vote_for_value(value: Any) -> Vote:
 
 def class_of(text: str, labels: Sequence[str]) -> str:
     """The label that a text asserts, its yes or no, or else the text itself."""
-    reply = read_reply(text, ())
-    claim = claim_of(reply.words, labels)
-    if claim and not claim.negated:
-        return claim.label
-    if reply.polarity is not None:
-        return reply.words[0]
-    return fold(text)[:_MAX_CHOICE] or "(empty)"
+    return label_in(text, labels) or opening_yes_or_no(text) or fold(text)[:_MAX_CHOICE] or _EMPTY
 
 
 def route_of(answer: str) -> str | None:

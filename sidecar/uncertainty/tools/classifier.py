@@ -39,7 +39,7 @@ def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> l
     return found
 
 
-def label_in(value: Any) -> str | None:
+def stated_label(value: Any) -> str | None:
     """The label that a result is, or that it holds under a usual key."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -86,7 +86,7 @@ def _under_a_telling_key(fields: dict[str, Any], hint: Hint) -> list[Prediction]
 def _scores(item: Any, fields: dict[str, Any], hint: Hint) -> list[Prediction]:
     """Scores are probabilities when labels go with them, and they are in a fitting range."""
     labelled = first_key(fields, words.LABEL_LISTS) or (
-        isinstance(item, dict) and label_in(fields) in item
+        isinstance(item, dict) and stated_label(fields) in item
     )
     if not labelled:
         return find_predictions(item, "likely" if _has_labels(fields) else hint)
@@ -109,7 +109,7 @@ def _unreadable(item: dict[str, Any] | list[Any]) -> list[Prediction]:
 def _named(predictions: list[Prediction], fields: dict[str, Any]) -> list[Prediction]:
     """Name unnamed values after a parallel list of labels, or the top one after the label."""
     names = decoded(fields.get(first_key(fields, words.LABEL_LISTS) or ""))
-    label = label_in(fields)
+    label = stated_label(fields)
     named = []
     for prediction in predictions:
         values, labels = prediction.values, prediction.labels
@@ -134,7 +134,7 @@ def _label_with_confidence(fields: dict[str, Any], hint: Hint) -> list[Predictio
     is_percentage = key != "score" and _LEAST_PERCENTAGE < number <= 100
     if not (0 <= number <= 1 or is_percentage):
         return []
-    label = label_in(fields)
+    label = stated_label(fields)
     if label is None and key not in ("score", "probability", "prob", "proba"):
         texts = (item for name, item in fields.items() if name != key and isinstance(item, str))
         label = next(texts, None) if key in words.CONFIDENCE_KEYS else key.rpartition("_")[0]

@@ -7,7 +7,7 @@ from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.uncertainty.estimate import Estimate, missing
-from sidecar.uncertainty.tools.classifier import find_predictions, label_in
+from sidecar.uncertainty.tools.classifier import find_predictions, stated_label
 from sidecar.uncertainty.tools.distribution import Prediction, read_accuracy, read_predictions
 from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
 from sidecar.uncertainty.tools.retrieval import (
@@ -141,7 +141,7 @@ def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
     if settings.accuracy:
         predictions = find_predictions(result, "likely")
         if not predictions:
-            return read_accuracy(label_in(result), settings.accuracy, settings)
+            return read_accuracy(stated_label(result), settings.accuracy, settings)
     else:
         predictions = find_predictions(result, "stated")
     return read_predictions(predictions, settings) if predictions else _unknown(_NO_PROBABILITIES)

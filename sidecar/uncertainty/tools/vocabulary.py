@@ -55,8 +55,8 @@ _QUANTITIES = frozenset(
     """temperature temp humidity pressure wind speed precipitation lat lon lng latitude longitude
     x y z width height depth length weight price cost amount total tax fee discount rate ratio share
     cpu memory disk load usage used free idle min max mean median std variance p50 p95 p99
-    lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value count duration
-    latency stocks bonds cash opacity confidence probability
+    lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value
+    count duration latency stocks bonds cash opacity confidence probability
     """.split()  # noqa: SIM905
 )
 _CLASSES = re.compile(
