@@ -8,7 +8,9 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.flag import FlagSettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
+from sidecar.config.notify import NotifySettings, web_address
 from sidecar.config.resample import BackendSettings, ResampleSettings
+from sidecar.config.review import ReviewSettings
 from sidecar.config.tools import ToolSettings
 
 Role = Literal["ingest", "worker", "api"]
@@ -49,6 +51,8 @@ class Settings(BaseSettings):
     """Where the API and the pages listen."""
     metrics_listen: Address | None = None
     """A second port for metrics and probes alone, with no token."""
+    public_url: Annotated[str, AfterValidator(web_address)] | None = None
+    """Where people reach the pages, for links in notifications. By default, the listen address."""
     database: SecretStr = SecretStr("sqlite:///sidecar.db")
     """`sqlite:///PATH` or `postgresql://...`."""
     kafka: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
@@ -70,5 +74,7 @@ class Settings(BaseSettings):
     flag: FlagSettings = FlagSettings()
     calibration: CalibrationSettings = CalibrationSettings()
     resample: ResampleSettings = ResampleSettings()
+    notify: NotifySettings = NotifySettings()
+    review: ReviewSettings = ReviewSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}

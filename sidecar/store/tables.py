@@ -46,6 +46,11 @@ def partial_index(name: str, *columns: str, where: str) -> Index:
     return Index(name, *columns, postgresql_where=text(where), sqlite_where=text(where))
 
 
+# The answers that the review queue may deal. One that is being resampled may yet change its flag.
+TO_REVIEW = "label IS NULL AND (audit OR flagged) AND settled AND status <> 'incomplete'"
+# Indexes on these shares of the answers let the overview read a sample of any period.
+SAMPLED_SHARES = (1 / 16, 1 / 256)
+
 answers = Table(
     "answers",
     metadata,
@@ -98,6 +103,14 @@ answers = Table(
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
     partial_index("answers_labelled", "service", "model", "received_at", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
+    partial_index("answers_labelled_by_time", "time", "id", where="label IS NOT NULL"),
+    partial_index("answers_to_review", "audit", "lot", "received_at", "service", where=TO_REVIEW),
+    *(
+        partial_index(
+            f"answers_1_in_{1 / share:.0f}", "time", "lot", "service", where=f"lot < {share}"
+        )
+        for share in SAMPLED_SHARES
+    ),
 )
 
 # Ids that lead to an answer which has taken another's place: a merged answer's, a twin trace's.

@@ -1,0 +1,84 @@
+"""Sums up recent traffic: exactly while there is little, and else from a uniform sample."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import msgspec
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    cast,
+    extract,
+    func,
+    literal_column,
+    select,
+)
+
+from sidecar.domain.scores import SCORE_NAMES, Assessment, Stage
+from sidecar.store.answers import matching
+from sidecar.store.tables import SAMPLED_SHARES, answers
+
+# A sparser index is used only when it holds this many of the period's answers.
+_LEAST_SAMPLE = 800
+_MOST_SAMPLE = 2500
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The answers of a period whose lot is below `share`."""
+
+    share: float
+    conditions: list[ColumnElement[bool]]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Sampled answers that are alike. `step` counts from the start of the period."""
+
+    step: int
+    service: str
+    model: str
+    tool: str | None
+    flagged: bool | None
+    stage: Stage | None
+    count: int
+    with_score: dict[str, int]
+
+
+def newest_time(connection: Connection, service: str | None) -> datetime | None:
+    query = select(answers.c.time).where(*matching(service=service))
+    return connection.scalar(query.order_by(answers.c.time.desc()).limit(1))
+
+
+def sample_of(connection: Connection, since: datetime, service: str | None) -> Sample:
+    period = [answers.c.time >= since, *matching(service=service)]
+    for share in sorted(SAMPLED_SHARES):
+        # Written out, or the planner cannot see that the partial index applies.
+        indexed = [*period, answers.c.lot < literal_column(repr(share))]
+        count = connection.scalar(select(func.count()).where(*indexed)) or 0
+        if count >= _LEAST_SAMPLE:
+            kept = share * min(1.0, _MOST_SAMPLE / count)
+            return Sample(kept, [*indexed, answers.c.lot < kept])
+    return Sample(1.0, period)
+
+
+def cells(connection: Connection, sample: Sample, since: datetime, step: timedelta) -> list[Cell]:
+    seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
+    steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
+    keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]
+    counts = [func.count(answers.c[name]).label(name) for name in SCORE_NAMES]
+    query = select(*keys, func.count().label("size"), *counts).where(*sample.conditions)
+    return [
+        Cell(
+            *row[: len(keys) + 1],
+            with_score=dict(zip(SCORE_NAMES, row[len(keys) + 1 :], strict=True)),
+        )
+        for row in connection.execute(query.group_by(*keys))
+    ]
+
+
+def newest_assessments(connection: Connection, service: str | None, limit: int) -> list[Assessment]:
+    query = select(answers.c.assessment).where(*matching(service=service))
+    query = query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit)
+    return [msgspec.json.decode(each, type=Assessment) for each in connection.scalars(query)]
