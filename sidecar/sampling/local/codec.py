@@ -3,12 +3,12 @@
 import math
 import re
 
-from sidecar.domain.chat import ChatRequest, Message, Token, ToolCall
+from sidecar.domain.chat import ChatRequest, Token
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.domain.values import clean_text
 from sidecar.sampling.local.decoding import Draft
 from sidecar.sampling.local.loading import Loaded, context_length
-from sidecar.sampling.local.markup import split_calls, write_calls
+from sidecar.sampling.local.markup import split_calls
 from sidecar.sampling.local.reader import Ids
 from sidecar.sampling.local.template import Template
 from sidecar.sampling.model import Completion
@@ -64,19 +64,11 @@ class Codec:
 
     def call_openings(self, request: ChatRequest, names: tuple[str, ...]) -> dict[str, list[Ids]]:
         """For each tool, the tokens that open a call to it, through the one that ends its name."""
-        prompt = self._template.render(request)
+        head, rest = self._template.around_tool_name(request)
+        tail = self._template.render(request)[-_TAIL:]
         openings = {}
         for name in names:
-            call = ToolCall(name, {"a": 1}, "1")
-            text = write_calls([call])
-            if self._template.native:
-                whole = self._template.render(request, Message("assistant", tool_calls=(call,)))
-                text = whole.removeprefix(prompt) if whole.startswith(prompt) else ""
-            # The last mention, since a tool may share its name with a word of the markup.
-            head, found, _ = text.rpartition('"a"')[0].rpartition(name)
-            if not found:
-                raise InvalidInputError("the model's chat template does not show how a call starts")
-            ids = self._continuation(prompt[-_TAIL:], text)
+            ids = self._continuation(tail, head + name + rest)
             lengths = (len(self._tokenizer.decode(ids[:end]).lstrip()) for end in range(len(ids)))
             named = len((head + name).lstrip())
             openings[name] = [ids[: sum(length <= named for length in lengths)]]

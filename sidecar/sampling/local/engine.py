@@ -11,10 +11,11 @@ from sidecar.domain.values import digest
 from sidecar.sampling.local.batching import interrupt_on, run_in_batches
 from sidecar.sampling.local.codec import Codec
 from sidecar.sampling.local.decoding import Decoder, Draft, Draw
+from sidecar.sampling.local.families import reads_as_tree
 from sidecar.sampling.local.loading import Loaded, load_generator
 from sidecar.sampling.local.plain import PlainReader
 from sidecar.sampling.local.reader import Path, Reader
-from sidecar.sampling.local.tree import Limits, TreeReader, default_limits, reads_as_tree
+from sidecar.sampling.local.tree import Limits, TreeReader, default_limits
 from sidecar.sampling.local.weighing import Weigher
 from sidecar.sampling.model import ClosedQuestion, Odds, Prompt, Reply
 
@@ -42,7 +43,7 @@ class LocalModel:
         with torch.inference_mode():
             self.reader: Reader = (
                 TreeReader(network, limits or default_limits(network.device))
-                if reads_as_tree(network)
+                if reads_as_tree(network.config)
                 else PlainReader(network)
             )
         interrupt_on(stop, network)

@@ -72,8 +72,7 @@ def _load(
     except (OSError, ValueError, ImportError, torch.OutOfMemoryError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
-    if device.type == "cpu":
-        pack_linear_layers(network)
+    pack_linear_layers(network)
     return Loaded(network, tokenizer)
 
 

@@ -1,8 +1,12 @@
 """Lays out weights once for oneDNN, where a plain product would lay them out on every call."""
 
+import ctypes
 import platform
+from typing import Any
 
 import torch
+
+from sidecar.sampling.local.families import PACKED_FAMILIES
 
 # The batch size that the layout is chosen for. Any other size works too.
 _TYPICAL_ROWS = 64
@@ -23,7 +27,9 @@ class PackedLinear(torch.nn.Module):
         return outputs
 
 
-def pack_linear_layers(network: torch.nn.Module) -> None:
+def pack_linear_layers(network: Any) -> None:
+    if network.device.type != "cpu" or network.config.model_type not in PACKED_FAMILIES:
+        return
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return
     if not hasattr(torch.ops.mkldnn, "_reorder_linear_weight"):
@@ -31,6 +37,7 @@ def pack_linear_layers(network: torch.nn.Module) -> None:
     # By name, so that each plain weight is freed as soon as it has been replaced.
     names = [name for name, module in network.named_modules() if type(module) is torch.nn.Linear]
     for name in names:
-        linear = network.get_submodule(name)
-        assert isinstance(linear, torch.nn.Linear)
-        network.set_submodule(name, PackedLinear(linear))
+        network.set_submodule(name, PackedLinear(network.get_submodule(name)))
+    if platform.libc_ver()[0] == "glibc":
+        # The freed weights lie between live ones, where the allocator would keep them.
+        ctypes.CDLL(None).malloc_trim(0)

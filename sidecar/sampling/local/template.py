@@ -55,6 +55,19 @@ class Template:
                 refusal = error
         raise InvalidInputError(f"the model's chat template refuses the request: {refusal}")
 
+    def around_tool_name(self, request: ChatRequest) -> tuple[str, str]:
+        """The text of a reply that calls a tool: what comes before the tool's name, and after."""
+        call = ToolCall("probe_call", {"argument": 1}, "1")
+        text = write_calls([call])
+        if self.native:
+            prompt = self.render(request)
+            whole = self.render(request, Message("assistant", tool_calls=(call,)))
+            text = whole.removeprefix(prompt) if whole.startswith(prompt) else ""
+        head, found, rest = text.partition(call.name)
+        if not found:
+            raise InvalidInputError("the model's chat template does not show how a call starts")
+        return head, rest
+
     def _forms(self, messages: list[Message]) -> Iterator[list[Message]]:
         """The conversation in ever simpler forms."""
         if not self._shows_system:

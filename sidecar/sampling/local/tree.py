@@ -6,21 +6,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from sidecar.sampling.local.attention import use_grouped_attention
 from sidecar.sampling.local.prefixes import PrefixCache
 from sidecar.sampling.local.reader import Ids, Path, cache_keyword, shared_length
 from sidecar.sampling.local.workspace import Workspace
 
-# Families that take order from `position_ids` and the mask alone. The tests check each of them.
-TREE_FAMILIES = frozenset(
-    {"cohere", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral"}
-    | {"mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"}
-)
 _MIB = 2**20
 
 
 class Limits(NamedTuple):
     rows: int  # Sequences in a batch.
-    prompt_tokens: int  # Distinct ones in a batch. Each costs attention for all the others.
+    prompt_tokens: int  # In a batch, beyond its first prompt. Each costs attention for the rest.
     pass_tokens: int  # Read in one forward pass.
     batch_bytes: int  # Keys and values of a batch whose replies all reach their limit.
     cache_bytes: int  # Keys and values kept between batches.
@@ -28,16 +24,9 @@ class Limits(NamedTuple):
 
 def default_limits(device: torch.device) -> Limits:
     if device.type != "cuda":
-        return Limits(128, 1536, 384, 768 * _MIB, 256 * _MIB)
+        return Limits(128, 1024, 384, 640 * _MIB, 256 * _MIB)
     free = torch.cuda.mem_get_info(device)[0]
     return Limits(512, 16384, 2048, min(free // 3, 8192 * _MIB), min(free // 8, 4096 * _MIB))
-
-
-def reads_as_tree(network: Any) -> bool:
-    config = network.config
-    rope = str((getattr(config, "rope_parameters", None) or {}).get("rope_type"))
-    # These two change every position's encoding with the length of the longest sequence.
-    return config.model_type in TREE_FAMILIES and rope not in ("dynamic", "longrope")
 
 
 class Layout:
@@ -88,6 +77,7 @@ class TreeReader:
         self.most_rows = limits.rows
         self._network = network
         self._limits = limits
+        use_grouped_attention(network)
         self._token_states = _states_of_one_token(network)
         self.prefixes = PrefixCache(self._allocate(limits.cache_bytes // self._token_states.nbytes))
 
@@ -100,9 +90,9 @@ class TreeReader:
             read += len(prompt) - shared_length(previous, prompt)
             written += room
             previous = prompt
-            # A long prompt still gets company, or its samples would be drawn one by one.
-            if read > max(self._limits.prompt_tokens, first * 1.5):
+            if read - first > self._limits.prompt_tokens:
                 return count
+            # A long prompt still gets company, or its samples would be drawn one by one.
             if read + written > max(capacity, first * 1.5):
                 return count
         return len(demands)
