@@ -11,11 +11,13 @@ from fastapi import FastAPI
 
 from sidecar.config.settings import Settings
 from sidecar.ingest.consumer import Consumer
+from sidecar.pipeline.announcing import own_channels
 from sidecar.pipeline.context import Context
 from sidecar.store.schema import migrate
 from sidecar.web.app import create_app, create_metrics_app
 from sidecar.web.server import HttpServer
 from sidecar.workers.loop import Loop
+from sidecar.workers.notifier import NOTIFIERS
 from sidecar.workers.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
@@ -56,6 +58,9 @@ class Service:
         context, stop, settings = self.context, self._stop, self.context.settings
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
+        for channel in own_channels(settings):
+            notifier = NOTIFIERS[channel](context, self._public_url)
+            yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
         if "ingest" in settings.roles and settings.kafka:
             consumer = Consumer(context, stop)
             yield Loop("kafka", consumer.step, stop, close=consumer.close)
@@ -73,6 +78,11 @@ class Service:
         if settings.metrics_listen:
             app = create_metrics_app(self.context, self._problems)
             self.metrics_url = listen(app, settings.metrics_listen)
+
+    def _public_url(self) -> str:
+        settings = self.context.settings
+        own = self.url if "api" in settings.roles else f"http://{settings.listen}"
+        return (settings.public_url or own).rstrip("/")
 
     def _problems(self) -> list[str]:
         """Only Kafka counts: a slow webhook or model server must not make the API unready."""

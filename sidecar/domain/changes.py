@@ -16,3 +16,6 @@ class Changes:
     jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.
     tokens: Counter[str] = field(default_factory=Counter)  # By the model that spent them.
     dead_letters: Counter[str] = field(default_factory=Counter)  # By topic.
+    # By channel and outcome.
+    notifications: Counter[tuple[str, str]] = field(default_factory=Counter)
+    failed_deliveries: Counter[str] = field(default_factory=Counter)  # By channel.

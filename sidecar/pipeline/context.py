@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
 from sidecar.metrics import Metrics
+from sidecar.pipeline.announcing import announce
 from sidecar.pipeline.calibrations import Calibrations
 from sidecar.pipeline.scoring import Scorer
 from sidecar.store.database import Database
@@ -43,4 +44,5 @@ class Context:
         with self.database.transaction() as connection:
             work = Work(connection, self.clock(), self.settings, self.scorer)
             yield work
+            announce(connection, work.changes.flagged, self.settings, work.now)
         self.metrics.record(work.changes)

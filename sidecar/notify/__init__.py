@@ -1,0 +1,1 @@
+"""Sends notifications out: to a Kafka topic, and to a Slack-compatible webhook."""

@@ -1,0 +1,177 @@
+"""Notifications that wait for delivery, and the state of each channel. No user's text is here."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import datetime, timedelta
+from uuid import uuid4
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Integer,
+    Table,
+    Text,
+    and_,
+    func,
+    select,
+)
+
+from sidecar.domain.job import Backlog
+from sidecar.domain.notice import Channel, Notice
+from sidecar.store.database import insert
+from sidecar.store.tables import Serial, UtcTime, answers, metadata
+
+# A channel that no process has served for this long has been taken out of the settings.
+_RETIRED_AFTER = timedelta(hours=1)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    Column("channel", Text, nullable=False),
+    Column("answer_id", Text, nullable=False),
+    Column("service", Text, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("notice", Text, nullable=False),
+    Column("token", Text),  # Of the turn that last picked it up.
+    Index("outbox_by_channel", "channel", "number"),
+)
+
+channels = Table(
+    "outbox_channels",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("served_at", UtcTime, nullable=False),
+    Column("token", Text),
+    # The end of a lease, of the wait before a retry, or of a window that is used up.
+    Column("free_at", UtcTime, nullable=False),
+    Column("failures", Integer, nullable=False),
+    Column("window_end", UtcTime, nullable=False),
+    Column("sent", Integer, nullable=False),
+)
+
+
+class Pace(Struct, frozen=True):
+    """A channel's failures in a row, and the messages sent in its latest window."""
+
+    failures: int
+    window_end: datetime
+    sent: int
+
+
+class Shift(Struct, frozen=True):
+    """One replica's sole right to deliver on a channel, until its lease ends."""
+
+    channel: Channel
+    token: str
+    pace: Pace
+
+
+class Parcel(Struct, frozen=True):
+    """The notifications of one delivery: in full, or only counted by service."""
+
+    last_number: int
+    notices: Sequence[Notice] = ()
+    counts: Counter[str] | None = None
+
+    @property
+    def size(self) -> int:
+        return self.counts.total() if self.counts else len(self.notices)
+
+
+def serve(connection: Connection, channel: Channel, now: datetime) -> None:
+    """Say that a process delivers on a channel, so that every replica writes to it."""
+    fresh = {"name": channel, "served_at": now, "free_at": now} | asdict(Pace(0, now, 0))
+    statement = insert(connection, channels).values(fresh)
+    connection.execute(statement.on_conflict_do_update(["name"], set_={"served_at": now}))
+
+
+def served(connection: Connection, now: datetime) -> set[Channel]:
+    query = select(channels.c.name).where(channels.c.served_at > now - _RETIRED_AFTER)
+    return set(connection.scalars(query))
+
+
+def add(
+    connection: Connection, notices: Sequence[Notice], to: Collection[Channel], now: datetime
+) -> None:
+    rows = [
+        {
+            "answer_id": notice.id,
+            "service": notice.service,
+            "created_at": now,
+            "notice": msgspec.json.encode(notice).decode(),
+        }
+        for notice in notices
+    ]
+    if rows and to:
+        connection.execute(outbox.insert(), [row | {"channel": c} for c in to for row in rows])
+
+
+def backlog(connection: Connection, channel: Channel) -> Backlog:
+    query = select(func.count(), func.min(outbox.c.created_at)).where(outbox.c.channel == channel)
+    return Backlog(*connection.execute(query).one())
+
+
+def is_due(connection: Connection, channel: Channel, now: datetime) -> bool:
+    waiting = select(outbox.c.number).where(outbox.c.channel == channel).exists()
+    return (
+        connection.scalar(select(channels.c.name).where(_free(channel, now), waiting)) is not None
+    )
+
+
+def begin(connection: Connection, channel: Channel, now: datetime, until: datetime) -> Shift | None:
+    token = uuid4().hex
+    claim = channels.update().where(_free(channel, now)).values(token=token, free_at=until)
+    row = connection.execute(claim.returning(*channels.c[Pace.__struct_fields__])).first()
+    return Shift(channel, token, Pace(*row)) if row else None
+
+
+def end(connection: Connection, shift: Shift, pace: Pace, free_at: datetime) -> None:
+    """Does nothing when the lease has passed to another replica."""
+    held = channels.update().where(
+        channels.c.name == shift.channel, channels.c.token == shift.token
+    )
+    connection.execute(held.values(token=None, free_at=free_at, **asdict(pace)))
+
+
+def pick_oldest(connection: Connection, shift: Shift, limit: int) -> Parcel:
+    query = select(outbox.c.number, outbox.c.notice).where(outbox.c.channel == shift.channel)
+    rows = connection.execute(query.order_by(outbox.c.number).limit(limit)).all()
+    numbers = [row.number for row in rows]
+    connection.execute(
+        outbox.update().where(outbox.c.number.in_(numbers)).values(token=shift.token)
+    )
+    notices = [msgspec.json.decode(row.notice, type=Notice) for row in rows]
+    return Parcel(max(numbers, default=0), notices)
+
+
+def pick_all(connection: Connection, shift: Shift) -> Parcel:
+    """Rows are marked first, so that one that commits meanwhile is neither counted nor removed."""
+    waiting = outbox.c.channel == shift.channel
+    connection.execute(outbox.update().where(waiting).values(token=shift.token))
+    query = select(outbox.c.service, func.count(), func.max(outbox.c.number))
+    marked = query.where(waiting, outbox.c.token == shift.token).group_by(outbox.c.service)
+    rows = connection.execute(marked).all()
+    counts = Counter({service: count for service, count, _ in rows})
+    return Parcel(max((last for *_, last in rows), default=0), counts=counts)
+
+
+def remove(connection: Connection, shift: Shift, parcel: Parcel) -> None:
+    picked = and_(outbox.c.number <= parcel.last_number, outbox.c.token == shift.token)
+    connection.execute(outbox.delete().where(outbox.c.channel == shift.channel, picked))
+
+
+def previews(connection: Connection, ids: Collection[str]) -> dict[str, dict[str, str | None]]:
+    """The start of each answer's question and reply, as they are now."""
+    query = select(answers.c["id", "question", "reply"]).where(answers.c.id.in_(ids))
+    rows = connection.execute(query)
+    return {row.id: {"question": row.question, "answer": row.reply} for row in rows}
+
+
+def _free(channel: Channel, now: datetime) -> ColumnElement[bool]:
+    return and_(channels.c.name == channel, channels.c.free_at <= now)

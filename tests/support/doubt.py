@@ -1,0 +1,26 @@
+"""Records that are flagged, or not, by their classifier's probabilities alone."""
+
+import msgspec
+
+from sidecar.domain.record import Record
+from sidecar.pipeline.records import store_records
+
+
+def classified(answer_id, top, **fields):
+    odds = {"versicolor": top, "virginica": 1 - top}
+    tool = {"name": "classify", "result": {"label": "versicolor", "probabilities": odds}}
+    record = {"id": answer_id, "service": "clinic", "model": "small", "tools": [tool]}
+    return record | {"question": "Which species is it?", "answer": "Versicolor."} | fields
+
+
+def doubtful(answer_id, **fields):
+    return classified(answer_id, 0.55, **fields)
+
+
+def sure(answer_id, **fields):
+    return classified(answer_id, 0.99, **fields)
+
+
+def store(context, *records):
+    with context.work() as work:
+        store_records(work, msgspec.convert(records, list[Record]))

@@ -1,0 +1,281 @@
+import json
+import logging
+import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from datetime import timedelta
+
+import httpx
+import msgspec
+import pytest
+from kafka import KafkaConsumer, TopicPartition
+
+from sidecar.domain.errors import UnavailableError
+from sidecar.domain.record import Record
+from sidecar.pipeline.records import store_records
+from sidecar.pipeline.settling import settle
+from sidecar.store import answers, outbox
+from sidecar.workers.notifier import KafkaNotifier, WebhookNotifier
+from tests.support.doubt import doubtful, store, sure
+from tests.support.receiver import SECRET_PATH, Receiver
+from tests.support.services.server import free_port
+from tests.support.waiting import eventually
+
+PAGES = "https://review.example"
+
+
+@pytest.fixture
+def hook(cleanup):
+    return cleanup.enter_context(Receiver())
+
+
+@pytest.fixture
+def replica(make_context, hook, cleanup):
+    """Gives a context and its webhook notifier."""
+
+    def make(kafka=(), **notify):
+        context = make_context(kafka=kafka, notify={"webhook_url": hook.url} | notify)
+        return context, cleanup.enter_context(closing(WebhookNotifier(context, lambda: PAGES)))
+
+    return make
+
+
+def drain(notifier):
+    while notifier.step():
+        pass
+
+
+def waiting(context, channel="webhook"):
+    with context.database.read() as connection:
+        return outbox.backlog(connection, channel).depth
+
+
+def linked_ids(hook):
+    return [found for text in hook.texts for found in re.findall(r"/answers/([^|]+)\|", text)]
+
+
+def summed_up(hook):
+    return [int(count) for text in hook.texts for count in re.findall(r"^\*(\d+) more", text)]
+
+
+def read_topic(kafka, topic):
+    with closing(KafkaConsumer(bootstrap_servers=kafka)) as consumer:
+        partition = TopicPartition(topic, 0)
+        consumer.assign([partition])
+        consumer.seek(partition, 0)
+        end, found = consumer.end_offsets([partition])[partition], []
+        while len(found) < end:
+            found += consumer.poll(500).get(partition, [])
+        return found
+
+
+def test_a_flagged_answer_is_posted_once_with_a_link_and_no_text(replica, hook):
+    context, notifier = replica()
+    store(context, doubtful("a/1 ?#é"), sure("a2"))
+    store(context, doubtful("a/1 ?#é"))
+    drain(notifier)
+    assert hook.texts == [
+        "*Doubtful answer* from `clinic` (`small`)\n"
+        "The tool was unsure. Flagged by `tool_entropy` 0.69.\n"
+        f"<{PAGES}/answers/a%2F1%20%3F%23%C3%A9|Review it>"
+    ]
+    assert waiting(context) == 0
+
+
+def test_text_goes_out_on_request_but_is_never_kept_in_the_outbox(replica, hook):
+    context, notifier = replica(include_text=True)
+    store(context, doubtful("a1"))
+    with context.database.read() as connection:
+        assert "species" not in repr(connection.execute(outbox.outbox.select()).one().notice)
+    drain(notifier)
+    assert "Question: `Which species is it?`\nReply: `Versicolor.`" in hook.texts[0]
+
+
+def test_an_answer_that_settles_again_is_not_announced_again(replica):
+    context, _ = replica()
+    store(context, doubtful("a1"))
+    with context.work() as work:
+        [scored] = answers.lock(work.connection, ["a1"])
+        answers.save(work.connection, [settle(work, scored)])
+    assert waiting(context) == 1
+
+
+def test_an_answer_and_its_notification_commit_together(replica, monkeypatch):
+    context, _ = replica()
+    with suppress(ZeroDivisionError), context.work() as work:
+        store_records(work, [msgspec.convert(doubtful("a1"), Record)])
+        raise ZeroDivisionError
+    assert waiting(context) == 0
+
+    monkeypatch.setattr(outbox, "add", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        store(context, doubtful("a2"))
+    with context.database.read() as connection:
+        assert answers.get(connection, "a2") is None
+
+
+def test_a_backlog_of_old_answers_is_not_announced(replica, hook, clock):
+    context, notifier = replica()
+    old, recent = ((clock.now - timedelta(minutes=age)).isoformat() for age in (61, 59))
+    store(context, doubtful("old", time=old), doubtful("recent", time=recent))
+    drain(notifier)
+    assert linked_ids(hook) == ["recent"]
+
+
+def test_a_replica_without_the_settings_writes_for_those_that_have_them(
+    replica, make_context, hook, clock
+):
+    bare = make_context()
+    store(bare, doubtful("before"))
+    _, notifier = replica()
+    drain(notifier)
+    store(bare, doubtful("during"))
+    drain(notifier)
+    assert linked_ids(hook) == ["during"]
+    clock.advance(hours=2)
+    store(bare, doubtful("after the webhook was retired"))
+    assert waiting(bare) == 0
+
+
+def test_failures_are_retried_after_growing_pauses(replica, hook, clock):
+    context, notifier = replica()
+    hook.respond = lambda body: (503, {})
+    store(context, doubtful("a1"))
+    tried_at = []
+    for second in range(200):
+        try:
+            notifier.step()
+        except UnavailableError:
+            tried_at.append(second)
+        clock.advance(seconds=1.001)
+    assert tried_at == [0, 1, 3, 7, 15, 31, 63, 123, 183]
+    hook.respond = lambda body: (200, {})
+    clock.advance(seconds=60)
+    drain(notifier)
+    assert linked_ids(hook) == ["a1"]
+
+
+def test_retry_after_holds_back_every_replica(replica, hook, clock):
+    (context, first), (_, second) = replica(), replica()
+    hook.respond = lambda body: (429, {"Retry-After": "90"})
+    store(context, doubtful("a1"))
+    with pytest.raises(UnavailableError, match="429"):
+        first.step()
+    hook.respond = lambda body: (200, {})
+    clock.advance(seconds=89)
+    assert not second.step()
+    clock.advance(seconds=2)
+    drain(second)
+    assert linked_ids(hook) == ["a1"]
+
+
+def test_a_refused_message_goes_out_as_a_bare_link(replica, hook):
+    context, notifier = replica()
+    hook.respond = lambda body: (400 if "rude" in body["text"] else 200, {})
+    store(context, doubtful("a1", service="rude"), doubtful("a2"))
+    drain(notifier)
+    assert linked_ids(hook) == ["a1", "a2"]
+
+
+def test_the_excess_over_the_rate_limit_is_summed_up(replica, hook, clock):
+    context, notifier = replica(max_messages=3)
+    store(context, *(doubtful(f"a{n}", service=f"app{n % 2}") for n in range(9)))
+    drain(notifier)
+    assert linked_ids(hook) == ["a0", "a1"]
+    assert hook.texts[2] == (
+        "*7 more doubtful answers*, too many to post one by one\n"
+        f"• 4 from `app0`\n• 3 from `app1`\n<{PAGES}/|Review them>"
+    )
+    store(context, doubtful("late"))
+    drain(notifier)
+    assert len(hook.texts) == 3
+    clock.advance(seconds=60)
+    drain(notifier)
+    assert linked_ids(hook)[2:] == ["late"]
+
+
+def test_replicas_share_the_limit_and_account_for_every_answer(replica, hook, clock):
+    replicas = [replica(max_messages=5) for _ in range(3)]
+
+    def work(index):
+        context, notifier = replicas[index]
+        for number in range(15):
+            store(context, doubtful(f"a{index}-{number}"))
+            notifier.step()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(work, range(3)))
+    drain(replicas[0][1])
+    assert len(hook.texts) == 5
+    clock.advance(seconds=60)
+    drain(replicas[0][1])
+    assert len(set(linked_ids(hook))) == len(linked_ids(hook))
+    assert len(linked_ids(hook)) + sum(summed_up(hook)) == 45
+
+
+def test_a_stalled_replica_blocks_no_writes_and_loses_its_turn(replica, hook, clock):
+    (context, stalled), (_, other) = replica(), replica()
+    released = threading.Event()
+
+    def stall_once(body):
+        if hook.requests == 1:
+            released.wait(30)
+        return 200, {}
+
+    hook.respond = stall_once
+    store(context, doubtful("a1"))
+    with ThreadPoolExecutor(1) as pool:
+        stalling = pool.submit(stalled.step)
+        eventually(lambda: hook.requests)
+        store(context, doubtful("a2"))
+        assert not other.step()
+        clock.advance(seconds=31)
+        drain(other)
+        store(context, doubtful("a3"))
+        released.set()
+        stalling.result()
+    drain(other)
+    assert linked_ids(hook) == ["a1", "a2", "a1", "a3"]
+
+
+def test_the_topic_gets_every_answer_while_the_webhook_is_down(
+    make_context, hook, kafka, new_topic, cleanup
+):
+    topic = new_topic()
+    notify = {"webhook_url": hook.url, "max_messages": 1}
+    context = make_context(kafka=[kafka], topics={"flagged": topic}, notify=notify)
+    store(context, *(doubtful(f"a{n}") for n in range(30)), sure("fine"))
+    drain(cleanup.enter_context(closing(KafkaNotifier(context, lambda: PAGES))))
+    messages = read_topic(kafka, topic)
+    assert [message.key.decode() for message in messages] == [f"a{n}" for n in range(30)]
+    notice = json.loads(messages[0].value)
+    assert notice["url"] == f"{PAGES}/answers/a0"
+    assert (notice["service"], notice["flag_reasons"]) == ("clinic", ["tool_entropy"])
+    assert notice["scores"]["tool_entropy"] == pytest.approx(0.688, abs=1e-3)
+    assert not {"question", "answer"} & set(notice)
+    assert (waiting(context, "kafka"), waiting(context, "webhook")) == (0, 30)
+
+
+def test_the_webhook_works_while_kafka_is_down(replica, hook, cleanup):
+    context, webhook = replica(kafka=[f"127.0.0.1:{free_port()}"], timeout="500ms")
+    store(context, doubtful("a1"))
+    with pytest.raises(UnavailableError, match="sidecar_flagged"):
+        cleanup.enter_context(closing(KafkaNotifier(context, lambda: PAGES))).step()
+    drain(webhook)
+    assert linked_ids(hook) == ["a1"]
+    assert waiting(context, "kafka") == 1
+
+
+@pytest.mark.parametrize("public_url", [None, f"{PAGES}/sidecar/"])
+def test_a_running_service_links_to_its_pages_and_keeps_the_webhook_out_of_its_log(
+    serve, hook, caplog, public_url
+):
+    caplog.set_level(logging.DEBUG)
+    hook.respond = lambda body: (404 if hook.requests == 1 else 200, {})
+    service = serve(notify={"webhook_url": hook.url}, public_url=public_url)
+    httpx.post(f"{service.url}/v1/answers", json=doubtful("a1")).raise_for_status()
+    [text] = eventually(lambda: hook.texts)
+    assert f"<{(public_url or service.url).rstrip('/')}/answers/a1|" in text
+    assert "the webhook answered 404; check [notify] webhook_url" in caplog.text
+    assert SECRET_PATH not in caplog.text + repr(service.context.settings)
