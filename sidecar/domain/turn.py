@@ -50,5 +50,7 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     call_tokens: tuple[Token, ...] | None = None  # Of the reply that made the first tool call.
     tools: tuple[ToolUse, ...] = ()
     request: ChatRequest | None = None  # The final call; None when it cannot be rebuilt.
+    # The call that chose the first tool, when its prompt or tools are not those of `request`.
+    call_request: ChatRequest | None = None
     # What the source lacks, as a sentence that names the cause and the fix.
     gaps: dict[Gap, str] = {}

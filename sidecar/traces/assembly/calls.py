@@ -1,0 +1,172 @@
+"""Finds the model calls: joins log records to their spans, and spans that show the same call."""
+
+from collections import defaultdict
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.domain.part import Call, Part, Said
+from sidecar.traces.assembly.tree import Tree
+from sidecar.traces.shapes.calls import merge_calls
+from sidecar.traces.shapes.steps import question_index
+
+# JavaScript starts spans on whole milliseconds, so neighbours can seem to overlap.
+CLOCK_SLACK = 2_000_000
+
+
+class Step(Struct):
+    """One model call, from every part that shows it."""
+
+    call: Call
+    span: Part  # The innermost span, or a stand-in for one that has not come.
+    parts: list[Part]
+
+    @property
+    def sees_end(self) -> bool:
+        """Whether the last messages of the prompt were recorded."""
+        return bool(self.call.messages) and self.call.flaw not in ("end_dropped", "end_cut")
+
+    @property
+    def question(self) -> str | None:
+        index = question_index(self.call.messages) if self.sees_end else None
+        return None if index is None else self.call.messages[index].content
+
+    @property
+    def since_question(self) -> tuple[Said, ...]:
+        index = question_index(self.call.messages)
+        return self.call.messages if index is None else self.call.messages[index + 1 :]
+
+    @property
+    def asks_for_tools(self) -> bool:
+        reply = self.call.reply
+        return self.call.finish == "tools" or bool(reply and reply.tool_calls)
+
+    @property
+    def failed(self) -> bool:
+        return self.call.error is not None and not (self.call.reply and self.call.reply.content)
+
+    @property
+    def awaited(self) -> bool:
+        """Only the logs of its prompt have come."""
+        return self.call.reply is None and all(part.log_index is not None for part in self.parts)
+
+
+def find_calls(tree: Tree) -> list[Step]:
+    """The calls, in the order in which they began."""
+    spans: list[Step] = []
+    logs: dict[str | None, list[tuple[Part, Call]]] = defaultdict(list)
+    for part, reading in tree.readings:
+        if reading.call and part.log_index is None:
+            spans.append(Step(reading.call, part, [part]))
+        elif reading.call:
+            logs[part.parent_id].append((part, reading.call))
+    unjoined = [
+        logged
+        for records in logs.values()
+        for logged in _logged_calls(tree, records)
+        if not _join_span(logged, spans)
+    ]
+    steps = _merge_duplicates(tree, spans) + unjoined
+    return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
+
+
+def _logged_calls(tree: Tree, records: list[tuple[Part, Call]]) -> list[Step]:
+    """Cut one span's records into calls: each runs up to a reply."""
+    span = tree.parts.get(records[0][0].parent_id or "")
+    one_call = bool(span and span.reading and span.reading.call)
+    runs: list[list[tuple[Part, Call]]] = [[]]
+    for part, call in sorted(records, key=_log_order):
+        runs[-1].append((part, call))
+        if call.response_id or (call.reply and not one_call):
+            runs.append([])
+    return [_logged_call(run) for run in runs if run]
+
+
+def _log_order(record: tuple[Part, Call]) -> tuple[int, bool]:
+    part, call = record
+    return part.start, call.reply is not None
+
+
+def _logged_call(run: list[tuple[Part, Call]]) -> Step:
+    parts = [part for part, _ in run]
+    call = run[-1][1]
+    if not call.response_id:
+        call = replace(call, messages=tuple(said for _, each in run for said in each.messages))
+    return Step(call, replace(parts[-1], start=parts[0].start), parts)
+
+
+def _join_span(logged: Step, spans: list[Step]) -> bool:
+    emitted_in, response_id = logged.span.parent_id, logged.call.response_id
+    matches = [step for step in spans if step.span.id == emitted_in]
+    if response_id:
+        matches = [step for step in matches if step.call.response_id in (None, response_id)]
+        matches = matches or [step for step in spans if step.call.response_id == response_id]
+    # While streaming, a record may point at the span above the call.
+    matches = matches or [
+        step
+        for step in spans
+        if step.span.parent_id == emitted_in
+        and _within(logged.span, step.span)
+        and not _differ(step.call.response_id, response_id)
+    ]
+    if not matches:
+        return False
+    step = min(matches, key=lambda each: abs(each.span.end - logged.span.end))
+    step.call = merge_calls(step.call, logged.call)
+    step.parts += logged.parts
+    return True
+
+
+def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
+    merged: list[Step] = []
+    # Inner spans first, so that an outer one finds the call that it wraps.
+    for outer in sorted(spans, key=lambda s: (s.span.end, -len(tree.ancestors(s.span)), s.span.id)):
+        inner = _wrapped_call(tree, outer, merged)
+        if inner is None:
+            merged.append(outer)
+            continue
+        error = outer.call.error
+        if outer.call.messages and not inner.call.messages:
+            inner.span = replace(inner.span, library=outer.span.library)
+        inner.call = replace(merge_calls(inner.call, outer.call), error=error or inner.call.error)
+        inner.parts += outer.parts
+    return merged
+
+
+def _wrapped_call(tree: Tree, outer: Step, earlier: list[Step]) -> Step | None:
+    for inner in reversed(earlier):
+        if inner.span.end < outer.span.start:
+            break
+        if _is_same_call(tree, outer, inner):
+            return inner
+    return None
+
+
+def _is_same_call(tree: Tree, outer: Step, inner: Step) -> bool:
+    if _differ(outer.call.response_id, inner.call.response_id):
+        return False
+    for part, reading in tree.above(inner.span):
+        if part.id == outer.span.id:
+            return True
+        if reading.tool:
+            break
+    if outer.span.id in tree.ancestors(inner.span):
+        return False  # A tool ran inside the outer span, and called a model of its own.
+    if any(part.library == outer.span.library for part in inner.parts):
+        return False
+    if outer.call.response_id and inner.call.response_id:
+        return True
+    ours, theirs = (step.call.reply and step.call.reply.content for step in (outer, inner))
+    return (
+        _within(inner.span, outer.span)
+        and not _differ(ours, theirs)
+        and not _differ(outer.question, inner.question)
+    )
+
+
+def _within(inner: Part, outer: Part) -> bool:
+    return 0 < outer.start <= inner.start + CLOCK_SLACK and inner.end <= outer.end + CLOCK_SLACK
+
+
+def _differ(a: str | None, b: str | None) -> bool:
+    return bool(a and b and a != b)

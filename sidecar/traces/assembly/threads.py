@@ -1,0 +1,160 @@
+"""Chains model calls into threads: the calls that serve one turn of the user."""
+
+from msgspec import Struct
+
+from sidecar.domain.part import Declared, Logprobs, Part, ToolRun
+from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
+from sidecar.traces.assembly.tree import Tree
+
+# How many earlier threads a call is compared with. It keeps a huge trace from costing n squared.
+LOOKBACK = 200
+
+
+class Thread(Struct):
+    steps: list[Step] = []
+    inner: list[Step] = []  # The calls of its sub-agents.
+    runs: list[tuple[Part, ToolRun]] = []
+    declared: list[tuple[Part, Declared]] = []
+    logprobs: list[tuple[Step, Logprobs]] = []
+    others: list[Part] = []  # Spans that enclose it alone, or that say something about it.
+
+    @property
+    def replied(self) -> bool:
+        if not self.steps:
+            return False
+        last = self.steps[-1]
+        return not (last.asks_for_tools or last.failed or last.awaited)
+
+    @property
+    def ends_elsewhere(self) -> bool:
+        """With no parent span, each call and tool is a trace, and only the last is the answer."""
+        if not self.steps:
+            return any(part.root for part, _ in self.runs)
+        return not self.replied and any(part.root for part in self.steps[-1].parts)
+
+
+def find_threads(tree: Tree, steps: list[Step]) -> list[Thread]:
+    """Chain the calls that no tool span encloses."""
+    threads = _chain(steps)
+    if len(threads) > 1:
+        threads = _join_loose_ends(tree, _fold_sub_agents(tree, threads))
+    return threads
+
+
+def _chain(steps: list[Step]) -> list[Thread]:
+    """Join each call to the one whose reply its prompt repeats."""
+    threads: list[Thread] = []
+    for step in steps:
+        best, strongest = None, 0
+        if step.since_question:
+            for thread in threads[-LOOKBACK:]:
+                strength = _echo(thread.steps[-1], step)
+                if strength and strength >= strongest:
+                    best, strongest = thread, strength
+        if best is None:
+            threads.append(Thread([step]))
+        else:
+            best.steps.append(step)
+    return threads
+
+
+def _echo(earlier: Step, later: Step) -> int:
+    """2 if the later prompt has the earlier reply's call ids, 1 if only its content, else 0."""
+    reply = earlier.call.reply
+    if reply is None or not _may_share_question(earlier, later):
+        return 0
+    recent = later.since_question
+    calls = [call for said in recent for call in said.tool_calls]
+    ids = {said.tool_call_id for said in recent} | {call.id for call in calls}
+    if any(call.id and call.id in ids for call in reply.tool_calls):
+        return 2
+    if not later.sees_end:
+        return 0
+    if reply.tool_calls:
+        asked = [(call.name, call.arguments) for call in calls]
+        return int(any((call.name, call.arguments) in asked for call in reply.tool_calls))
+    return int(bool(reply.content) and any(said.content == reply.content for said in recent))
+
+
+def _may_share_question(earlier: Step, later: Step) -> bool:
+    ours, theirs = earlier.question, later.question
+    return ours is None or theirs is None or ours == theirs
+
+
+def _fold_sub_agents(tree: Tree, threads: list[Thread]) -> list[Thread]:
+    """Fold in sub-agents that no tool span encloses. The last to end is the outermost."""
+    kept: list[Thread] = []
+    for thread in sorted(threads, key=lambda each: -each.steps[-1].span.end):
+        host = next((each for each in kept[-LOOKBACK:] if _serves(tree, thread, each)), None)
+        if host is None:
+            kept.append(thread)
+        else:
+            host.inner += thread.steps
+    order = {id(thread): position for position, thread in enumerate(threads)}
+    return sorted(kept, key=lambda thread: order[id(thread)])
+
+
+def _serves(tree: Tree, thread: Thread, host: Thread) -> bool:
+    first, last, final = thread.steps[0], thread.steps[-1], host.steps[-1]
+    if not last.span.end or last.span.end > final.span.start + CLOCK_SLACK:
+        return False
+    host_agent, agent = tree.agent_of(final.span), tree.agent_of(first.span)
+    if host_agent and agent != host_agent and host_agent in tree.ancestors(first.span):
+        return True
+    # Otherwise it must run while the host waits for a tool, under the host's span, and not be
+    # just another user's question to the same app.
+    waiting = [step for step in host.steps if step.span.end <= first.span.start + CLOCK_SLACK]
+    if not waiting or not waiting[-1].asks_for_tools:
+        return False
+    if tree.kinship(first.span, final.span) < tree.kinship(waiting[-1].span, final.span):
+        return False
+    return _role(first) != _role(host.steps[0])
+
+
+def _role(step: Step) -> tuple[list[str | None], list[str]]:
+    instructions = [said.content for said in step.call.messages if said.role == "system"]
+    return instructions, [definition.name for definition in step.call.definitions]
+
+
+def _join_loose_ends(tree: Tree, threads: list[Thread]) -> list[Thread]:
+    """Continue threads that plainly are not over, where no prompt shows what follows what."""
+    tool_starts = [
+        part.start for part, read in tree.readings if read.tool and read.tool.kind == "tool"
+    ]
+    joined: list[Thread] = []
+    for thread in threads:
+        head = thread.steps[0]
+        hosts = [
+            each for each in joined[-LOOKBACK:] if _leads_to(each.steps[-1], head, tool_starts)
+        ]
+        if not hosts:
+            joined.append(thread)
+            continue
+        host = max(reversed(hosts), key=lambda each: tree.kinship(each.steps[-1].span, head.span))
+        host.steps += thread.steps
+        host.inner += thread.inner
+    return joined
+
+
+def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
+    if earlier.span.end > later.span.start + CLOCK_SLACK:
+        return False
+    if not _may_share_question(earlier, later):
+        # The app may put the question and the tool's result into a new prompt.
+        return earlier.asks_for_tools and _quotes(later, earlier.question or "")
+    if earlier.asks_for_tools or earlier.failed or earlier.awaited:
+        return True
+    if earlier.call.reply is not None:
+        return False
+    ran_a_tool = any(earlier.span.end <= start <= later.span.start for start in tool_starts)
+    return earlier.call.finish is None or ran_a_tool
+
+
+def _quotes(step: Step, question: str) -> bool:
+    """Whether the question stands in the prompt with no reply after it."""
+    for said in reversed(step.call.messages):
+        if said.role == "assistant" and not said.tool_calls:
+            return False
+        if said.role == "user" and question in (said.content or ""):
+            return True
+    return False

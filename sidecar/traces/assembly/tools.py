@@ -1,0 +1,196 @@
+"""Lists a turn's tools, from its messages, its tool spans and what the app declared."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.domain.chat import ToolCall
+from sidecar.domain.literals import parse_value
+from sidecar.domain.part import Declared, Part, Said, ToolRun
+from sidecar.domain.turn import ToolUse
+from sidecar.traces.assembly.calls import Step
+from sidecar.traces.assembly.conversation import Exchange, exchanges_in
+from sidecar.traces.assembly.threads import Thread
+from sidecar.traces.assembly.tree import Tree
+from sidecar.traces.shapes.tools import error_text, state_of
+from sidecar.traces.shapes.values import as_json, fill, mapping, sequence
+
+UNNAMED_TOOL = "unknown"
+
+
+class _Entry(Struct):
+    use: ToolUse
+    call_id: str | None = None
+    span_ids: tuple[str, ...] = ()
+
+
+def list_tools(tree: Tree, thread: Thread, prompt: Sequence[Said]) -> tuple[ToolUse, ...]:
+    exchanges = exchanges_in(prompt)
+    _add_unlisted(exchanges, thread.steps + thread.inner)
+    entries = [_Entry(use_of(each), _call_id(each)) for each in exchanges]
+    if thread.runs:
+        _add_runs(entries, _distinct_runs(tree, thread.runs))
+    for part, declared in thread.declared:
+        _declare(entries, (part.id, *tree.ancestors(part)), declared)
+    return tuple(entry.use for entry in entries)
+
+
+def use_of(exchange: Exchange) -> ToolUse:
+    call, said = exchange.call, exchange.result
+    name = call.name if call else (said and said.name) or UNNAMED_TOOL
+    arguments = call.arguments if call else None
+    if said is None or said.content is None:
+        return ToolUse(name, arguments, result_state="hidden")
+    if said.failed:
+        return ToolUse(name, arguments, error=error_text(said.content))
+    result = parse_value(said.content)
+    return ToolUse(name, arguments, result, result_state="cut" if said.cut else state_of(result))
+
+
+def _call_id(exchange: Exchange) -> str | None:
+    return exchange.call.id if exchange.call else exchange.result and exchange.result.tool_call_id
+
+
+def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
+    """Add the calls that the final prompt lacks: those of sub-agents, and hidden ones."""
+    unclaimed = [each.call for each in exchanges if each.call]
+    for position, step in enumerate(steps):
+        for call in step.call.reply.tool_calls if step.call.reply else ():
+            listed = next((each for each in unclaimed if _is_same(each, call)), None)
+            if listed:
+                unclaimed.remove(listed)
+            else:
+                exchanges.append(Exchange(call, _result_of(call, steps[position + 1 :])))
+
+
+def _is_same(a: ToolCall, b: ToolCall) -> bool:
+    return a.name == b.name and (bool(a.id and a.id == b.id) or a.arguments == b.arguments)
+
+
+def _result_of(call: ToolCall, later: list[Step]) -> Said | None:
+    for step in later:
+        messages = step.call.messages
+        for said in reversed(messages):
+            if call.id and said.tool_call_id == call.id:
+                cut = said is messages[-1] and not step.sees_end
+                return replace(said, cut=True) if cut else said
+    return None
+
+
+def _distinct_runs(
+    tree: Tree, runs: list[tuple[Part, ToolRun]]
+) -> list[tuple[tuple[str, ...], ToolRun]]:
+    """Merge the spans that show one run, so that its entropy is not counted twice."""
+    kept: list[tuple[list[Part], ToolRun]] = []
+    for part, run in sorted(runs, key=lambda pair: (pair[0].start, len(tree.ancestors(pair[0])))):
+        for position in reversed(range(len(kept))):
+            parts, other = kept[position]
+            if _repeats(tree, part, run, parts, other):
+                kept[position] = ([*parts, part], _merge_runs(other, run))
+                break
+        else:
+            kept.append(([part], run))
+    return [(tuple(part.id for part in parts), run) for parts, run in kept]
+
+
+def _repeats(tree: Tree, part: Part, run: ToolRun, parts: list[Part], other: ToolRun) -> bool:
+    if run.kind == "reranker" and other.kind != "tool":
+        return True
+    if parts[0].id not in tree.ancestors(part):
+        same_id = run.call_id is not None and (run.call_id, run.name) == (other.call_id, other.name)
+        return same_id and part.library != parts[0].library
+    if run.kind == "tool":
+        passed_on = isinstance(run.result, dict | list) and run.result == other.result
+        return passed_on or run.name == other.name
+    if other.kind != "tool":
+        return True
+    scores = [mapping(document).get("score") for document in sequence(run.result)]
+    shown = as_json(other.result)
+    return bool(scores) and all(score is not None and str(score) in shown for score in scores)
+
+
+def _merge_runs(outer: ToolRun, inner: ToolRun) -> ToolRun:
+    reranked = inner.kind == "reranker" and outer.kind != "tool" and inner.result
+    if reranked or (outer.result_state != "whole" and inner.result_state == "whole"):
+        outer = replace(outer, result=inner.result, result_state=inner.result_state)
+    return replace(fill(outer, inner), error=outer.error)
+
+
+def _add_runs(entries: list[_Entry], runs: list[tuple[tuple[str, ...], ToolRun]]) -> None:
+    tests: tuple[Callable[[_Entry, ToolRun], bool], ...] = (
+        lambda entry, run: run.call_id is not None and run.call_id == entry.call_id,
+        lambda entry, run: run.name == entry.use.name and _same_arguments(entry.use, run),
+        lambda entry, run: run.name == entry.use.name,
+    )
+    for test in tests:
+        unmatched = []
+        for span_ids, run in runs:
+            entry = next((each for each in entries if not each.span_ids and test(each, run)), None)
+            if entry:
+                entry.use, entry.span_ids = _with_run(entry.use, run), span_ids
+            else:
+                unmatched.append((span_ids, run))
+        runs = unmatched
+    for span_ids, run in runs:
+        unseen = ToolUse(run.name, result_state="hidden")
+        entries.append(_Entry(_with_run(unseen, run), run.call_id, span_ids))
+
+
+def _same_arguments(use: ToolUse, run: ToolRun) -> bool:
+    """A tool span may hold a lone argument bare."""
+    return run.arguments == use.arguments or [run.arguments] == list(
+        mapping(use.arguments).values()
+    )
+
+
+def _with_run(use: ToolUse, run: ToolRun) -> ToolUse:
+    """The span has the tool's own output; the prompt has what the app made of it."""
+    use = replace(
+        use,
+        name=run.name if use.name == UNNAMED_TOOL else use.name,
+        arguments=run.arguments if use.arguments is None else use.arguments,
+        retriever=run.kind != "tool",
+    )
+    if error := run.error or use.error:
+        return replace(use, result=None, error=error, result_state="whole")
+    if run.result_state == "whole" or use.result_state == "hidden":
+        return replace(use, result=run.result, result_state=run.result_state)
+    return use
+
+
+def _declare(entries: list[_Entry], span_ids: tuple[str, ...], declared: Declared) -> None:
+    entry = _declared_entry(entries, span_ids, declared)
+    if entry is None:
+        retriever = declared.scores is not None
+        name = declared.name or ("retrieval" if retriever else "tool")
+        entry = _Entry(ToolUse(name, retriever=retriever))
+        entries.append(entry)
+    entry.use = replace(
+        entry.use,
+        declared_probabilities=declared.probabilities,
+        declared_scores=declared.scores,
+        declared_scale=declared.scale,
+    )
+
+
+def _declared_entry(
+    entries: list[_Entry], span_ids: tuple[str, ...], declared: Declared
+) -> _Entry | None:
+    free = [
+        entry
+        for entry in entries
+        if entry.use.declared_probabilities is None and entry.use.declared_scores is None
+    ]
+    named = [entry for entry in free if entry.use.name == declared.name]
+    for span_id in span_ids:
+        for entry in named or free:
+            if span_id in entry.span_ids:
+                return entry
+    if declared.name:
+        return next(iter(named), None)
+    retrievers = [entry for entry in free if entry.use.retriever]
+    if declared.scores is not None and retrievers:
+        return retrievers[0]
+    tools = [entry for entry in free if not entry.use.retriever]
+    return tools[0] if len({entry.use.name for entry in tools}) == 1 else None

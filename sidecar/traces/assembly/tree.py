@@ -1,0 +1,45 @@
+"""The spans of one trace, and who is whose ancestor."""
+
+from collections.abc import Iterable
+
+from sidecar.domain.part import Part, Reading
+
+# Bounds the work on a chain of spans that is absurdly deep.
+MAX_DEPTH = 200
+
+
+class Tree:
+    def __init__(self, parts: Iterable[Part]) -> None:
+        self.parts = {part.id: part for part in parts}
+        ordered = sorted(self.parts.values(), key=_order)
+        self.readings = [(part, part.reading) for part in ordered if part.reading]
+        self._ancestors: dict[str, tuple[str, ...]] = {}
+
+    def ancestors(self, part: Part) -> tuple[str, ...]:
+        """Nearest first. The last may name a span that has not come."""
+        if part.id not in self._ancestors:
+            chain: list[str] = []
+            above: Part | None = part
+            while above and above.parent_id and len(chain) < MAX_DEPTH:
+                if above.parent_id == part.id or above.parent_id in chain:
+                    break
+                chain.append(above.parent_id)
+                above = self.parts.get(above.parent_id)
+            self._ancestors[part.id] = tuple(chain)
+        return self._ancestors[part.id]
+
+    def above(self, part: Part) -> list[tuple[Part, Reading]]:
+        """The ancestors that a convention has read, nearest first."""
+        found = (self.parts.get(span_id) for span_id in self.ancestors(part))
+        return [(each, each.reading) for each in found if each and each.reading]
+
+    def kinship(self, a: Part, b: Part) -> int:
+        """How many spans enclose both, counting `a` itself."""
+        return len({a.id, *self.ancestors(a)}.intersection(self.ancestors(b)))
+
+    def agent_of(self, part: Part) -> str | None:
+        return next((each.id for each, reading in self.above(part) if reading.agent), None)
+
+
+def _order(part: Part) -> tuple[int, int, str]:
+    return part.start, part.log_index or 0, part.id

@@ -1,0 +1,32 @@
+"""What a module in `conventions/` declares."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from sidecar.domain.part import Reading
+from sidecar.traces.otlp.items import Log, Span
+
+SDK_LOGPROBS = (
+    "ask the model for logprobs and pass the response to sidecar.sdk.record_logprobs(response)"
+)
+
+
+class Library(Struct, frozen=True, kw_only=True):
+    """How to make one library record what is missing. Each fix is an imperative phrase."""
+
+    name: str
+    scopes: tuple[str, ...]  # Prefixes of its instrumentation scope.
+    content: str
+    logprobs: str = SDK_LOGPROBS
+    definitions: str = "set gen_ai.tool.definitions on the model call's span"
+
+
+class Convention(Struct, frozen=True, kw_only=True):
+    prefixes: tuple[str, ...]  # A span with no attribute or event under these is never read.
+    read_span: Callable[[Span], Reading | None] | None = None
+    read_log: Callable[[Log], Reading | None] | None = None
+    amend: Callable[[Span, Reading], Reading] | None = None  # Corrects what the others read.
+    libraries: tuple[Library, ...] = ()
+    # Several conventions may read one span. Lower ranks win, and higher ones fill their gaps.
+    rank: int = 0

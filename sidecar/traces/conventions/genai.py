@@ -1,0 +1,159 @@
+"""OpenTelemetry GenAI attributes, on spans and on the event that holds a call's details."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.domain.part import Call, Reading
+from sidecar.traces.convention import Convention, Library
+from sidecar.traces.otlp.items import Log, Span
+from sidecar.traces.shapes.calls import read_definitions, read_finish, read_stop
+from sidecar.traces.shapes.messages import read_messages, read_reply, with_instructions
+from sidecar.traces.shapes.steps import question_in
+from sidecar.traces.shapes.tools import retrieval, tool_run
+from sidecar.traces.shapes.values import decode, first, integer, name, number, structure
+
+DETAILS_EVENT = "gen_ai.client.inference.operation.details"
+
+_CALLS = ("chat", "text_completion", "generate_content", "completion", "acompletion")
+_AGENTS = ("invoke_agent", "invoke_workflow")
+_CALL_EVIDENCE = (
+    "gen_ai.input.messages",
+    "gen_ai.output.messages",
+    "gen_ai.response.finish_reasons",
+)
+_CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_ANTHROPIC = "Anthropic's API has no logprobs: configure a backend, and use semantic entropy"
+_UPGRADE = "use opentelemetry-instrumentation-genai-openai, which records tool definitions"
+
+
+def read_span(span: Span) -> Reading | None:
+    attributes = span.attributes
+    for event in span.events:
+        if event.name == DETAILS_EVENT:
+            attributes = event.attributes | attributes
+    operation = attributes.get("gen_ai.operation.name") or _implied_operation(span, attributes)
+    session = name(first(attributes, "gen_ai.conversation.id", "session.id"))
+    if operation in _CALLS:
+        return Reading(call=_call(attributes, span.library), session_id=session)
+    if operation == "execute_tool":
+        run = tool_run(
+            span,
+            attributes.get("gen_ai.tool.name") or span.name.removeprefix("execute_tool "),
+            attributes.get("gen_ai.tool.call.id"),
+            first(attributes, "gen_ai.tool.call.arguments", "tool_arguments"),
+            first(attributes, "gen_ai.tool.call.result", "tool_response"),
+        )
+        return Reading(tool=run, session_id=session)
+    if operation == "retrieval":
+        run = retrieval(
+            span,
+            attributes.get("gen_ai.data_source.id"),
+            attributes.get("gen_ai.retrieval.query.text"),
+            attributes.get("gen_ai.retrieval.documents"),
+        )
+        return Reading(tool=run, session_id=session)
+    if operation in _AGENTS:
+        outputs = read_messages(structure(attributes.get("gen_ai.output.messages")))
+        replies = [said.content for said in outputs if said.role == "assistant"]
+        return Reading(
+            agent=operation == "invoke_agent",
+            question=question_in(structure(attributes.get("gen_ai.input.messages"))),
+            answer=replies[-1] if replies else None,
+            seed=integer(attributes.get("gen_ai.request.seed")),
+            session_id=session,
+        )
+    return None
+
+
+def read_log(log: Log) -> Reading | None:
+    attributes = log.event.attributes
+    operation = attributes.get("gen_ai.operation.name", "chat")
+    if log.event.name != DETAILS_EVENT or operation not in _CALLS:
+        return None
+    if isinstance(log.body, dict):
+        attributes = log.body | attributes
+    session = name(attributes.get("gen_ai.conversation.id"))
+    return Reading(call=_call(attributes, log.library), session_id=session)
+
+
+def _implied_operation(span: Span, attributes: dict[str, Any]) -> Any:
+    """Older instrumentors name no operation, and an attribute limit can drop the name."""
+    if "llm.request.type" in attributes:
+        return attributes["llm.request.type"]
+    if any(key in attributes for key in _CALL_EVIDENCE):
+        return "chat"
+    if "gen_ai.request.model" in attributes:
+        return span.name.partition(" ")[0]
+    return "execute_tool" if "gen_ai.tool.name" in attributes else None
+
+
+def _call(attributes: dict[str, Any], library: str) -> Call:
+    get = attributes.get
+    inputs, inputs_cut = decode(get("gen_ai.input.messages"))
+    instructions, instructions_cut = decode(get("gen_ai.system_instructions"))
+    if isinstance(instructions, dict):  # A prompt that is itself JSON.
+        instructions = get("gen_ai.system_instructions")
+    messages = with_instructions(read_messages(inputs), instructions)
+    if instructions_cut and messages:
+        messages = (replace(messages[0], cut=True), *messages[1:])
+    outputs, outputs_cut = decode(get("gen_ai.output.messages"))
+    reply = read_reply(outputs)
+    definitions, definitions_cut = read_definitions(get("gen_ai.tool.definitions"))
+    model, request_model = name(get("gen_ai.response.model")), name(get("gen_ai.request.model"))
+    if library.startswith("openinference") and request_model == model:
+        request_model = None  # It writes the response's model under both names.
+    reason = first(attributes, "gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
+    return Call(
+        messages=messages,
+        flaw="end_cut" if inputs_cut else None,
+        reply=replace(reply, cut=True) if reply and outputs_cut else reply,
+        finish=read_finish(reason),
+        definitions=definitions,
+        definitions_cut=definitions_cut,
+        model=model,
+        request_model=request_model,
+        response_id=name(get("gen_ai.response.id")),
+        temperature=number(get("gen_ai.request.temperature")),
+        top_p=number(get("gen_ai.request.top_p")),
+        max_tokens=integer(get("gen_ai.request.max_tokens")),
+        seed=integer(get("gen_ai.request.seed")),
+        stop=read_stop(get("gen_ai.request.stop_sequences")),
+        response_format={"type": "json_object"} if get("gen_ai.output.type") == "json" else None,
+    )
+
+
+CONVENTION = Convention(
+    prefixes=("gen_ai.",),
+    read_span=read_span,
+    read_log=read_log,
+    rank=2,
+    libraries=(
+        Library(
+            name="OpenTelemetry GenAI",
+            scopes=("opentelemetry.instrumentation.genai.",),
+            content=f"set {_CAPTURE}=SPAN_ONLY",
+            definitions=f"set {_CAPTURE}=SPAN_ONLY",
+        ),
+        Library(
+            name="OpenTelemetry GenAI utilities",
+            scopes=("opentelemetry.util.genai.",),
+            content="set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
+            f"{_CAPTURE}=SPAN_ONLY (EVENT_ONLY also needs the logs sent here)",
+            definitions=_UPGRADE,
+        ),
+        Library(
+            name="OpenTelemetry openai-v2",
+            scopes=("opentelemetry.instrumentation.openai_v2.",),
+            content=f"set {_CAPTURE}=true, and send OTLP logs here as well as traces",
+            definitions=_UPGRADE,
+        ),
+        Library(
+            name="the Anthropic client",
+            scopes=("com.anthropic.sdk.",),
+            content="set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
+            logprobs=_ANTHROPIC,
+            definitions="add openinference-instrumentation-anthropic, which records them",
+        ),
+    ),
+)

@@ -1,0 +1,56 @@
+"""The older OpenTelemetry GenAI form: one event for each message, as a log record or on a span."""
+
+from typing import Any
+
+from sidecar.domain.part import Call, Reading, Said
+from sidecar.traces.convention import Convention
+from sidecar.traces.otlp.items import Event, Log, Span
+from sidecar.traces.shapes.calls import merge_calls, read_finish, read_tokens
+from sidecar.traces.shapes.messages import read_messages, read_reply
+from sidecar.traces.shapes.values import integer, mapping, structure
+
+_ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_CHOICE = "gen_ai.choice"
+
+
+def read_log(log: Log) -> Reading | None:
+    call = _read_event(log.event.name, mapping(structure(log.body)))
+    return Reading(call=call) if call else None
+
+
+def read_span(span: Span) -> Reading | None:
+    if not span.events or span.attributes.get("gen_ai.operation.name", "chat") != "chat":
+        return None
+    calls = [call for event in span.events if (call := _read_event(event.name, _body(event)))]
+    if not calls:
+        return None
+    prompt = Call(messages=tuple(said for call in calls for said in call.messages))
+    return Reading(call=merge_calls(prompt, calls[-1]))
+
+
+def _body(event: Event) -> dict[str, Any]:
+    attributes = event.attributes
+    if "gen_ai.event.content" in attributes:
+        return mapping(structure(attributes["gen_ai.event.content"]))
+    return {key: structure(value) for key, value in attributes.items()}
+
+
+def _read_event(event: str, body: dict[str, Any]) -> Call | None:
+    if event in _ROLES:
+        return Call(messages=read_messages([{**body, "role": _ROLES[event]}]))
+    if event == _CHOICE and not integer(body.get("index")):
+        message = body.get("message")
+        return Call(
+            reply=read_reply({"content": message} if isinstance(message, list) else message)
+            or Said("assistant"),
+            finish=read_finish(body.get("finish_reason")),
+            tokens=read_tokens(body.get("logprobs")),
+        )
+    if event == "gen_ai.content.prompt":
+        return Call(messages=read_messages(body.get("gen_ai.prompt")))
+    if event == "gen_ai.content.completion":
+        return Call(reply=read_reply(body.get("gen_ai.completion")))
+    return None
+
+
+CONVENTION = Convention(prefixes=("gen_ai.",), read_span=read_span, read_log=read_log, rank=3)

@@ -1,0 +1,77 @@
+"""`gen_ai.prompt.N` and `gen_ai.completion.N`, from older Traceloop releases and LiteLLM."""
+
+from typing import Any
+
+from sidecar.domain.part import Call, Reading
+from sidecar.traces.convention import Convention
+from sidecar.traces.otlp.items import Span
+from sidecar.traces.shapes.calls import read_definitions, read_finish
+from sidecar.traces.shapes.flattened import flaw_of
+from sidecar.traces.shapes.messages import read_messages, read_reply
+from sidecar.traces.shapes.values import sequence, structure, unflatten
+
+_INPUTS = "gen_ai.prompt."
+_OUTPUTS = "gen_ai.completion."
+_FUNCTIONS = "llm.request.functions."
+_MARKERS = frozenset(
+    {
+        f"{_INPUTS}0.role",
+        f"{_INPUTS}0.content",
+        f"{_OUTPUTS}0.role",
+        f"{_OUTPUTS}0.content",
+        f"{_FUNCTIONS}0.name",
+        f"{_OUTPUTS}0.function_call.name",
+    }
+)
+
+
+def read_span(span: Span) -> Reading | None:
+    attributes = span.attributes
+    if attributes.keys().isdisjoint(_MARKERS) or _is_other_request(attributes):
+        return None
+    inputs = unflatten(attributes, _INPUTS)
+    output = unflatten(attributes, _OUTPUTS).get(0)
+    roles = {index: fields.get("role") for index, fields in inputs.items()}
+    flaw = flaw_of(span, roles, _INPUTS, _OUTPUTS) if inputs else None
+    # A plain completion has a prompt with no role.
+    default_role = None if flaw else "user"
+    definitions, cut = read_definitions(list(unflatten(attributes, _FUNCTIONS).values()))
+    call = Call(
+        messages=read_messages([_message(fields, default_role) for fields in inputs.values()]),
+        flaw=flaw,
+        reply=read_reply(_message(output, "assistant")) if output else None,
+        finish=read_finish((output or {}).get("finish_reason")),
+        definitions=definitions,
+        definitions_cut=cut,
+    )
+    return Reading(call=call)
+
+
+def _is_other_request(attributes: dict[str, Any]) -> bool:
+    kind = str(attributes.get("llm.request.type") or attributes.get("gen_ai.operation.name"))
+    return "embed" in kind or "rerank" in kind
+
+
+def _message(fields: dict[str, Any], default_role: str | None) -> dict[str, Any]:
+    calls = list(unflatten(fields, "tool_calls.").values())
+    if "function_call.name" in fields:
+        arguments = fields.get("function_call.arguments")
+        calls.append({"name": fields["function_call.name"], "arguments": arguments})
+    role, content = fields.get("role", default_role), fields.get("content")
+    return {
+        "role": role,
+        "content": content if role == "tool" else _blocks(content) or content,
+        "tool_calls": calls,
+        "tool_call_id": fields.get("tool_call_id"),
+    }
+
+
+def _blocks(content: Any) -> list[Any] | None:
+    """Content that was a list of typed blocks is recorded as its JSON."""
+    blocks = sequence(structure(content))
+    kinds = ("text", "image", "image_url", "tool_use", "tool_result", "thinking")
+    typed = all(isinstance(block, dict) and block.get("type") in kinds for block in blocks)
+    return blocks if typed else None
+
+
+CONVENTION = Convention(prefixes=("gen_ai.", "llm."), read_span=read_span, rank=3)

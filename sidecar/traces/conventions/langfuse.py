@@ -1,0 +1,82 @@
+"""Langfuse: spans typed by `langfuse.observation.type`."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.domain.literals import parse_value
+from sidecar.domain.part import Call, Reading
+from sidecar.traces.convention import Convention, Library
+from sidecar.traces.otlp.items import Span
+from sidecar.traces.shapes.calls import merge_calls, read_finish, read_request, read_response
+from sidecar.traces.shapes.messages import read_reply
+from sidecar.traces.shapes.steps import is_short, question_in
+from sidecar.traces.shapes.tools import retrieval, tool_run
+from sidecar.traces.shapes.values import decode, first, mapping, name, sequence, structure
+
+_PREFIX = "langfuse.observation."
+
+
+def read_span(span: Span) -> Reading | None:
+    attributes = span.attributes
+    kind = attributes.get("langfuse.observation.type")
+    if kind is None:
+        return None
+    session = name(first(attributes, "session.id", "langfuse.session.id"))
+    given, output = attributes.get(f"{_PREFIX}input"), attributes.get(f"{_PREFIX}output")
+    if kind == "generation":
+        return Reading(call=_call(attributes, given, output), session_id=session)
+    if kind == "tool":
+        return Reading(tool=tool_run(span, span.name, None, given, output), session_id=session)
+    if kind == "retriever":
+        return Reading(tool=retrieval(span, span.name, given, output), session_id=session)
+    question = question_in(structure(given)) if is_short(given) else None
+    if kind == "embedding" or not (question or kind == "agent"):
+        return None
+    return Reading(agent=kind == "agent", question=question, session_id=session)
+
+
+def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
+    request, request_cut = decode(given)
+    settings = mapping(structure(attributes.get(f"{_PREFIX}model.parameters")))
+    call = read_request(settings | (request if isinstance(request, dict) else {"input": request}))
+    response, response_cut = decode(output)
+    answered = read_response(_as_response(response))
+    if answered.reply is None or not _is_structured(response):
+        answered = Call(reply=read_reply(output))  # The reply's own text, which may be JSON.
+    if answered.reply and response_cut:
+        answered = replace(answered, reply=replace(answered.reply, cut=True))
+    return replace(
+        merge_calls(call, answered),
+        flaw="end_cut" if request_cut else call.flaw,
+        finish=read_finish(parse_value(attributes.get(f"{_PREFIX}metadata.finish_reason"))),
+        model=name(attributes.get(f"{_PREFIX}model.name")),
+    )
+
+
+def _as_response(response: Any) -> Any:
+    """Of the Responses API, only the output items are recorded."""
+    items = sequence(response) or [response]
+    typed = ("message", "function_call", "reasoning")
+    return {"output": items} if mapping(items[0]).get("type") in typed else response
+
+
+def _is_structured(response: Any) -> bool:
+    head = mapping((sequence(response) or [response])[0])
+    return any(key in head for key in ("role", "choices", "call_id", "summary"))
+
+
+CONVENTION = Convention(
+    prefixes=("langfuse.",),
+    read_span=read_span,
+    rank=1,
+    libraries=(
+        Library(
+            name="Langfuse",
+            scopes=("langfuse-sdk.",),
+            content="leave capture_input and capture_output on in @observe, and let the mask "
+            "function pass messages",
+            definitions="call the model through `from langfuse.openai import OpenAI`",
+        ),
+    ),
+)

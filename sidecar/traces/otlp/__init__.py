@@ -1,0 +1,1 @@
+"""Decodes both OTLP encodings into one plain form."""

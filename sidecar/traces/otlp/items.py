@@ -1,0 +1,69 @@
+"""Spans and log records, whatever their encoding. Their text is not cleaned yet."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.part import Part
+
+UNKNOWN_SERVICE = "unknown_service"
+STATUS_ERROR = 2
+TRACE_ID_BYTES = 16
+SPAN_ID_BYTES = 8
+
+_REMOTE_PARENT = 0x300  # Both "is known" and "is remote".
+_MAX_TIME = 2**63 - 1
+
+
+class Event(Struct):
+    name: str
+    time: int
+    attributes: dict[str, Any]
+
+
+class Span(Struct):
+    link: Part  # Its ids and times.
+    service: str
+    library: str
+    name: str
+    attributes: dict[str, Any]
+    events: list[Event]
+    status_error: str | None = None  # The status message, perhaps empty, of a failed span.
+    dropped: int = 0  # Attributes lost to the count limit.
+
+
+class Log(Struct):
+    trace_id: str | None
+    span_id: str | None
+    service: str
+    library: str
+    event: Event
+    body: Any
+    index: int
+
+
+class Refusal(Struct):
+    reason: str
+
+
+# A bare Part is the link left by a span that no convention has a use for.
+Item = Span | Log | Part | Refusal
+
+
+def link(trace_id: bytes, span_id: bytes, parent: bytes, flags: int, start: int, end: int) -> Part:
+    trace, span = hex_id(trace_id, TRACE_ID_BYTES), hex_id(span_id, SPAN_ID_BYTES)
+    if trace is None or span is None:
+        raise InvalidInputError("it needs a trace id of 16 bytes and a span id of 8, not all zero")
+    parent_id = hex_id(parent, SPAN_ID_BYTES)
+    root = parent_id is None or flags & _REMOTE_PARENT == _REMOTE_PARENT
+    start, end = usable_time(start), usable_time(end)
+    return Part(trace, span, parent_id, root, start or end, max(start, end))
+
+
+def hex_id(value: bytes, size: int) -> str | None:
+    return value.hex() if len(value) == size and any(value) else None
+
+
+def usable_time(nanoseconds: int) -> int:
+    return nanoseconds if 0 < nanoseconds < _MAX_TIME else 0

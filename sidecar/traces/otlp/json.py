@@ -1,0 +1,158 @@
+"""OTLP export requests in JSON.
+
+Protobuf's own JSON parser takes hex ids for base64, is slow, and fails a batch as a whole.
+"""
+
+import base64
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from sidecar.domain.errors import InvalidInputError
+from sidecar.traces.otlp import items
+from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Span
+
+_SIGNALS = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs")
+_MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+def is_export(document: Any) -> bool:
+    return isinstance(document, dict) and any(key in document for key in _SIGNALS)
+
+
+def decode(document: dict[str, Any], prefixes: tuple[str, ...]) -> Iterator[Item]:
+    """Read traces and logs. Only what has a key or an event name in `prefixes` is read in full."""
+    if "resource_spans" in document or "resource_logs" in document:
+        document = _camel_case(document)
+    for service, library, _, span in _entries(document, "Spans", "spans"):
+        try:
+            yield _span(span, service, library, prefixes)
+        except InvalidInputError as error:
+            yield Refusal(f"span {str(span.get('name'))[:80]!r}: {error}")
+        except _MALFORMED as error:
+            yield Refusal(f"a span is not valid OTLP JSON: {error!r:.200}")
+    for service, library, index, log in _entries(document, "Logs", "logRecords"):
+        try:
+            if found := _log(log, service, library, index, prefixes):
+                yield found
+        except _MALFORMED as error:
+            yield Refusal(f"a log record is not valid OTLP JSON: {error!r:.200}")
+
+
+def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[str, str, int, Any]]:
+    try:
+        for resource in _list(document, f"resource{signal}"):
+            described = _attributes(resource.get("resource") or {})
+            service = str(described.get("service.name") or items.UNKNOWN_SERVICE)
+            for scope in _list(resource, f"scope{signal}"):
+                library = str((scope.get("scope") or {}).get("name") or "")
+                for index, entry in enumerate(_list(scope, key)):
+                    yield service, library, index, entry
+    except _MALFORMED as error:
+        raise InvalidInputError(f"not valid OTLP JSON: {error!r:.200}") from None
+
+
+def _span(span: Any, service: str, library: str, prefixes: tuple[str, ...]) -> Item:
+    link = items.link(
+        _id(span.get("traceId")),
+        _id(span.get("spanId")),
+        _id(span.get("parentSpanId")),
+        int(span.get("flags") or 0),
+        _time(span.get("startTimeUnixNano")),
+        _time(span.get("endTimeUnixNano")),
+    )
+    raw_events = _list(span, "events")
+    if not any(pair["key"].startswith(prefixes) for pair in _list(span, "attributes")) and not any(
+        event.get("name", "").startswith(prefixes) for event in raw_events
+    ):
+        return link
+    events = [
+        Event(str(event.get("name")), _time(event.get("timeUnixNano")), _attributes(event))
+        for event in raw_events
+    ]
+    status = span.get("status") or {}
+    failed = status.get("code") in (items.STATUS_ERROR, "STATUS_CODE_ERROR")
+    return Span(
+        link,
+        service,
+        library,
+        str(span.get("name") or ""),
+        _attributes(span),
+        events,
+        str(status.get("message") or "") if failed else None,
+        int(span.get("droppedAttributesCount") or 0),
+    )
+
+
+def _log(log: Any, service: str, library: str, index: int, prefixes: tuple[str, ...]) -> Log | None:
+    attributes = _attributes(log)
+    name = log.get("eventName") or attributes.get("event.name")
+    if not (isinstance(name, str) and name.startswith(prefixes)):
+        return None
+    time = _time(log.get("timeUnixNano")) or _time(log.get("observedTimeUnixNano"))
+    return Log(
+        items.hex_id(_id(log.get("traceId")), items.TRACE_ID_BYTES),
+        items.hex_id(_id(log.get("spanId")), items.SPAN_ID_BYTES),
+        service,
+        library,
+        Event(name, time, attributes),
+        _value(log.get("body")),
+        index,
+    )
+
+
+def _list(holder: Any, key: str) -> list[Any]:
+    value = holder.get(key) or []
+    if not isinstance(value, list):
+        raise TypeError(f"{key} must be an array")
+    return value
+
+
+def _id(text: Any) -> bytes:
+    """Hex as the specification says, or base64 as protobuf's own JSON printer writes."""
+    if not text:
+        return b""
+    if len(text) in (2 * items.TRACE_ID_BYTES, 2 * items.SPAN_ID_BYTES):
+        return bytes.fromhex(text)
+    return base64.urlsafe_b64decode(text + "==")
+
+
+def _time(value: Any) -> int:
+    try:
+        return items.usable_time(int(value))
+    except _MALFORMED:
+        return 0
+
+
+def _attributes(holder: Any, key: str = "attributes") -> dict[str, Any]:
+    return {str(pair["key"]): _value(pair.get("value")) for pair in _list(holder, key)}
+
+
+def _value(value: Any) -> Any:
+    if not value:
+        return None
+    if "stringValue" in value:
+        return value["stringValue"]
+    if "intValue" in value:
+        return int(value["intValue"])
+    if "doubleValue" in value:
+        # JavaScript writes NaN and infinities as null.
+        number = math.nan if value["doubleValue"] is None else float(value["doubleValue"])
+        return number if math.isfinite(number) else None
+    if "arrayValue" in value:
+        return [_value(item) for item in _list(value["arrayValue"], "values")]
+    if "kvlistValue" in value:
+        return _attributes(value["kvlistValue"], "values")
+    return value.get("boolValue")
+
+
+def _camel_case(value: Any) -> Any:
+    """Field names as in the .proto files, which protobuf's JSON mapping also allows."""
+    if isinstance(value, list):
+        return [_camel_case(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    return {
+        key[:1] + key.title().replace("_", "")[1:] if "_" in key else key: _camel_case(item)
+        for key, item in value.items()
+    }

@@ -1,0 +1,95 @@
+"""Runs the conventions over one span or log record."""
+
+from msgspec.structs import replace
+
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.feedback import Evaluation
+from sidecar.domain.part import Part, Reading
+from sidecar.domain.values import digest
+from sidecar.traces.conventions import CONVENTIONS
+from sidecar.traces.otlp.items import UNKNOWN_SERVICE, Event, Log, Span
+from sidecar.traces.shapes.calls import merge_calls
+from sidecar.traces.shapes.tools import error_of
+from sidecar.traces.shapes.values import fill, name, number, text
+
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+MAX_EXPLANATION_LENGTH = 10_000
+
+_SPAN_READERS = [each.read_span for each in CONVENTIONS if each.read_span]
+_LOG_READERS = [each.read_log for each in CONVENTIONS if each.read_log]
+_AMENDERS = [each.amend for each in CONVENTIONS if each.amend]
+
+
+def part_of_span(span: Span) -> Part:
+    reading: Reading | None = None
+    for read in _SPAN_READERS:
+        if found := read(span):
+            reading = _merge(reading, found) if reading else found
+    # Some libraries copy a session id onto every span, HTTP and database spans too.
+    if reading is None or reading == Reading(session_id=reading.session_id):
+        return span.link
+    for amend in _AMENDERS:
+        reading = amend(span, reading)
+    if reading.call and (error := error_of(span)):
+        reading = replace(reading, call=replace(reading.call, error=error))
+    service = name(span.service) or UNKNOWN_SERVICE
+    return replace(span.link, service=service, library=name(span.library), reading=reading)
+
+
+def part_of_log(log: Log) -> Part | None:
+    reading = next(filter(None, (read(log) for read in _LOG_READERS)), None)
+    if reading is None or reading.call is None:
+        return None
+    identity = digest(log.span_id, log.event.time, reading)
+    whole_call = reading.call.response_id or reading.call.request_model
+    if log.trace_id is None and not whole_call:
+        raise InvalidInputError("it has no trace id, so it cannot be joined to its model call")
+    return Part(
+        trace_id=log.trace_id or identity,
+        id=identity,
+        parent_id=log.span_id,
+        root=log.trace_id is None,
+        start=log.event.time,
+        end=log.event.time,
+        service=name(log.service) or UNKNOWN_SERVICE,
+        library=name(log.library),
+        reading=reading,
+        log_index=log.index,
+    )
+
+
+def evaluation_of(event: Event, trace_id: str | None, span_id: str | None) -> Evaluation | None:
+    """The judgement in an evaluation event; None if the evaluator itself failed."""
+    get = event.attributes.get
+    if get("error.type"):
+        return None
+    evaluation, response_id = name(get("gen_ai.evaluation.name")), name(get("gen_ai.response.id"))
+    if evaluation is None or not (trace_id or response_id):
+        raise InvalidInputError(
+            "an evaluation needs gen_ai.evaluation.name, and a trace id or gen_ai.response.id"
+        )
+    value = get("gen_ai.evaluation.score.value")
+    explanation = text(get("gen_ai.evaluation.explanation"))
+    return Evaluation(
+        name=evaluation,
+        value=float(value) if isinstance(value, bool) else number(value),
+        label=name(get("gen_ai.evaluation.score.label")),
+        explanation=explanation and explanation[:MAX_EXPLANATION_LENGTH],
+        trace_id=trace_id,
+        span_id=span_id,
+        response_id=response_id,
+        time_ns=event.time,
+    )
+
+
+def _merge(preferred: Reading, other: Reading) -> Reading:
+    merged = replace(fill(preferred, other), logprobs=preferred.logprobs + other.logprobs)
+    if preferred.call and other.call:
+        return replace(merged, call=merge_calls(preferred.call, other.call))
+    if preferred.tool and other.tool:
+        better = other.tool if preferred.tool.result_state == "hidden" else preferred.tool
+        return replace(merged, tool=fill(better, fill(preferred.tool, other.tool)))
+    # A span is a call or a tool, as the preferred convention says.
+    if merged.call and merged.tool:
+        return replace(merged, call=preferred.call, tool=preferred.tool)
+    return merged

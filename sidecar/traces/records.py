@@ -1,0 +1,86 @@
+"""Records, from apps that have no tracing."""
+
+from datetime import UTC, datetime
+
+from sidecar.domain.chat import ChatRequest, Message
+from sidecar.domain.literals import parse_value
+from sidecar.domain.part import Call, Said
+from sidecar.domain.record import Record, RecordTool
+from sidecar.domain.turn import Gap, ToolUse, Turn
+from sidecar.domain.values import digest
+from sidecar.traces.assembly.conversation import exchanges_in, request_of
+from sidecar.traces.assembly.tools import use_of
+from sidecar.traces.shapes.calls import pair_tokens, read_definitions
+from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.tools import state_of
+
+DEFAULT_SERVICE = "default"
+
+_NO_LOGPROBS = "the record has no token_logprobs: ask the model for logprobs and send them"
+_NO_CALL_LOGPROBS = (
+    "a record cannot hold a tool call's logprobs: trace the app, and use "
+    "sidecar.sdk.record_logprobs(response)"
+)
+_NO_MESSAGES = "the record has no messages to replay: send the final call's messages"
+_BAD_MESSAGES = (
+    "the record's messages cannot be replayed: send OpenAI chat messages with text only, a user "
+    "message, and each tool result after its call"
+)
+_NO_DEFINITIONS = "the record has no tool_definitions: send the tools that the model was offered"
+
+
+def turn_of(record: Record) -> Turn:
+    messages = _prompt(record)
+    tools = tuple(map(_tool, record.tools or ())) or tuple(map(use_of, exchanges_in(messages)))
+    definitions, _ = read_definitions(record.tool_definitions)
+    request = request_of(Call(definitions=definitions), messages)
+    if not record.messages and not tools:
+        request = ChatRequest((Message("user", record.question),), definitions)
+    tokens = pair_tokens(record.token_logprobs, None)
+    gaps: dict[Gap, str] = {}
+    if tokens is None:
+        gaps["logprobs"] = _NO_LOGPROBS
+    if request is None:
+        gaps["request"] = _BAD_MESSAGES if record.messages else _NO_MESSAGES
+    if tools:
+        gaps["call_logprobs"] = _NO_CALL_LOGPROBS
+    if tools and not definitions:
+        gaps["tool_definitions"] = _NO_DEFINITIONS
+    return Turn(
+        id=record.id or digest(record),
+        service=record.service or DEFAULT_SERVICE,
+        time=_in_utc(record.time),
+        model=record.model,
+        request_model=record.model,
+        trace_id=record.trace_id,
+        response_id=record.response_id,
+        session_id=record.session_id,
+        question=record.question,
+        answer=record.answer,
+        tokens=tokens,
+        tools=tools,
+        request=request,
+        gaps=gaps,
+    )
+
+
+def _prompt(record: Record) -> tuple[Said, ...]:
+    """The messages, without the answer, which apps often append before they send them."""
+    messages = read_messages(record.messages)
+    if messages and messages[-1] == Said("assistant", record.answer):
+        return messages[:-1]
+    return messages
+
+
+def _tool(tool: RecordTool) -> ToolUse:
+    result = parse_value(tool.result)
+    return ToolUse(tool.name, parse_value(tool.arguments), result, tool.error, state_of(result))
+
+
+def _in_utc(time: datetime | None) -> datetime | None:
+    if time is None:
+        return None
+    try:
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except OverflowError:
+        return None

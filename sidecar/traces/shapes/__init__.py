@@ -1,0 +1,1 @@
+"""Parsers for the shapes of messages, requests and results that conventions share."""

@@ -1,0 +1,214 @@
+"""Requests and responses of model APIs, and the pieces of them that attributes hold."""
+
+from functools import lru_cache
+from typing import Any, Literal
+
+from msgspec.structs import replace
+
+from sidecar.domain.chat import Token, ToolDefinition
+from sidecar.domain.part import Call, Said
+from sidecar.domain.values import clean
+from sidecar.traces.shapes.messages import read_messages, read_reply, with_instructions
+from sidecar.traces.shapes.values import (
+    decode,
+    fill,
+    first,
+    integer,
+    mapping,
+    name,
+    number,
+    sequence,
+    structure,
+    text,
+)
+
+_TOOL_FINISHES = ("tool_call", "tool-call", "tool_use", "function_call")
+_SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
+_LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_output")
+_MAX_CACHED_LENGTH = 50_000
+
+Definitions = tuple[tuple[ToolDefinition, ...], bool]
+
+
+def read_request(body: dict[str, Any]) -> Call:
+    """A request to Chat Completions, Responses or Anthropic's Messages, or just its settings."""
+    prompt = first(body, "messages", "input", "contents", "prompt")
+    messages = (Said("user", text(prompt)),) if isinstance(prompt, str) else read_messages(prompt)
+    definitions, cut = read_definitions(first(body, "tools", "functions"))
+    remembered = first(body, "previous_response_id", "conversation")
+    return Call(
+        messages=with_instructions(messages, first(body, "system", "instructions")),
+        flaw="server_history" if messages and remembered else None,
+        definitions=definitions,
+        definitions_cut=cut,
+        request_model=name(first(body, "model", "model_name")),
+        temperature=number(body.get("temperature")),
+        top_p=number(body.get("top_p")),
+        max_tokens=integer(first(body, *_LIMIT_KEYS)),
+        seed=integer(body.get("seed")),
+        stop=read_stop(first(body, "stop", "stop_sequences")),
+        response_format=_response_format(body),
+    )
+
+
+def read_response(body: Any) -> Call:
+    """A response of those APIs or of LangChain, or just its message."""
+    if not isinstance(body, dict):
+        return Call(reply=read_reply(body))
+    if "generations" in body:
+        return _langchain_response(body)
+    if choices := sequence(body.get("choices")):
+        choice = mapping(choices[0])
+        reply = read_reply(first(choice, "message", "text"))
+        tokens, reason = read_tokens(choice.get("logprobs")), choice.get("finish_reason")
+    elif output := sequence(body.get("output")):
+        reply, tokens = _responses_output(output)
+        reason = None
+    else:
+        reply = read_reply(body) if "role" in body else None
+        tokens, reason = None, body.get("stop_reason")
+    return Call(
+        reply=reply,
+        tokens=tokens,
+        finish=read_finish(reason),
+        model=name(body.get("model")),
+        response_id=name(body.get("id")),
+    )
+
+
+def read_tokens(value: Any) -> tuple[Token, ...] | None:
+    """Logprobs as a list of tokens, under `content`, as a list of lists, or as parallel lists."""
+    if isinstance(value, dict):
+        if "token_logprobs" in value:
+            return pair_tokens(value["token_logprobs"], value.get("tokens"))
+        value = value.get("content")
+    entries = sequence(value)
+    if entries and isinstance(entries[0], list):
+        entries = [entry for inner in entries for entry in sequence(inner)]
+    tokens = tuple(
+        Token(number(entry.get("logprob")), text(entry.get("token")))
+        for entry in entries
+        if isinstance(entry, dict)
+    )
+    return tokens or None
+
+
+def pair_tokens(logprobs: Any, texts: Any) -> tuple[Token, ...] | None:
+    logprobs, texts = sequence(logprobs), sequence(texts)
+    if len(texts) != len(logprobs):
+        texts = [None] * len(logprobs)
+    pairs = zip(logprobs, texts, strict=True)
+    return tuple(Token(number(logprob), text(token)) for logprob, token in pairs) or None
+
+
+def read_finish(reason: Any) -> Literal["tools", "stop"] | None:
+    if isinstance(reason, list):
+        reason = reason[0] if reason else None
+    if not reason or not isinstance(reason, str):
+        return None
+    reason = reason.lower()
+    return "tools" if any(word in reason for word in _TOOL_FINISHES) else "stop"
+
+
+def read_stop(value: Any) -> tuple[str, ...]:
+    if not value:
+        return ()
+    return tuple(filter(None, map(text, value if isinstance(value, list) else [value])))
+
+
+def read_definitions(value: Any) -> Definitions:
+    """The tools on offer, and whether any was cut. Both the list and its items may be JSON text."""
+    if not value:
+        return (), False
+    if isinstance(value, str):
+        read = _cached_definitions if len(value) < _MAX_CACHED_LENGTH else _definitions_in
+        return read(value)
+    if isinstance(value, list):
+        found = [read_definitions(item) for item in value]
+        return tuple(each for some, _ in found for each in some), any(cut for _, cut in found)
+    tool = mapping(mapping(value).get("function")) or mapping(value)
+    if (tool_name := name(tool.get("name"))) is None:
+        return (), False
+    schema, cut = decode(first(tool, *_SCHEMA_KEYS))
+    parameters = None if cut else clean(mapping(schema)) or None
+    return (ToolDefinition(tool_name, text(tool.get("description")), parameters),), cut
+
+
+def merge_calls(preferred: Call, other: Call) -> Call:
+    """Two views of one call. Messages, reply and tools each come whole from the better view."""
+    prompt = max(preferred, other, key=_prompt_quality)
+    offer = max(
+        preferred, other, key=lambda call: (bool(call.definitions), not call.definitions_cut)
+    )
+    return replace(
+        fill(preferred, other),
+        messages=prompt.messages,
+        flaw=prompt.flaw if prompt.messages else preferred.flaw or other.flaw,
+        reply=max(preferred.reply, other.reply, key=_reply_quality),
+        definitions=offer.definitions,
+        definitions_cut=offer.definitions_cut,
+    )
+
+
+def _prompt_quality(call: Call) -> tuple[bool, bool, bool]:
+    has_text = any(said.content for said in call.messages)
+    has_end = bool(call.messages) and call.flaw not in ("end_dropped", "end_cut")
+    whole = call.flaw != "start_dropped" and not any(said.cut for said in call.messages)
+    return has_end, has_text, has_end and whole
+
+
+def _reply_quality(reply: Said | None) -> tuple[bool, bool, bool, int]:
+    if reply is None:
+        return False, False, False, -1
+    has_ids = any(call.id for call in reply.tool_calls)
+    return bool(reply.content or reply.tool_calls), not reply.cut, has_ids, len(reply.tool_calls)
+
+
+def _definitions_in(source: str) -> Definitions:
+    value, cut = decode(source)
+    definitions, inner_cut = ((), False) if isinstance(value, str) else read_definitions(value)
+    if cut and definitions:
+        definitions = (*definitions[:-1], ToolDefinition(definitions[-1].name))
+    return definitions, cut or inner_cut
+
+
+# An app offers the same tools in call after call.
+_cached_definitions = lru_cache(maxsize=256)(_definitions_in)
+
+
+def _response_format(body: dict[str, Any]) -> dict[str, Any] | None:
+    found = mapping(structure(body.get("response_format")))
+    if not found:
+        found = mapping(mapping(body.get("text")).get("format"))
+        if "schema" in found:
+            schema = {key: value for key, value in found.items() if key != "type"}
+            found = {"type": "json_schema", "json_schema": schema}
+    return clean(found) if found.get("type") in ("json_object", "json_schema") else None
+
+
+def _responses_output(output: list[Any]) -> tuple[Said | None, tuple[Token, ...] | None]:
+    replies = [said for said in read_messages(output) if said.role == "assistant"]
+    messages = [item for item in map(mapping, output) if item.get("type") == "message"]
+    blocks = sequence(messages[-1].get("content")) if messages else []
+    tokens = read_tokens([sequence(mapping(block).get("logprobs")) for block in blocks])
+    return (replies[-1] if replies else None), tokens
+
+
+def _langchain_response(body: dict[str, Any]) -> Call:
+    generation = body["generations"]
+    while isinstance(generation, list) and generation:
+        generation = generation[0]
+    generation = mapping(generation)
+    message = mapping(generation.get("message"))
+    about = {
+        **mapping(mapping(message.get("kwargs")).get("response_metadata")),
+        **mapping(body.get("llm_output")),
+        **mapping(generation.get("generation_info")),
+    }
+    return Call(
+        reply=read_reply(message or generation.get("text")),
+        tokens=read_tokens(about.get("logprobs")),
+        finish=read_finish(about.get("finish_reason")),
+        model=name(about.get("model_name")),
+        response_id=name(about.get("id")),
+    )

@@ -1,0 +1,183 @@
+"""Chat messages in the shapes of OpenTelemetry, OpenAI, Anthropic, Gemini, Vercel and LangChain."""
+
+from typing import Any
+
+from msgspec.structs import replace
+
+from sidecar.domain.chat import Role, ToolCall
+from sidecar.domain.part import Said
+from sidecar.domain.values import clean
+from sidecar.traces.shapes.values import as_json, first, mapping, name, sequence, structure, text
+
+_ROLES: dict[str | None, Role] = {
+    "system": "system",
+    "developer": "system",
+    "user": "user",
+    "human": "user",
+    "assistant": "assistant",
+    "ai": "assistant",
+    "AIMessageChunk": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+}
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_CALLS = ("tool_call", "tool-call", "tool_use", "function_call")
+_RESULTS = ("tool_call_response", "tool-result", "tool_result", "function_call_output")
+_MEDIA = ("blob", "uri", "file", "image", "image_url", "audio", "video", "document")
+# Gemini and Bedrock name a part by its only key.
+_KEYED = {
+    "function_call": "tool_call",
+    "functionCall": "tool_call",
+    "toolUse": "tool_call",
+    "function_response": "tool_result",
+    "functionResponse": "tool_result",
+    "toolResult": "tool_result",
+    "inline_data": "blob",
+    "inlineData": "blob",
+}
+_VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json")
+_CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
+
+
+def read_messages(value: Any) -> tuple[Said, ...]:
+    """Read a list of messages. Each tool result becomes a message of its own."""
+    messages: list[Said] = []
+    for item in sequence(value):
+        if isinstance(item, list):  # LangChain holds a batch of one conversation.
+            messages += read_messages(item)
+        elif isinstance(item, dict):
+            for said in _read_message(unwrap_langchain(item)):
+                _append(messages, said)
+    return tuple(messages)
+
+
+def read_reply(value: Any) -> Said | None:
+    """The first choice among output messages."""
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, dict):
+            found = _read_message({**unwrap_langchain(item), "role": "assistant"})
+            return next((said for said in found if said.role == "assistant"), None)
+    return Said("assistant", content) if (content := text(value)) else None
+
+
+def with_instructions(messages: tuple[Said, ...], instructions: Any) -> tuple[Said, ...]:
+    """Put a system prompt that was recorded apart in front, unless it is there already."""
+    if not instructions or not messages:
+        return messages
+    content = instructions if isinstance(instructions, list) else text(instructions)
+    system = _read_message({"role": "system", "content": content})[-1]
+    recorded = "\n".join(said.content or "" for said in messages if said.role == "system")
+    if not system.content or system.content in recorded:
+        return messages
+    return (system, *messages)
+
+
+def read_tool_call(call: dict[str, Any]) -> ToolCall | None:
+    function = mapping(call.get("function")) or call
+    called = name(first(function, "name", "toolName"))
+    if called is None:
+        return None
+    arguments = first(function, "arguments", "input", "args")
+    if isinstance(arguments, str):
+        parsed = structure(arguments or "{}")
+        arguments = text(arguments) if parsed is None else parsed
+    return ToolCall(called, clean(arguments), name(first(call, *_CALL_ID)))
+
+
+def unwrap_langchain(item: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a serialised LangChain object."""
+    if "lc" in item:
+        return mapping(item.get("kwargs"))
+    if "data" in item and "type" in item and "role" not in item:
+        return mapping(item["data"]) or item
+    return item
+
+
+def _append(messages: list[Said], said: Said) -> None:
+    """The Responses API lists each call of one reply, and its text, as separate items."""
+    last = messages[-1] if messages else None
+    if last and last.role == "assistant" and said.tool_calls and not said.content:
+        messages[-1] = replace(last, tool_calls=last.tool_calls + said.tool_calls)
+    else:
+        messages.append(said)
+
+
+def _read_message(item: dict[str, Any]) -> list[Said]:
+    kind = item.get("type")
+    if kind in _CALLS or kind in _RESULTS:
+        return _read_parts("assistant", [item], {})
+    role = _ROLES.get(name(item.get("role") or kind))
+    if role is None:
+        return []
+    content = item["parts"] if "parts" in item else item.get("content")
+    if role == "tool" and not _holds_results(content):
+        call_id = name(first(item, "tool_call_id", "id"))
+        return [_result(content, call_id, item)]
+    if content is None:
+        content = item.get("refusal")
+    return _read_parts(role, content if isinstance(content, list) else [content], item)
+
+
+def _holds_results(content: Any) -> bool:
+    return any(_typed(part)[0] in _RESULTS for part in sequence(content))
+
+
+def _typed(part: Any) -> tuple[Any, dict[str, Any]]:
+    if not isinstance(part, dict):
+        return "text", {"text": part}
+    if kind := part.get("type"):
+        return kind, part
+    for key, keyed_kind in _KEYED.items():
+        if part.get(key):
+            return keyed_kind, mapping(part[key])
+    return (None if part.get("thought") else "text"), part
+
+
+def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said]:
+    texts: list[str] = []
+    results: list[Said] = []
+    raw_calls: list[Any] = []
+    media = False
+    for raw in parts:
+        kind, part = _typed(raw)
+        if kind in _TEXTS:
+            if (piece := text(first(part, "content", "text", "refusal"))) is not None:
+                texts.append(piece)
+        elif kind in _CALLS:
+            raw_calls.append(part)
+        elif kind in _RESULTS:
+            result = first(part, "response", "result", "output", "content")
+            results.append(_result(result, name(first(part, *_CALL_ID)), part))
+        elif isinstance(kind, str) and kind.removeprefix("input_") in _MEDIA:
+            media = True
+            texts.append(f"[{name(part.get('modality')) or kind.removesuffix('_url')}]")
+    # Some libraries list a call both ways.
+    raw_calls = raw_calls or sequence(item.get("tool_calls")) or [item.get("function_call")]
+    calls = tuple(call for raw in raw_calls if raw and (call := read_tool_call(mapping(raw))))
+    if results and not texts and not calls:
+        return results
+    content = ("" if role == "assistant" else "\n").join(texts) if texts else None
+    said = Said(role, (content or None) if calls else content, calls, media=media)
+    return [said, *results] if calls else [*results, said]
+
+
+def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
+    failed = bool(first(holder, "is_error", "isError")) or holder.get("status") == "error"
+    if isinstance(value, dict) and value.keys() == {"type", "value"}:
+        kind = value["type"]
+        if kind in _VERCEL_OUTPUTS:
+            value, failed = value["value"], kind.startswith("error")
+    tool = name(first(holder, "name", "toolName"))
+    return Said("tool", _result_text(value), tool_call_id=call_id, name=tool, failed=failed)
+
+
+def _result_text(value: Any) -> str | None:
+    """The text that the model saw."""
+    if value is None or isinstance(value, str):
+        return text(value)
+    blocks = sequence(value)
+    if blocks and all(mapping(block).get("type") in _TEXTS for block in blocks):
+        pieces = [text(first(block, "text", "content")) for block in blocks]
+        return "\n".join(piece for piece in pieces if piece is not None) if any(pieces) else None
+    return as_json(value)

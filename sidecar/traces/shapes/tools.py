@@ -1,0 +1,127 @@
+"""Arguments, results and errors of tools and retrievers, out of their frameworks' wrappers."""
+
+from typing import Any, Literal
+
+from sidecar.domain.literals import parse_value
+from sidecar.domain.part import ToolRun
+from sidecar.domain.values import clean
+from sidecar.traces.otlp.items import Span
+from sidecar.traces.shapes.messages import unwrap_langchain
+from sidecar.traces.shapes.values import (
+    REDACTED,
+    as_json,
+    first,
+    looks_cut,
+    mapping,
+    name,
+    number,
+    sequence,
+    text,
+)
+
+MAX_ERROR_LENGTH = 1000
+
+_CONTENT_KEYS = ("content", "page_content", "pageContent", "text")
+_DOCUMENT_KEYS = frozenset({"id", "score", "metadata", "type", *_CONTENT_KEYS})
+_CALL_WRAPPER = frozenset({"args", "kwargs"})
+
+
+def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -> ToolRun:
+    hidden = output is None or output == REDACTED
+    result, wrapper = _unwrap_result(None if hidden else parse_value(output))
+    error = error_of(span)
+    if first(wrapper, "is_error", "isError") or wrapper.get("status") == "error":
+        error = error or error_text(result)
+    return ToolRun(
+        name=name(tool) or name(span.name) or "tool",
+        call_id=name(call_id or wrapper.get("tool_call_id")),
+        arguments=read_arguments(arguments),
+        result=None if error else clean(result),
+        result_state="whole" if error else "hidden" if hidden else state_of(result),
+        error=error,
+    )
+
+
+def retrieval(
+    span: Span,
+    source: Any,
+    query: Any,
+    output: Any,
+    kind: Literal["retriever", "reranker"] = "retriever",
+) -> ToolRun:
+    hidden = output is None or output == REDACTED
+    result = None if hidden else parse_value(output)
+    if isinstance(result, dict) and result.keys() <= {"documents", "count"}:
+        result = result.get("documents")
+    return ToolRun(
+        name=name(source) or name(span.name) or kind,
+        kind=kind,
+        arguments=read_arguments(query),
+        result=clean([_document(item) for item in result] if isinstance(result, list) else result),
+        result_state="hidden" if hidden else state_of(result),
+        error=error_of(span),
+    )
+
+
+def read_arguments(value: Any) -> Any:
+    """Arguments, without the `args` and `kwargs` that decorators record them under."""
+    if value == REDACTED:
+        return None
+    value = parse_value(value)
+    if isinstance(value, dict) and value and value.keys() <= _CALL_WRAPPER:
+        positional, named = sequence(value.get("args")), mapping(value.get("kwargs"))
+        if not positional and "kwargs" in value:
+            value = named
+        elif len(positional) == 1 and not named:
+            value = positional[0]
+    return clean(value)
+
+
+def state_of(result: Any) -> Literal["whole", "cut"]:
+    return "cut" if isinstance(result, str) and looks_cut(result) else "whole"
+
+
+def error_of(span: Span) -> str | None:
+    """Why a span failed, without the stack trace; None if it did not."""
+    kind = span.attributes.get("error.type")
+    if span.status_error is None and not kind:
+        return None
+    raised = [event.attributes for event in span.events if event.name == "exception"]
+    message = raised[-1].get("exception.message") if raised else None
+    status = (span.status_error or "").partition("Traceback (most recent call last)")[0].strip()
+    return error_text(message or status or kind)
+
+
+def error_text(value: Any) -> str:
+    if not value:
+        return "failed with no message"
+    return (text(value) or as_json(value))[:MAX_ERROR_LENGTH]
+
+
+def _unwrap_result(value: Any) -> tuple[Any, dict[str, Any]]:
+    if not isinstance(value, dict):
+        return value, {}
+    if "raw_output" in value and "tool_name" in value:  # LlamaIndex
+        return parse_value(value["raw_output"]), value
+    message = unwrap_langchain(value)
+    if "tool_call_id" in message and "content" in message:
+        return parse_value(message["content"]), message
+    return value, {}
+
+
+def _document(item: Any) -> dict[str, Any]:
+    if isinstance(item, list) and len(item) == 2 and number(item[1]) is not None:
+        return _document(item[0]) | {"score": number(item[1])}
+    if not isinstance(item, dict):
+        return {"content": item}
+    item = unwrap_langchain(item)
+    extras = {key: value for key, value in item.items() if key not in _DOCUMENT_KEYS}
+    metadata = mapping(parse_value(item.get("metadata"))) | extras
+    score = number(item.get("score"))
+    document = {
+        "id": item.get("id"),
+        "content": first(item, *_CONTENT_KEYS),
+        "score": number(metadata.pop("score", None)) if score is None else score,
+        "metadata": metadata or None,
+    }
+    return {key: value for key, value in document.items() if value not in (None, REDACTED)}
