@@ -19,13 +19,14 @@ class Vote(Struct, frozen=True, omit_defaults=True):
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
     samples: tuple[Sample, ...] = ()
+    drawn: bool = False  # The sidecar drew the samples; a record did not bring them.
     # The exact probability of each answer of a closed set, in place of samples.
     outcomes: dict[str, float] | None = None
     token_entropy: float | None = None  # Predictive entropy, taken exactly over those outcomes.
     votes: tuple[Vote, ...] = ()
-    # By score name: why its evidence is missing.
+    call_odds: dict[str, float] | None = None  # That the first reply opens by calling each tool.
+    # By score name: why its evidence is missing, or a caveat about what there is.
     problems: dict[str, str] = {}
-    notes: dict[str, str] = {}  # By score name: a caveat about its evidence.
     stopped_early: tuple[str, ...] = ()  # Names of scores that rest on fewer draws than set.
     stand_in: str | None = None  # The model that answered, when it is not the traced one.
     judge: str | None = None  # What grouped the samples, when rules were not enough.

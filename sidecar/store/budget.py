@@ -79,7 +79,7 @@ def _slots(connection: Connection, window: Window, now: datetime) -> dict[int, i
     query = select(ledger.c.slot, ledger.c.amount).where(
         ledger.c.name == window.name, ledger.c.slot >= _first_slot(window, now)
     )
-    return {slot: amount for slot, amount in connection.execute(query.order_by(ledger.c.slot))}
+    return {row.slot: row.amount for row in connection.execute(query.order_by(ledger.c.slot))}
 
 
 def _lock_slots(connection: Connection, window: Window, now: datetime) -> dict[int, int]:

@@ -1,0 +1,111 @@
+"""Given the tools' results, does the model always mean the same?"""
+
+import math
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sidecar.config.settings import Settings
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.values import digest
+from sidecar.sampling.backends import Backends
+from sidecar.sampling.batches import generate_all, weigh_all
+from sidecar.sampling.case import PREDICTIVE, SEMANTIC, Case, Replay
+from sidecar.sampling.closed import closed_options, outcomes_of, token_entropy
+from sidecar.sampling.judging import JudgeError, Sameness, tokens_spent
+from sidecar.sampling.model import ClosedQuestion, Prompt, Reply
+from sidecar.sampling.replay import sample_length, sample_of
+from sidecar.uncertainty import assess, group_meanings, known_labels
+
+_FEWEST_SAMPLES = 3
+
+
+class AnswerStage:
+    def __init__(self, settings: Settings, backends: Backends) -> None:
+        self._settings = settings
+        self._backends = backends
+
+    def run(self, cases: Sequence[Replay]) -> None:
+        if self._settings.resample.temperature == 1:
+            self._weigh([case for case in cases if case.samples_left])
+        while open_cases := [case for case in cases if case.samples_left]:
+            prompts = [self._prompt(case) for case in open_cases]
+            replies = generate_all([(c.model, p) for c, p in zip(open_cases, prompts, strict=True)])
+            for case, prompt, reply in zip(open_cases, prompts, replies, strict=True):
+                self._add_samples(case, prompt, reply)
+
+    def group(self, case: Case) -> None:
+        """Number the samples by meaning. A judge is loaded only when the rules are not enough."""
+        samples = case.evidence.samples
+        texts, labels = [sample.text for sample in samples], self._labels(case)
+        meanings = group_meanings(texts, labels, None)
+        if meanings is None:
+            meanings = self._judge(case, texts, labels)
+        numbers = meanings or [None] * len(samples)
+        case.update(
+            samples=tuple(replace(s, meaning=n) for s, n in zip(samples, numbers, strict=True))
+        )
+
+    def _judge(self, case: Case, texts: list[str], labels: Sequence[str]) -> list[int] | None:
+        if case.sameness is None:
+            judge = self._backends.judge(case.turn)
+            if isinstance(judge, str):
+                case.explain(SEMANTIC, judge)
+                return None
+            case.sameness = Sameness(judge, case.turn.question)
+        judge = case.sameness.judge
+        before = tokens_spent(judge)
+        try:
+            meanings = group_meanings(texts, labels, case.sameness)
+            case.update(judge=judge.name)
+        except JudgeError as error:
+            case.explain(SEMANTIC, str(error))
+            meanings = None
+        case.spend(tokens_spent(judge) - before)
+        return meanings
+
+    def _labels(self, case: Case) -> tuple[str, ...]:
+        return known_labels(case.turn, assess(case.turn, Evidence(), self._settings.tools))
+
+    def _weigh(self, cases: Sequence[Replay]) -> None:
+        closed = [
+            (c, options) for c in cases if (options := closed_options(c.turn, self._labels(c)))
+        ]
+        weighed = weigh_all([(c.model, ClosedQuestion(c.request, tuple(o))) for c, o in closed])
+        for (case, options), odds in zip(closed, weighed, strict=True):
+            case.spend(odds.tokens_spent)
+            if outcomes := outcomes_of(odds, options, self._settings.resample.closed_mass):
+                case.update(outcomes=outcomes, token_entropy=token_entropy(odds))
+                case.samples_left = 0
+
+    def _prompt(self, case: Replay) -> Prompt:
+        resample, drawn = self._settings.resample, len(case.evidence.samples)
+        count = case.samples_left
+        if case.task.flag and not drawn:
+            count = min(count, max(math.ceil(count / 2), _FEWEST_SAMPLES))
+        return Prompt(
+            case.request,
+            n=count,
+            temperature=resample.temperature,
+            max_tokens=sample_length(case.turn, resample.max_tokens),
+            seed=int(digest(case.turn.id, case.task.seed, drawn)[:7], 16),
+        )
+
+    def _add_samples(self, case: Replay, prompt: Prompt, reply: Reply) -> None:
+        case.spend(reply.tokens_spent)
+        new = tuple(sample_of(completion, case.turn) for completion in reply.completions)
+        case.update(samples=case.evidence.samples + new, drawn=bool(case.evidence.samples or new))
+        case.samples_left = 0 if reply.problem else case.samples_left - prompt.n
+        for score in (SEMANTIC, PREDICTIVE):
+            case.explain(score, reply.problem)
+            case.explain(score, reply.note)
+        if any(completion.cut for completion in reply.completions):
+            case.explain(SEMANTIC, f"some samples were cut at {prompt.max_tokens} tokens")
+        if new and not any(sample.token_logprobs for sample in new):
+            case.explain(PREDICTIVE, f"the backend gives no logprobs for {case.model.name}")
+        if not new:
+            return
+        self.group(case)
+        if case.samples_left and case.is_decided():
+            case.samples_left = 0
+            case.mark_stopped(SEMANTIC, PREDICTIVE)

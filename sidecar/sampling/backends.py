@@ -1,0 +1,122 @@
+"""Opens the models that the settings name, each when it is first needed."""
+
+import os
+import threading
+from functools import lru_cache
+from importlib.util import find_spec
+
+from sidecar.config.resample import ModelSettings
+from sidecar.config.settings import Settings
+from sidecar.domain.errors import SettingsError
+from sidecar.domain.turn import Turn
+from sidecar.sampling.judging import PromptedJudge
+from sidecar.sampling.meter import Meter, MeteredModel
+from sidecar.sampling.model import Judge, Model
+from sidecar.sampling.needs import find_route
+
+_INSTALL = "install the extra: pip install 'llm-uncertainty-sidecar[local]'"
+# A backend's patterns can let traces name any number of models on its server.
+_SERVER_MODELS = 256
+
+
+class Backends:
+    def __init__(
+        self, settings: Settings, meter: Meter | None = None, stop: threading.Event | None = None
+    ) -> None:
+        self._settings = settings
+        self._meter = meter or Meter()
+        self._stop = stop
+        self._local: dict[tuple[str, str], Model] = {}
+        self._served = lru_cache(_SERVER_MODELS)(self._connect)
+        self._nli: Judge | None = None
+
+    def model(self, settings: ModelSettings, name: str) -> Model:
+        """`name` is what to run when the settings name nothing."""
+        name = settings.model or name
+        if settings.kind == "openai":
+            return self._served(settings, name)
+        key = name, settings.device
+        if key not in self._local:
+            from sidecar.sampling.local import LocalModel
+
+            self._local[key] = MeteredModel(LocalModel(*key, stop=self._stop), self._meter)
+        return self._local[key]
+
+    def judge(self, turn: Turn) -> Judge | str:
+        """What compares meanings for this turn, or why nothing does."""
+        resample = self._settings.resample
+        if resample.judge == "rules":
+            return 'rules cannot compare these texts, and [resample] judge is "rules"'
+        if uses_nli(self._settings):
+            if self._nli is None:
+                from sidecar.sampling.local import NliJudge
+
+                self._nli = NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
+            return self._nli
+        route = find_route(turn, self._settings.backends)
+        if resample.judge_server:
+            return PromptedJudge(self.model(resample.judge_server, ""))
+        if isinstance(route, str):
+            return f"nothing can compare these texts: {route}; or {_INSTALL}"
+        return PromptedJudge(self.model(route.backend, route.model))
+
+    def _connect(self, settings: ModelSettings, name: str) -> Model:
+        from sidecar.sampling.server import ServerModel
+
+        return ServerModel(settings, name, api_key(settings), self._meter, self._stop)
+
+
+def has_torch() -> bool:
+    return all(find_spec(package) for package in ("torch", "transformers"))
+
+
+def uses_nli(settings: Settings) -> bool:
+    resample = settings.resample
+    return resample.judge == "nli" or (
+        resample.judge == "auto" and not resample.judge_server and has_torch()
+    )
+
+
+def api_key(settings: ModelSettings) -> str | None:
+    if not settings.api_key_env:
+        return None
+    key = os.environ.get(settings.api_key_env, "").strip()
+    # The setting is not quoted unless it looks like a name: people paste the key itself there.
+    named = settings.api_key_env.isidentifier() and settings.api_key_env.isupper()
+    variable = settings.api_key_env if named else "that `api_key_env` names"
+    if not key:
+        raise SettingsError(f"set the environment variable {variable} to the model server's key")
+    if not (key.isascii() and key.isprintable()):
+        raise SettingsError(f"the environment variable {variable} holds more than a key")
+    return key
+
+
+def configured_models(settings: Settings) -> dict[str, ModelSettings]:
+    """By the name of their place in the settings."""
+    resample = settings.resample
+    models: dict[str, ModelSettings | None] = {
+        f"backends[{index}]": backend for index, backend in enumerate(settings.backends)
+    }
+    models |= {
+        "resample.paraphraser": resample.paraphraser,
+        "resample.judge_server": resample.judge_server,
+    }
+    return {place: model for place, model in models.items() if model}
+
+
+def require_usable(model: ModelSettings) -> None:
+    if model.kind == "openai":
+        api_key(model)
+    elif not has_torch():
+        raise SettingsError(f'kind = "transformers" needs torch; {_INSTALL}')
+
+
+def require_installed(settings: Settings) -> None:
+    """Fail now, without loading or calling anything, for what would fail every job."""
+    for place, model in configured_models(settings).items():
+        try:
+            require_usable(model)
+        except SettingsError as error:
+            raise SettingsError(f"{place}: {error}") from None
+    if settings.resample.judge == "nli" and not has_torch():
+        raise SettingsError(f'[resample] judge = "nli" needs torch; {_INSTALL}')

@@ -1,0 +1,134 @@
+"""Makes the variants of questions that vote in the ensemble."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from sidecar.config.resample import ResampleSettings
+from sidecar.domain.values import clean_text, digest
+from sidecar.sampling.batches import generate_all
+from sidecar.sampling.judging import JudgeError, Sameness, tokens_spent
+from sidecar.sampling.model import Judge, Model, Prompt, Reply
+from sidecar.sampling.paraphrase_prompts import candidates_in, list_prompt, single_prompt
+from sidecar.sampling.variants import Shape, distinct, keeps_the_facts, keeps_the_words
+
+MAX_QUESTION = 1000
+
+# Raise it when the prompts or the checks change, so that cached variants are made anew.
+_RECIPE = 1
+_ROUNDS = 3
+_SURPLUS = 1.2
+
+
+class VariantCache(Protocol):
+    def load(self, keys: Collection[str]) -> dict[str, tuple[str, ...]]: ...
+
+    def save(self, variants: Mapping[str, Sequence[str]]) -> None: ...
+
+
+class MemoryCache:
+    """For runs without a database."""
+
+    def __init__(self) -> None:
+        self._variants: dict[str, tuple[str, ...]] = {}
+
+    def load(self, keys: Collection[str]) -> dict[str, tuple[str, ...]]:
+        return {key: self._variants[key] for key in keys if key in self._variants}
+
+    def save(self, variants: Mapping[str, Sequence[str]]) -> None:
+        self._variants |= {key: tuple(each) for key, each in variants.items()}
+
+
+@dataclass
+class Rewording:
+    """One question to reword, and then the result."""
+
+    question: str
+    writer: Model
+    writes_lists: bool
+    judge: Judge | None
+    variants: list[str] = field(default_factory=list)
+    tokens: int = 0
+    problem: str | None = None  # What stopped the writer or the judge.
+    candidates: list[str] = field(default_factory=list)
+    singles_asked: int = 0
+
+
+class Paraphraser:
+    def __init__(self, settings: ResampleSettings, cache: VariantCache) -> None:
+        self._count = settings.paraphrases
+        self._cache = cache
+
+    def reword(self, orders: Sequence[Rewording]) -> None:
+        """Fill in each order. Of those with one shape, only the first is paid for."""
+        keys = [self._key(order) for order in orders]
+        templates = self._cache.load(set(keys))
+        makers: dict[str, Rewording] = {}
+        for key, order in zip(keys, orders, strict=True):
+            if key not in templates:
+                makers.setdefault(key, order)
+        self._write(list(makers.values()))
+        made = {key: _templates(order) for key, order in makers.items()}
+        self._cache.save({key: each for key, each in made.items() if not makers[key].problem})
+        templates |= made
+        for key, order in zip(keys, orders, strict=True):
+            order.variants = [Shape(order.question).fill(each) for each in templates[key]]
+            order.problem = makers[key].problem if key in makers else None
+
+    def _key(self, order: Rewording) -> str:
+        judge = order.judge.name if order.judge else None
+        return digest(_RECIPE, Shape(order.question).text, order.writer.name, judge, self._count)
+
+    def _write(self, orders: Sequence[Rewording]) -> None:
+        for attempt in range(_ROUNDS):
+            short = [
+                each for each in orders if len(each.variants) < self._count and not each.problem
+            ]
+            plans = [(order, self._prompts(order, attempt)) for order in short]
+            replies = iter(generate_all([(o.writer, p) for o, prompts in plans for p in prompts]))
+            for order, prompts in plans:
+                self._accept(order, [next(replies) for _ in prompts])
+
+    def _prompts(self, order: Rewording, attempt: int) -> list[Prompt]:
+        wanted = math.ceil((self._count - len(order.variants)) * _SURPLUS)
+        if order.writes_lists and attempt == 0:
+            return [list_prompt(order.question, wanted)]
+        first = order.singles_asked
+        order.singles_asked += wanted
+        return [single_prompt(order.question, index) for index in range(first, first + wanted)]
+
+    def _accept(self, order: Rewording, replies: list[Reply]) -> None:
+        order.tokens += sum(reply.tokens_spent for reply in replies)
+        order.problem = next((reply.problem for reply in replies if reply.problem), None)
+        written = [
+            clean_text(candidate)
+            for reply in replies
+            for completion in reply.completions
+            for candidate in candidates_in(completion)
+        ]
+        new = distinct(order.question, order.candidates + written)[len(order.candidates) :]
+        order.candidates += new
+        shape = Shape(order.question)
+        sound = [
+            each for each in new if keeps_the_facts(order.question, each) and shape.empty(each)
+        ]
+        before = tokens_spent(order.judge)
+        try:
+            while sound and (room := self._count - len(order.variants)):
+                order.variants += _same_in_meaning(order, sound[:room])
+                del sound[:room]
+        except JudgeError as error:
+            order.problem = str(error)
+        order.tokens += tokens_spent(order.judge) - before
+
+
+def _same_in_meaning(order: Rewording, variants: list[str]) -> list[str]:
+    if order.judge is None:
+        return [variant for variant in variants if keeps_the_words(order.question, variant)]
+    verdicts = Sameness(order.judge, None)([(variant, order.question) for variant in variants])
+    return [variant for variant, same in zip(variants, verdicts, strict=True) if same]
+
+
+def _templates(order: Rewording) -> tuple[str, ...]:
+    return tuple(filter(None, map(Shape(order.question).empty, order.variants)))

@@ -1,0 +1,73 @@
+"""The requests that resampling sends, and the samples that their replies become."""
+
+from msgspec.structs import replace
+
+from sidecar.domain.chat import ChatRequest
+from sidecar.domain.evidence import Sample
+from sidecar.domain.turn import Turn
+from sidecar.domain.values import clean_text
+from sidecar.sampling.meter import text_tokens
+from sidecar.sampling.model import Completion
+from sidecar.uncertainty import visible_logprobs, vote_of
+from sidecar.uncertainty.votes import served_calls
+
+_SPARE_TOKENS = 48
+
+
+def first_call(turn: Turn) -> ChatRequest | str:
+    """The request that opened the turn, before any tool ran; or why it cannot be put again."""
+    request = turn.request
+    if request is None or not turn.question:
+        return turn.gaps.get("question", "the question was not recorded")
+    if not request.tools and "tool_definitions" in turn.gaps:
+        return turn.gaps["tool_definitions"]
+    asked = _asking(request, turn.question)
+    if asked is None:
+        return "the question is not in the request word for word, so it cannot be reworded there"
+    later = (i for i, m in enumerate(request.messages) if i > asked and m.role == "assistant")
+    return replace(request, messages=request.messages[: next(later, None)])
+
+
+def reworded(first: ChatRequest, question: str, variant: str) -> ChatRequest:
+    """The question follows any context around it, so its last occurrence is the one swapped."""
+    asked = _asking(first, question)
+    messages = tuple(
+        replace(message, content=variant.join((message.content or "").rsplit(question.strip(), 1)))
+        if index == asked
+        else message
+        for index, message in enumerate(first.messages)
+    )
+    return replace(first, messages=messages)
+
+
+def sample_length(turn: Turn, most: int) -> int:
+    """The app's own limit, or else twice what it was served: one rambling draw holds up a batch."""
+    own = turn.request.max_tokens if turn.request else None
+    return min(own if own and own > 0 else _room(turn.answer or "", turn), most)
+
+
+def vote_length(turn: Turn, most: int) -> int:
+    calls = served_calls(turn)
+    return min(_room(repr(calls), turn), most) if calls else sample_length(turn, most)
+
+
+def sample_of(completion: Completion, turn: Turn) -> Sample:
+    """Calling a tool, where the served reply answered, is one more thing that it can mean."""
+    text = completion.text
+    if completion.tool_calls:
+        call = vote_of("", completion.tool_calls, turn)
+        text = f"(calls {call.choice} with {call.parameters or 'no arguments'})"
+    return Sample(clean_text(text), visible_logprobs(completion.tokens or ()) or None)
+
+
+def _asking(request: ChatRequest, question: str) -> int | None:
+    asking = [
+        index
+        for index, message in enumerate(request.messages)
+        if message.role == "user" and question.strip() in (message.content or "")
+    ]
+    return asking[-1] if asking and question.strip() else None
+
+
+def _room(served: str, turn: Turn) -> int:
+    return 2 * max(text_tokens(served), len(turn.tokens or ())) + _SPARE_TOKENS

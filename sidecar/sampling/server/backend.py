@@ -1,0 +1,169 @@
+"""A model on a server as a `Model`."""
+
+import asyncio
+import ssl
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+from typing import TypeVar
+
+import httpx
+import openai
+from msgspec.structs import replace
+
+from sidecar.config.resample import ModelSettings
+from sidecar.domain.errors import UnavailableError
+from sidecar.domain.values import digest
+from sidecar.sampling.meter import Meter, prompt_tokens, text_tokens
+from sidecar.sampling.model import ClosedQuestion, Completion, Odds, Prompt, Reply
+from sidecar.sampling.server.exchange import Bill, Exchange, Server
+from sidecar.sampling.server.failures import RequestError, Wording
+from sidecar.sampling.server.odds import odds_along
+from sidecar.sampling.server.replays import Replays
+from sidecar.sampling.server.wire import Body, Response, request_body
+
+_CACHED = "a cache replays one response id for different draws; bypass it for the sidecar"
+_NO_TEMPERATURE = "the server refuses `temperature`, so its default was used"
+_TOP_LOGPROBS = 20
+_STOP_CHECK_SECONDS = 0.1
+
+Order = TypeVar("Order")
+Result = TypeVar("Result")
+
+
+class ServerModel:
+    def __init__(
+        self,
+        settings: ModelSettings,
+        model: str,
+        key: str | None = None,
+        meter: Meter | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self.name = model
+        self._key = key
+        self._server = Server(settings, model, meter or Meter(), Wording(settings.base_url, key))
+        self._stop = stop or threading.Event()
+        self._replays = Replays()
+        self._gives_top_logprobs = True
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        return self._run(self._generate, prompts)
+
+    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
+        return self._run(self._weigh, questions)
+
+    def _run(
+        self, handle: Callable[[Exchange, Order], Awaitable[Result]], orders: Sequence[Order]
+    ) -> list[Result]:
+        async def run_all() -> list[Result]:
+            async with self._client() as client:
+                exchange = Exchange(self._server, client)
+                work = asyncio.gather(*(handle(exchange, order) for order in orders))
+                try:
+                    results = await self._unless_stopped(work)
+                finally:
+                    await _cancel_the_rest()
+            exchange.conclude()
+            return results
+
+        return asyncio.run(run_all()) if orders else []
+
+    async def _unless_stopped(self, work: "asyncio.Future[list[Result]]") -> list[Result]:
+        while not work.done():
+            if self._stop.is_set():
+                work.cancel()
+                await asyncio.gather(work, return_exceptions=True)
+                raise UnavailableError("the worker is stopping")
+            await asyncio.wait([work], timeout=_STOP_CHECK_SECONDS)
+        return work.result()
+
+    def _client(self) -> openai.AsyncOpenAI:
+        return openai.AsyncOpenAI(
+            base_url=self._server.settings.base_url,
+            # Given none, the client would send OPENAI_API_KEY to whatever server this is.
+            api_key=self._key or "none",
+            max_retries=0,
+            timeout=None,
+            http_client=openai.DefaultAsyncHttpxClient(verify=_tls(), follow_redirects=False),
+        )
+
+    async def _generate(self, exchange: Exchange, prompt: Prompt) -> Reply:
+        bill = Bill(prompt_tokens(prompt.request))
+        drawn: list[tuple[Response, str]] = []
+        completions: list[Completion] = []
+        problem = None
+        while len(completions) < prompt.n and not problem:
+            bodies = self._bodies(prompt, prompt.n - len(completions), len(drawn))
+            asked = await asyncio.gather(*(self._draw(exchange, body, bill) for body in bodies))
+            problem = next((each for each in asked if isinstance(each, str)), None)
+            drawn += [each for each in asked if not isinstance(each, str)]
+            fresh = [
+                response for response, draw in drawn if not self._replays.is_replay(response, draw)
+            ]
+            completions = [choice.completion() for each in fresh for choice in each.choices]
+            # One repeat can be chance: some servers draw their ids from a small range.
+            if len(drawn) - len(fresh) > max(len(fresh), 1):
+                return Reply((), bill.spent, _CACHED)
+        note = _NO_TEMPERATURE if "temperature" in self._server.quirks.refused else None
+        return Reply(tuple(completions[: prompt.n]), bill.spent, problem, note)
+
+    def _bodies(self, prompt: Prompt, choices: int, sent: int) -> list[Body]:
+        body = request_body(prompt.request)
+        body |= {"temperature": prompt.temperature, "max_tokens": prompt.max_tokens}
+        if prompt.temperature == 0:
+            return [body] * choices
+        # Left out, top_p is filled from the model's defaults, which trim the distribution.
+        body |= {"top_p": 1.0, "logprobs": True}
+        size = self._server.quirks.most_choices or choices
+        return [
+            body | {"n": min(size, choices - start), "seed": _seed(prompt.seed, sent + index)}
+            for index, start in enumerate(range(0, choices, size))
+        ]
+
+    async def _draw(self, exchange: Exchange, body: Body, bill: Bill) -> tuple[Response, str] | str:
+        try:
+            response = await exchange.ask(body, bill)
+        except RequestError as error:
+            return str(error)
+        draw = digest(body)
+        self._replays.see(response, draw)
+        return response, draw
+
+    async def _weigh(self, exchange: Exchange, question: ClosedQuestion) -> Odds:
+        refused = self._server.quirks.refused & {"logprobs", "top_logprobs"}
+        if question.calls or refused or not self._gives_top_logprobs:
+            return Odds(problem="the server does not show the probabilities of these replies")
+        bill = Bill(prompt_tokens(question.request))
+        # Servers report logprobs from before or after the temperature. At 1 they are the same.
+        body = request_body(question.request) | {
+            "temperature": 1.0,
+            "top_p": 1.0,
+            "logprobs": True,
+            "top_logprobs": _TOP_LOGPROBS,
+            "max_tokens": 2 * max(map(text_tokens, question.options)) + 4,
+        }
+        try:
+            choice = (await exchange.ask(body, bill)).choices[0]
+        except RequestError as error:
+            return Odds(tokens_spent=bill.spent, problem=str(error))
+        if choice.text and not any(position.top_logprobs for position in choice.positions):
+            self._gives_top_logprobs = False
+        return replace(odds_along(choice, question.options), tokens_spent=bill.spent)
+
+
+def _seed(seed: int, index: int) -> int:
+    return int(digest(str(seed), index)[:7], 16)
+
+
+async def _cancel_the_rest() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Loading the certificates takes longer than many a request."""
+    return httpx.create_ssl_context()
