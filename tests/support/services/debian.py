@@ -68,10 +68,11 @@ def _redirect_links(root):
 def _write_launcher(launcher, program, root):
     system = sysconfig.get_config_var("MULTIARCH")
     folders = [f"usr/lib/{system}", f"lib/{system}", f"usr/lib/{system}/pulseaudio"]
-    libraries = os.pathsep.join(str(root / folder) for folder in folders)
-    launcher.write_text(
-        "#!/bin/sh\n"
-        f"export LD_LIBRARY_PATH={shlex.quote(libraries)}\n"
-        f'exec {shlex.quote(str(program))} "$@"\n'
-    )
+    variables = {"LD_LIBRARY_PATH": os.pathsep.join(str(root / folder) for folder in folders)}
+    # On a machine with no fonts of its own, Chromium would draw no text.
+    if (root / "etc/fonts/fonts.conf").exists():
+        variables |= {"FONTCONFIG_PATH": root / "etc/fonts", "XDG_DATA_HOME": root / "usr/share"}
+    exports = [f"export {name}={shlex.quote(str(value))}" for name, value in variables.items()]
+    lines = ["#!/bin/sh", *exports, f'exec {shlex.quote(str(program))} "$@"']
+    launcher.write_text("\n".join(lines) + "\n")
     launcher.chmod(0o755)
