@@ -16,6 +16,7 @@ from sidecar.pipeline.context import Context
 from sidecar.store.schema import migrate
 from sidecar.web.app import create_app, create_metrics_app
 from sidecar.web.server import HttpServer
+from sidecar.workers.calibrator import Calibrator
 from sidecar.workers.loop import Loop
 from sidecar.workers.notifier import NOTIFIERS
 from sidecar.workers.sweeper import Sweeper
@@ -61,6 +62,8 @@ class Service:
         for channel in own_channels(settings):
             notifier = NOTIFIERS[channel](context, self._public_url)
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
+        if "worker" in settings.roles:
+            yield Loop("calibrator", Calibrator(context).step, stop)
         if "ingest" in settings.roles and settings.kafka:
             consumer = Consumer(context, stop)
             yield Loop("kafka", consumer.step, stop, close=consumer.close)

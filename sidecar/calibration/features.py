@@ -2,16 +2,14 @@
 
 from collections.abc import Mapping
 
-from sidecar.domain.scores import HIGH_IS_CERTAIN, SCORE_NAMES, Assessment
+from sidecar.domain.scores import HIGH_IS_CERTAIN, Assessment
 
-# An assessment does not keep the method of a value that resampling replaced. Only the served
-# reply's logprobs can have made it.
-FREE_METHOD = "served"
+# Resampling replaces these scores. Their free values came from the served reply's logprobs.
+FREE_FEATURES = {"predictive_entropy": "predictive_entropy/served", "sta_p": "sta_p/served"}
 
 
 def feature_name(measure: str, methods: Mapping[str, str]) -> str:
-    source = "ensemble_certainty" if measure == "served_share" else measure
-    return f"{measure}/{methods.get(measure) or methods.get(source, '')}"
+    return f"{measure}/{methods.get(measure, '')}"
 
 
 def measure_of(feature: str) -> str:
@@ -24,17 +22,15 @@ def method_of(feature: str) -> str | None:
 
 def features_of(assessment: Assessment) -> dict[str, float]:
     """Every score of an answer, and the free values that resampling replaced."""
-    measures = assessment.measures()
     features = {
-        feature_name(name, assessment.methods): value
-        for name, value in measures.items()
+        feature_name(measure, assessment.methods): value
+        for measure, value in assessment.measures().items()
         if value is not None
     }
     if assessment.free_scores is not None:
-        for name in SCORE_NAMES:
-            value = getattr(assessment.free_scores, name)
-            if value is not None and value != measures[name]:
-                features.setdefault(f"{name}/{FREE_METHOD}", value)
+        for measure, name in FREE_FEATURES.items():
+            if (value := getattr(assessment.free_scores, measure)) is not None:
+                features.setdefault(name, value)
     return features
 
 

@@ -7,6 +7,7 @@ from operator import mul
 from msgspec import Struct
 
 from sidecar.calibration.features import doubt, measure_of
+from sidecar.config.flag import FlagSettings, Goal
 
 Z95 = 1.959963984540054
 MAX_DEVIATIONS = 5.0  # A score further out than this says no more than one at this distance.
@@ -68,14 +69,12 @@ class Ranking(Struct, frozen=True):
         return max(doubts, default=None)
 
 
-class Gate(Struct, frozen=True, kw_only=True):
+class Gate(Struct, frozen=True):
     """A learned threshold, frozen with the ranking and the target that it was certified for."""
 
     ranking: Ranking
     cut: float | None  # Ranks above it are flagged. None: the target holds with nothing flagged.
-    target_error_rate: float | None = None
-    target_flag_rate: float | None = None
-    confidence: float
+    goal: Goal
 
 
 class Fitted(Struct, frozen=True):
@@ -84,3 +83,18 @@ class Fitted(Struct, frozen=True):
     models: tuple[Logistic, ...] = ()  # Best first.
     gate: Gate | None = None
     uncalibrated: str | None = None  # Why there are no models.
+
+
+class Progress(Struct, frozen=True, kw_only=True):
+    """What must be remembered between refits, so that no look is ever taken twice."""
+
+    goal: Goal | None = None
+    period_start: float = 0.0
+    since: float | None = None  # Older answers belong to a certificate that was withdrawn.
+    looks: int = 0
+    hopeful_look: int | None = 1  # The first look that the last one's figures would pass.
+    gate: Gate | None = None
+    certified_at: float | None = None
+
+    def gate_for(self, flag: FlagSettings) -> Gate | None:
+        return self.gate if self.goal == flag.goal else None

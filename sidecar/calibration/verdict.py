@@ -58,11 +58,7 @@ def near_decision(assessment: Assessment, flag: FlagSettings, fitted: Fitted | N
 def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:
     """The learned threshold, unless it was made for another target than the one now set."""
     gate = fitted.gate if fitted else None
-    if gate is None:
-        return None
-    made_for = (gate.target_error_rate, gate.target_flag_rate, gate.confidence)
-    wanted = (flag.target_error_rate, flag.target_flag_rate, flag.confidence)
-    return gate if made_for == wanted else None
+    return gate if gate and gate.goal == flag.goal else None
 
 
 def _margin(features: dict[str, float], gate: Gate | None) -> float | None:

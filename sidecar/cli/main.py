@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sidecar.cli.report import report
 from sidecar.cli.serve import migrate, serve
 from sidecar.domain.errors import SidecarError
 
@@ -14,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, migrate):
+for command in (serve, report, migrate):
     app.command()(command)
 
 

@@ -18,6 +18,7 @@ def _number_or_off(value: Any) -> Any:
 
 Nats = Annotated[Annotated[float, Field(ge=0)] | None, BeforeValidator(_number_or_off)]
 Share = Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(_number_or_off)]
+Goal = tuple[float | None, float | None, float]  # The two targets, and the confidence.
 
 
 class ThresholdSettings(Section):
@@ -62,6 +63,10 @@ class FlagSettings(Section):
     audit_rate: float = Field(0.05, ge=0, le=1)
     """The share of answers drawn for review whatever their scores."""
     thresholds: ThresholdSettings = ThresholdSettings()
+
+    @property
+    def goal(self) -> Goal:
+        return self.target_error_rate, self.target_flag_rate, self.confidence
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:

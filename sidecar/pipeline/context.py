@@ -12,6 +12,7 @@ from sidecar.domain.changes import Changes
 from sidecar.metrics import Metrics
 from sidecar.pipeline.announcing import announce
 from sidecar.pipeline.calibrations import Calibrations
+from sidecar.pipeline.reports import Reports
 from sidecar.pipeline.scoring import Scorer
 from sidecar.store.database import Database
 
@@ -35,6 +36,7 @@ class Context:
         self.clock = clock
         self.database = Database(settings.database.get_secret_value())
         self.calibrations = Calibrations(self.database, settings)
+        self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)
         self.metrics = Metrics()
 

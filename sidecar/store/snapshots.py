@@ -1,11 +1,25 @@
 """The latest calibration of each service and model."""
 
+from datetime import datetime
 
 import msgspec
-from sqlalchemy import BigInteger, Column, Connection, Integer, Table, Text, select
+from msgspec import Struct
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Integer,
+    Table,
+    Text,
+    func,
+    select,
+)
 
-from sidecar.calibration import Fitted
+from sidecar.calibration.fitted import Fitted, Progress
+from sidecar.calibration.results import GroupReport
 from sidecar.domain.scores import SCORE_VERSION
+from sidecar.store.database import insert, lock
 from sidecar.store.tables import UtcTime, metadata
 
 Group = tuple[str, str]  # Service and model; the model is empty when it is unknown.
@@ -22,9 +36,30 @@ snapshots = Table(
     Column("fitted_at", UtcTime, nullable=False),
     Column("fitted", Text, nullable=False),
     Column("progress", Text, nullable=False),
-    Column("summary", Text, nullable=False),
+    Column("summary", Text),  # Null when the window holds no answers.
 )
 _CURRENT = snapshots.c.score_version == SCORE_VERSION
+
+
+class Snapshot(Struct, frozen=True):
+    fitted_at: datetime
+    report: GroupReport
+
+
+class Stamp(Struct, frozen=True):
+    """Which snapshot a group has, and of which labels."""
+
+    version: int
+    label_version: int
+    fitted_at: datetime
+
+
+class Refit(Struct, frozen=True):
+    label_version: int
+    fitted_at: datetime
+    fitted: Fitted
+    progress: Progress
+    summary: GroupReport | None
 
 
 def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitted], int]:
@@ -33,3 +68,49 @@ def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitt
     rows = connection.execute(query.where(_CURRENT, snapshots.c.version > version)).all()
     found = {(row.service, row.model): msgspec.json.decode(row.fitted, type=Fitted) for row in rows}
     return found, max((row.version for row in rows), default=version)
+
+
+def summaries(connection: Connection) -> list[Snapshot]:
+    """The figures of every group that has answers in its window, without their curves."""
+    query = select(snapshots.c["fitted_at", "summary"]).order_by(*snapshots.primary_key)
+    rows = connection.execute(query.where(_CURRENT, snapshots.c.summary.is_not(None)))
+    return [Snapshot(at, msgspec.json.decode(text, type=GroupReport)) for at, text in rows]
+
+
+def stamps(connection: Connection) -> dict[Group, Stamp]:
+    query = select(snapshots.c["service", "model", "version", "label_version", "fitted_at"])
+    rows = connection.execute(query.where(_CURRENT))
+    return {(service, model): Stamp(*stamp) for service, model, *stamp in rows}
+
+
+def progress_of(connection: Connection, group: Group) -> Progress:
+    text = connection.scalar(select(snapshots.c.progress).where(*_of(group)))
+    return msgspec.json.decode(text, type=Progress) if text else Progress()
+
+
+def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> bool:
+    """Save unless another replica has since, so that no look at the labels counts twice."""
+    lock(connection, "duty", ["save calibration"])  # Versions must also commit in order.
+    stored = connection.scalar(select(snapshots.c.version).where(*_of(group)))
+    if stored != (replacing.version if replacing else None):
+        return False
+    values = {
+        "version": (connection.scalar(select(func.max(snapshots.c.version))) or 0) + 1,
+        "label_version": refit.label_version,
+        "fitted_at": refit.fitted_at,
+        "fitted": _text(refit.fitted),
+        "progress": _text(refit.progress),
+        "summary": _text(refit.summary) if refit.summary else None,
+    }
+    key = {"service": group[0], "model": group[1], "score_version": SCORE_VERSION}
+    statement = insert(connection, snapshots).values(key | values)
+    connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=values))
+    return True
+
+
+def _of(group: Group) -> tuple[ColumnElement[bool], ...]:
+    return snapshots.c.service == group[0], snapshots.c.model == group[1], _CURRENT
+
+
+def _text(value: object) -> str:
+    return msgspec.json.encode(value).decode()

@@ -97,7 +97,7 @@ answers = Table(
     Index("answers_by_time", "time", "id"),
     Index("answers_by_service", "service", "time", "id"),
     Index("answers_by_group", "service", "model", "received_at"),
-    Index("answers_by_lot", "service", "model", "lot"),
+    Index("answers_by_lot", "service", "model", "lot", "received_at"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
     partial_index("answers_by_response", "response_id", "library", where="response_id IS NOT NULL"),
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),

@@ -10,6 +10,7 @@ from sidecar.config.settings import Role
 from sidecar.pipeline.context import Context
 from sidecar.web import (
     answer_routes,
+    calibration_routes,
     errors,
     feedback_routes,
     otlp_routes,
@@ -23,7 +24,7 @@ from sidecar.web.probe_routes import Problems
 _INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
 _ROUTERS: dict[Role, list[APIRouter]] = {
     "ingest": _INGEST,
-    "api": [*_INGEST, answer_routes.router],
+    "api": [*_INGEST, answer_routes.router, calibration_routes.router],
     "worker": [],
 }
 

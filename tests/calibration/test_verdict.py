@@ -42,7 +42,7 @@ def reasons(assessment, **thresholds):
 
 
 def gated(cut, **target):
-    gate = Gate(ranking=Ranking((MODEL,)), cut=cut, confidence=0.95, **target)
+    gate = Gate(Ranking((MODEL,)), cut, FlagSettings(**target).goal)
     return Fitted((MODEL,), gate)
 
 

@@ -1,0 +1,250 @@
+"""Checks the statistics against simulated traffic whose truth is known.
+
+    python benchmarks/calibration.py [--runs 1000] [--results FILE] [--only EXPERIMENT]
+
+A hidden x ~ N(0, 1) gives P(wrong) = sigmoid(a + 1.7 x), 11% in all. The top 20% are flagged;
+80% of those and 5% of the rest are labelled. With `--results`, a stopped run resumes.
+"""
+
+import argparse
+import json
+from collections import defaultdict
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, ndtri
+
+from sidecar.calibration.figures import ScoreStudy
+from sidecar.calibration.fitted import Progress, Ranking
+from sidecar.calibration.rates import audit_disagreement, error_rate
+from sidecar.calibration.risk import learn, ranks
+from sidecar.calibration.separation import Labelled, auroc_terms
+from sidecar.calibration.targets import advance, flagged_now
+from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, Traffic
+from sidecar.calibration.weights import weigh_by_lead
+from sidecar.config.calibration import CalibrationSettings
+from sidecar.config.flag import FlagSettings
+
+SLOPE, ERROR_RATE, FLAGGED_SHARE, AUDIT_RATE, FLAGGED_LABELLED = 1.7, 0.11, 0.2, 0.05, 0.8
+TARGET = 0.05
+SCORE, SECOND = "tool_entropy/sum", "predictive_entropy/served"
+ADDED = (SECOND, "semantic_entropy/counts", "sta_s/counts")
+
+QUANTILES = ndtri((np.arange(20_000) + 0.5) / 20_000)
+INTERCEPT = brentq(lambda a: expit(a + SLOPE * QUANTILES).mean() - ERROR_RATE, -10, 0)
+
+
+def true_risk(x):
+    return expit(INTERCEPT + SLOPE * x)
+
+
+def entropy(x):
+    """A score is x on the scale of an entropy."""
+    return 1 + x / 5
+
+
+def make_traffic(features, wrong, flagged, **columns):
+    """Every row stands for itself, and arrives a second after the one before."""
+    size = len(wrong)
+    defaults = {
+        "bought": {},
+        "mass": np.ones(size),
+        "uniform": np.ones(size, dtype=bool),
+        "audit": np.zeros(size, dtype=bool),
+        "audit_rate": np.full(size, AUDIT_RATE),
+        "lot": np.arange(size) * 0.6180339887498949 % 1,
+        "time": np.arange(size, dtype=float),
+        "tokens": np.zeros(size),
+        "true_share": np.full(size, np.nan),
+        "group": np.zeros(size, dtype=np.intp),
+        "classes": np.full(size, None),
+    }
+    defaults["classes"].fill(())
+    flag = np.where(flagged, FLAGGED, UNFLAGGED)
+    return Traffic(features, wrong=np.asarray(wrong, float), flag=flag, **defaults | columns)
+
+
+def simulate(random, size, second=None):
+    """Traffic with every label. A `second` score flags too: `noise`, or `half` of the signal."""
+    x = random.standard_normal(size)
+    scores, edge = {SCORE: x}, ndtri(1 - FLAGGED_SHARE)
+    if second:
+        scores[SECOND], edge = random.standard_normal(size), ndtri((1 - FLAGGED_SHARE) ** 0.5)
+    hidden = (x + scores[SECOND]) / 2**0.5 if second == "half" else x
+    return make_traffic(
+        {name: entropy(values) for name, values in scores.items()},
+        wrong=random.random(size) < true_risk(hidden),
+        flagged=np.max(list(scores.values()), axis=0) > edge,
+        audit=random.random(size) < AUDIT_RATE,
+        lot=random.random(size),
+    )
+
+
+def reviewed(traffic, random):
+    """Keep the labels that people would give: the audit, and most of what was flagged."""
+    chance = (FLAGGED_LABELLED - AUDIT_RATE) / (1 - AUDIT_RATE)
+    picked = (traffic.flag == FLAGGED) & (random.random(len(traffic)) < chance)
+    return traffic.keep_labels(traffic.audit | picked)
+
+
+def as_stored(traffic):
+    """What the store reads of a large window: the labels, and the lowest lots."""
+    size, lots = CalibrationSettings().sample_size, traffic.lot[~traffic.labelled]
+    if len(lots) <= size:
+        return traffic
+    cut = np.partition(lots, size - 1)[size - 1]
+    mass = np.where(traffic.labelled, 1, 1 / cut)
+    sampled = replace(traffic, mass=mass, uniform=traffic.lot < cut)
+    return sampled.where(sampled.labelled | sampled.uniform)
+
+
+@cache
+def population():
+    """Fresh answers at even quantiles of x. Their risk is known, so they need no labels."""
+    flagged = ndtri(1 - FLAGGED_SHARE) < QUANTILES
+    return make_traffic({SCORE: entropy(QUANTILES)}, np.full(len(QUANTILES), np.nan), flagged)
+
+
+def expected_auroc(score, risk):
+    both = np.repeat([False, True], len(risk))
+    return auroc_terms(Labelled(np.tile(score, 2), both, np.concatenate([1 - risk, risk])))[0]
+
+
+@cache
+def true_auroc():
+    return expected_auroc(QUANTILES, true_risk(QUANTILES))
+
+
+def ideal_flag_rate():
+    below = np.cumsum(true_risk(QUANTILES)) / np.arange(1, len(QUANTILES) + 1)
+    return float(np.mean(below > TARGET))
+
+
+def estimate_error_rate(random, second=None):
+    traffic = reviewed(simulate(random, 10_000, second), random)
+    rate = error_rate(traffic, weigh_by_lead(traffic))
+    return {
+        "within 2 points": rate.estimate is not None and abs(rate.estimate - ERROR_RATE) <= 0.02,
+        "interval covers": rate.low <= ERROR_RATE <= rate.high,
+        "interval width": rate.high - rate.low,
+        "unweighted estimate": np.nanmean(traffic.wrong),
+        "false warning": audit_disagreement(traffic) is not None,
+    }
+
+
+def predict(random):
+    traffic = reviewed(simulate(random, 10_000), random)
+    models, risk = learn(traffic).models, true_risk(QUANTILES)
+    foreseen = expit(ranks(Ranking(models), population()))
+    gaps = (foreseen - risk)[np.argsort(foreseen)].reshape(10, -1).mean(axis=1)
+    calibration_error, excess = np.abs(gaps).mean(), np.mean((foreseen - risk) ** 2)
+    x = random.standard_normal()
+    _, low, high = models[0].p_correct({SCORE: entropy(x)})
+    auroc_low, auroc_high = ScoreStudy(traffic, SCORE).figures().auroc_interval
+    return {
+        "calibration error": calibration_error,
+        "Brier above the oracle": excess,
+        "both within bounds": calibration_error <= 0.03 and excess <= 0.005,
+        "p_correct interval covers": low <= 1 - true_risk(x) <= high,
+        "AUROC interval covers": auroc_low <= true_auroc() <= auroc_high,
+    }
+
+
+def certify(random, follow_flags=False, size=50_000, batch=2_500):
+    """With `follow_flags`, reviewers label what the learned threshold flags once there is one."""
+    flag, progress = FlagSettings(target_error_rate=TARGET), Progress()
+    world, risk = simulate(random, size), true_risk(QUANTILES)
+    seen, held, flag_rate = reviewed(world, random), True, 1.0
+    for end in range(batch, size + 1, batch):
+        if follow_flags and progress.gate:
+            rows = np.arange(end - batch, end)
+            new = world.take(rows)
+            new = replace(new, flag=np.where(flagged_now(new, progress.gate), FLAGGED, UNFLAGGED))
+            seen.flag[rows], seen.wrong[rows] = new.flag, reviewed(new, random).wrong
+        progress = advance(progress, as_stored(seen.take(np.arange(end))), (), flag, end, np.inf)
+        flag_rate = 1.0
+        if progress.gate:
+            flagged = flagged_now(population(), progress.gate)
+            held, flag_rate = held and risk[~flagged].mean() <= TARGET, flagged.mean()
+    return {
+        "promise held throughout": held,
+        "certified": progress.gate is not None,
+        "flagged beyond the ideal": flag_rate - ideal_flag_rate(),
+    }
+
+
+def add_useless_scores(random, biased, labels=150):
+    """Two scores of noise and one that runs the wrong way, against the true score alone."""
+
+    def with_added(traffic):
+        x, noise = (traffic.features[SCORE] - 1) * 5, random.standard_normal((3, len(traffic)))
+        noise[2] = -0.5 * x + 0.75**0.5 * noise[2]
+        return replace(
+            traffic, features=traffic.features | dict(zip(ADDED, entropy(noise), strict=True))
+        )
+
+    traffic = with_added(simulate(random, 2_000 if biased else labels))
+    if biased:
+        traffic = reviewed(traffic, random)
+        traffic = traffic.take(np.arange(np.flatnonzero(traffic.labelled)[labels]))
+    models = learn(traffic).models
+    if not models:
+        return {"refused": True}
+    score = ranks(Ranking(models), with_added(population()))
+    return {
+        "refused": False,
+        "AUROC lost": true_auroc() - expected_auroc(score, true_risk(QUANTILES)),
+    }
+
+
+EXPERIMENTS = {
+    "error-rate": estimate_error_rate,
+    "error-rate-second-score": partial(estimate_error_rate, second="half"),
+    "error-rate-noise-flags": partial(estimate_error_rate, second="noise"),
+    "p-correct": predict,
+    "useless-scores": partial(add_useless_scores, biased=False),
+    "useless-scores-biased": partial(add_useless_scores, biased=True),
+    "threshold": certify,
+    "threshold-followed": partial(certify, follow_flags=True),
+}
+
+
+def run(experiment, seed):
+    random = np.random.default_rng([seed, list(EXPERIMENTS).index(experiment)])
+    return {name: float(value) for name, value in EXPERIMENTS[experiment](random).items()}
+
+
+def by_figure(results):
+    figures = defaultdict(list)
+    for result in results:
+        for name, value in result.items():
+            figures[name].append(value)
+    return {name: np.array(values) for name, values in figures.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--results", type=Path, help="a JSON file that keeps finished runs")
+    parser.add_argument("--only", choices=EXPERIMENTS, action="append")
+    options = parser.parse_args()
+    resuming = options.results and options.results.exists()
+    done = json.loads(options.results.read_text()) if resuming else {}
+    for experiment in options.only or EXPERIMENTS:
+        results = done.setdefault(experiment, [])
+        for seed in range(len(results), options.runs):
+            results.append(run(experiment, seed))
+            if options.results and (seed % 50 == 49 or seed == options.runs - 1):
+                options.results.write_text(json.dumps(done))
+        print(f"{experiment}, {options.runs} runs")
+        for name, values in by_figure(results[: options.runs]).items():
+            print(
+                f"  {name:28} mean {values.mean():.4f}  median {np.median(values):.4f}", flush=True
+            )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,107 @@
+"""Finite-sample tests that turn a target into a threshold."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import bdtr, expit
+
+from sidecar.calibration.fitted import Ranking
+from sidecar.calibration.risk import learn, ranks
+from sidecar.calibration.traffic import UNJUDGED, Floats, Mask, Traffic, mass_bins
+from sidecar.calibration.weights import weigh_by_lead
+
+_CANDIDATES = 100
+_MAX_RESERVED = 300  # Of the uniform sample, for learning the ranking; at most a third of it.
+_TIE = 9  # Ranks equal to this many decimals are tied: NumPy and `math` round differently.
+
+
+@dataclass(frozen=True)
+class Split:
+    """A uniform sample of the traffic, cut from the biased labels. The other labels train."""
+
+    size: int  # Before a part of it is given to training.
+    test: Mask
+
+
+@dataclass(frozen=True)
+class Trial:
+    """The test labels below each candidate threshold, from the strictest to none at all."""
+
+    ranking: Ranking
+    cuts: Floats
+    labels: Floats
+    errors: Floats
+    start: int  # Chosen without the test labels' values.
+
+    def p_values(self, target: float, scale: float = 1) -> Floats:
+        """Exact binomial tests of "the error rate is above the target"."""
+        labels = np.round(self.labels * scale).astype(int)
+        return np.asarray(bdtr(np.minimum(self.errors * scale, labels), labels, target))
+
+    def certify(self, target: float, level: float) -> float | None:
+        """Test in a fixed order and stop at the first failure, which needs no correction."""
+        passed = int(np.cumprod(self.p_values(target)[self.start :] <= level).sum())
+        return float(self.cuts[self.start + passed - 1]) if passed else None
+
+
+def split_labels(traffic: Traffic) -> Split:
+    """Thin every block to the rate of the least labelled one, without looking at outcomes."""
+    rows = np.flatnonzero(traffic.flag != UNJUDGED)
+    test = np.zeros(len(traffic), dtype=bool)
+    if not len(rows):
+        return Split(0, test)
+    judged = traffic.where(traffic.flag != UNJUDGED)
+    _, blocks = np.unique(weigh_by_lead(judged).blocks, return_inverse=True)
+    counts, masses = np.bincount(blocks, judged.labelled), np.bincount(blocks, judged.mass)
+    # Half a label of slack, or one tiny block without a label would empty the sample.
+    shares = np.min((counts + 0.5) / masses) * masses
+    size = int(np.minimum(counts, np.round(shares)).sum())
+    tested = 1 - min(1 / 3, _MAX_RESERVED / max(size, 1))
+    for block, share in enumerate(shares):
+        members = rows[(blocks == block) & judged.labelled]
+        test[members[np.argsort(traffic.lot[members])[: round(share * tested)]]] = True
+    return Split(size, test)
+
+
+def prepare(traffic: Traffic, split: Split, target: float, scales: dict[str, float]) -> Trial:
+    """Learn a ranking from the training labels alone, and count the test labels under it."""
+    models = learn(traffic.keep_labels(~split.test)).models
+    ranking = Ranking(models) if models else Ranking(scales=scales)
+    rank = ranks(ranking, traffic)
+    ranked = ~np.isnan(rank)
+    cuts = _candidates(rank[ranked], traffic.mass[ranked])
+    tested = split.test & ranked
+    position = np.searchsorted(cuts, rank[tested])
+
+    def below(values: Floats) -> Floats:
+        return np.cumsum(np.bincount(position, values, len(cuts)), dtype=float)
+
+    labels = below(np.ones(len(position)))
+    if models:  # Start where the test is likeliest to pass.
+        room = (target * labels - below(expit(rank[tested]))) / np.sqrt(np.maximum(labels, 1))
+        start = int(np.argmax(np.where(labels > 0, room, -np.inf)))
+    else:
+        start = int(np.searchsorted(labels, 0.75 * labels[-1]))
+    return Trial(ranking, cuts, labels, below(traffic.wrong[tested]), start)
+
+
+def _candidates(rank: Floats, mass: Floats) -> Floats:
+    """Cuts at every hundredth of the traffic, halfway between ranks, and one that flags nothing."""
+    if not len(rank):
+        return np.array([np.inf])
+    order = np.argsort(rank)
+    ordered = np.round(rank[order], _TIE)
+    steps = np.flatnonzero(np.diff(mass_bins(ordered, mass[order], _CANDIDATES)))
+    return np.append((ordered[steps] + ordered[steps + 1]) / 2, np.inf)
+
+
+def flag_rate_cut(rank: Floats, target: float, confidence: float) -> float | None:
+    """An order statistic above which at most `target` of traffic lies; None with too few rows.
+
+    `rank` is a uniform sample of the traffic, NaN for answers that cannot be flagged.
+    """
+    above = int((bdtr(np.arange(len(rank)), len(rank), target) <= 1 - confidence).sum()) - 1
+    descending = -np.sort(-rank[~np.isnan(rank)])
+    if above < 0 or not len(descending):
+        return None
+    return float(descending[min(above, len(descending) - 1)]) + 10.0**-_TIE

@@ -1,0 +1,97 @@
+"""Weighted shares with intervals, and what can be wrong with the labels behind them."""
+
+import numpy as np
+from scipy.special import betaincinv, ndtr
+
+from sidecar.calibration.features import measure_of
+from sidecar.calibration.results import Estimate
+from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED, Floats, Mask, Traffic
+from sidecar.calibration.weights import Weighting, lead_feature, weigh_by_lead
+
+_TAIL = 0.025
+_NOTABLE_SHARE = 0.1
+_DISAGREEMENT_LEVEL = 0.01
+_MIN_TO_COMPARE = 20
+_FLAG_WORDS = {UNJUDGED: "unjudged", UNFLAGGED: "unflagged", FLAGGED: "flagged"}
+
+
+def weighted_share(hits: Floats, weights: Floats) -> tuple[float, float, float]:
+    """A share and its 95% interval. With equal weights the interval is Clopper and Pearson's."""
+    share = float(np.average(hits, weights=weights))
+    return share, 1 - _upper_bound(1 - hits, weights), _upper_bound(hits, weights)
+
+
+def _upper_bound(hits: Floats, weights: Floats) -> float:
+    """Add one hit of the largest weight, and match a beta distribution to the mean and variance."""
+    if hits.min() == 1:
+        return 1.0
+    hits, weights = np.append(hits, 1.0), np.append(weights, weights.max())
+    mean = np.average(hits, weights=weights)
+    variance = np.sum((weights * (hits - mean)) ** 2) / weights.sum() ** 2
+    size = mean * (1 - mean) / variance
+    return float(betaincinv(mean * size, (1 - mean) * size, 1 - _TAIL))
+
+
+def error_rate(traffic: Traffic, weighting: Weighting, among: Mask | None = None) -> Estimate:
+    """Traffic that no label speaks for may be all right or all wrong, and widens the interval."""
+    among = np.ones(len(traffic), dtype=bool) if among is None else among
+    rows = among & traffic.labelled
+    if not rows.any():
+        return Estimate(reason="uncalibrated: none of these answers has a label; send feedback")
+    share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows])
+    unseen = traffic.share(~weighting.covered, among)
+    low, high = low * (1 - unseen), high * (1 - unseen) + unseen
+    if unseen > _NOTABLE_SHARE:
+        reason = f"no label speaks for {unseen:.0%} of these answers; label the audit sample"
+        return Estimate(None, low, high, reason)
+    return Estimate(share, min(low, share), high)
+
+
+def range_warnings(traffic: Traffic, weighting: Weighting, feature: str | None) -> list[str]:
+    """Name each sizeable range of a score that has no labels."""
+    if not traffic.labelled.any():
+        return []
+    runs = np.bincount(weighting.bare + 1, traffic.mass)[1:] / traffic.mass.sum()
+    uncovered = np.bincount(weighting.bare + 1, ~weighting.covered)[1:] > 0
+    notable = np.flatnonzero((runs >= _NOTABLE_SHARE) | (uncovered & (runs >= _NOTABLE_SHARE / 5)))
+    warnings = []
+    for run in notable:
+        rows = weighting.bare == run
+        values = traffic.column(feature or "")[rows]
+        what = f"{_FLAG_WORDS[traffic.flag[rows][0]]} answers"
+        if feature and not np.isnan(values).any():
+            what += f" with {measure_of(feature)} from {values.min():.3g} to {values.max():.3g}"
+        warnings.append(f"no labels on {what} ({runs[run]:.0%} of traffic); label the audit sample")
+    return warnings
+
+
+def audit_disagreement(traffic: Traffic) -> str | None:
+    """Compare volunteered labels with the audit's, each weighted against the same traffic."""
+    sides = [traffic.keep_labels(~traffic.audit), traffic.keep_labels(traffic.audit)]
+    if min(side.labelled.sum() for side in sides) < _MIN_TO_COMPARE:
+        return None
+    # Volunteers may label only flagged answers, and then speak only for those.
+    shared = weigh_by_lead(sides[0]).covered & weigh_by_lead(sides[1]).covered
+    sides = [side.where(shared) for side in sides]
+    if min(side.labelled.sum() for side in sides) < _MIN_TO_COMPARE:
+        return None
+    volunteered, audited = (
+        weighted_share(side.wrong[side.labelled], weigh_by_lead(side).weights[side.labelled])
+        for side in sides
+    )
+    lower, higher = sorted([volunteered, audited])
+    # Zou and Donner's recovery of variances from the two intervals' facing halves.
+    margin = np.hypot(lower[2] - lower[0], higher[0] - higher[1])
+    if margin == 0 or 2 * ndtr(-1.96 * (higher[0] - lower[0]) / margin) >= _DISAGREEMENT_LEVEL:
+        return None
+    return (
+        f"volunteered labels disagree with the audit: {volunteered[0]:.0%} wrong against "
+        f"{audited[0]:.0%} on like answers. Weighting cannot mend that; trust the audit's rate"
+    )
+
+
+def label_warnings(traffic: Traffic, weighting: Weighting) -> list[str]:
+    """All that casts doubt on an error rate whose weights came from `weigh_by_lead`."""
+    disagreement = audit_disagreement(traffic)
+    ranges = range_warnings(traffic, weighting, lead_feature(traffic))
+    return [*ranges, disagreement] if disagreement else ranges

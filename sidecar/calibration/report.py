@@ -1,0 +1,123 @@
+"""Everything that labels say about one service and model, and about two models side by side."""
+
+import math
+from collections import Counter
+
+import numpy as np
+from msgspec.structs import replace
+
+from sidecar.calibration.drift import drift
+from sidecar.calibration.features import measure_of
+from sidecar.calibration.figures import ScoreStudy, ranked_variants
+from sidecar.calibration.fitted import Progress
+from sidecar.calibration.rates import error_rate, label_warnings, weighted_share
+from sidecar.calibration.results import (
+    ClassFigures,
+    Comparison,
+    Estimate,
+    GroupReport,
+    Probability,
+)
+from sidecar.calibration.risk import Risk
+from sidecar.calibration.separation import reliability
+from sidecar.calibration.targets import describe, flagged_now
+from sidecar.calibration.traffic import RISK_FEATURE, UNJUDGED, Traffic
+from sidecar.calibration.weights import weigh_by_lead
+from sidecar.calibration.worth import resampling_worth
+from sidecar.config.settings import Settings
+from sidecar.domain.scores import MEASURES
+
+_MAX_CLASSES = 20
+
+
+def group_report(
+    group: tuple[str, str], traffic: Traffic, risk: Risk, progress: Progress, settings: Settings
+) -> GroupReport:
+    weighting = weigh_by_lead(traffic)
+    audited = traffic.keep_labels(traffic.audit)
+    unflagged = (traffic.flag != UNJUDGED) & ~flagged_now(traffic, progress.gate_for(settings.flag))
+    variants = list(filter(None, (ranked_variants(traffic, measure) for measure in MEASURES)))
+    studies = [ScoreStudy(traffic, feature) for names in variants for feature in names]
+    probability = Probability(reason=risk.reason)
+    if risk.models:
+        studies.append(ScoreStudy(traffic.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE))
+        probability = _probability(studies[-1], risk)
+    return GroupReport(
+        service=group[0],
+        model=group[1] or None,
+        answers=round(traffic.mass.sum()),
+        n_correct=int((traffic.wrong == 0).sum()),
+        n_incorrect=int((traffic.wrong == 1).sum()),
+        audit_labels=int(audited.labelled.sum()),
+        error_rate=error_rate(traffic, weighting),
+        audit_error_rate=error_rate(audited, weigh_by_lead(audited)),
+        unflagged_error_rate=error_rate(traffic, weighting, unflagged),
+        scores=tuple(study.figures() for study in studies),
+        probability=probability,
+        threshold=describe(progress, traffic, settings.flag),
+        drift=drift(traffic, [names[0] for names in variants], risk.values),
+        resampling=resampling_worth(traffic),
+        classes=_classes(traffic, settings.calibration.min_class_labels),
+        true_label_share=_true_label_share(traffic),
+        warnings=tuple(label_warnings(traffic, weighting)),
+    )
+
+
+def without_curves(report: GroupReport) -> GroupReport:
+    scores = (replace(s, histogram=None, reliability=(), catch_curve=()) for s in report.scores)
+    return replace(report, scores=tuple(scores))
+
+
+def compare(first: GroupReport, second: GroupReport) -> Comparison:
+    return Comparison(
+        services=(first.service, second.service),
+        models=(first.model or "", second.model or ""),
+        error_rate_difference=_difference(first.error_rate, second.error_rate),
+        true_label_share_difference=_difference(first.true_label_share, second.true_label_share),
+    )
+
+
+def _difference(first: Estimate, second: Estimate) -> Estimate:
+    """Newcombe's interval, from the two intervals."""
+    match first, second:
+        case (
+            Estimate(float(a), float(a_low), float(a_high)),
+            Estimate(float(b), float(b_low), float(b_high)),
+        ):
+            down, up = math.hypot(b - b_low, a_high - a), math.hypot(b_high - b, a - a_low)
+            return Estimate(b - a, b - a - down, b - a + up)
+    return Estimate(reason=first.reason or second.reason)
+
+
+def _probability(study: ScoreStudy, risk: Risk) -> Probability:
+    sample = study.sample
+    base_rate = float(np.average(sample.wrong, weights=sample.weights))
+    return Probability(
+        scores=tuple(dict.fromkeys(measure_of(name) for name in risk.models[0].features)),
+        calibration_error=sum(b.share * abs(b.error_rate - b.score) for b in reliability(sample)),
+        brier=float(np.average((sample.values - sample.wrong) ** 2, weights=sample.weights)),
+        brier_without_scores=base_rate * (1 - base_rate),
+    )
+
+
+def _classes(traffic: Traffic, min_labels: int) -> tuple[ClassFigures, ...]:
+    """Those with most labels."""
+    labels = Counter(name for names in traffic.classes[traffic.labelled] for name in names)
+    figures = []
+    for name in sorted(labels, key=lambda name: (-labels[name], name))[:_MAX_CLASSES]:
+        members = traffic.of_class(name)
+        rate = error_rate(members, weigh_by_lead(members))
+        enough = labels[name] >= min_labels
+        figures.append(ClassFigures(name, round(members.mass.sum()), labels[name], enough, rate))
+    return tuple(figures)
+
+
+def _true_label_share(traffic: Traffic) -> Estimate:
+    """The mean share of the votes that went to the label which feedback named."""
+    for feature in ranked_variants(traffic, "ensemble_certainty"):
+        voted = traffic.unselected(feature)
+        voted = voted.keep_labels(~np.isnan(voted.true_share))
+        if (rows := voted.labelled).any():
+            weights = weigh_by_lead(voted).weights[rows]
+            return Estimate(*weighted_share(voted.true_share[rows], weights))
+    return Estimate(reason="send `true_label` with feedback on answers that have votes")

@@ -1,0 +1,166 @@
+"""Keeps a group's learned threshold: certifies it on schedule, renews it and withdraws it."""
+
+import math
+
+import numpy as np
+from msgspec.structs import replace
+
+from sidecar.calibration import certificate, schedule
+from sidecar.calibration.fitted import Gate, Logistic, Progress, Ranking
+from sidecar.calibration.rates import audit_disagreement, error_rate
+from sidecar.calibration.results import ThresholdState
+from sidecar.calibration.risk import ranks
+from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, Mask, Traffic
+from sidecar.calibration.weights import weigh_by_lead
+from sidecar.config.flag import FlagSettings
+
+_FURTHEST_LOOK = 10  # How far ahead to search for a look that could pass.
+
+
+def advance(
+    progress: Progress,
+    traffic: Traffic,
+    models: tuple[Logistic, ...],
+    flag: FlagSettings,
+    now: float,
+    period: float,
+) -> Progress:
+    """Times are in seconds. The error probability is shared out anew in each `period`."""
+    if progress.goal != flag.goal:
+        progress = Progress(goal=flag.goal, period_start=now)
+    if flag.target_error_rate is not None:
+        progress = _renewed(progress, traffic, flag.target_error_rate, now, period)
+        return _look(progress, traffic, flag, flag.target_error_rate, now)
+    if flag.target_flag_rate is not None:
+        gate = _flag_rate_gate(traffic, models, flag, flag.target_flag_rate)
+        return replace(progress, gate=gate)
+    return progress
+
+
+def describe(progress: Progress, traffic: Traffic, flag: FlagSettings) -> ThresholdState:
+    """Say where the threshold stands. It takes no look, so anyone may ask at any time."""
+    if progress.goal != flag.goal:
+        progress = Progress()
+    state = ThresholdState(
+        state="certified" if progress.gate else "waiting",
+        target_error_rate=flag.target_error_rate,
+        target_flag_rate=flag.target_flag_rate,
+        confidence=flag.confidence,
+        flag_rate=traffic.share(flagged_now(traffic, progress.gate)),
+    )
+    if progress.gate:
+        return state
+    if flag.target_error_rate is not None:
+        look = progress.hopeful_look or progress.looks + 1
+        held = certificate.split_labels(_trusted(_since_withdrawal(traffic, progress))).size
+        needed = max(schedule.labels_at(look, flag.target_error_rate) - held, 0)
+        return replace(state, labels_needed=needed, reason=_waiting(progress, needed))
+    if flag.target_flag_rate is not None:
+        least = math.ceil(math.log(1 - flag.confidence) / math.log(1 - flag.target_flag_rate))
+        return replace(state, reason=f"needs {least:,} scored answers, and a worker to refit")
+    reason = "set flag.target_error_rate or flag.target_flag_rate to learn a threshold"
+    return replace(state, state="fixed", reason=reason)
+
+
+def flagged_now(traffic: Traffic, gate: Gate | None) -> Mask:
+    """What the threshold in force would flag; without a learned one, what was flagged."""
+    shown: Mask = traffic.flag == FLAGGED
+    if gate is None:
+        return shown
+    rank = ranks(gate.ranking, traffic)
+    return np.where(np.isnan(rank), shown, rank > (math.inf if gate.cut is None else gate.cut))
+
+
+def _renewed(
+    progress: Progress, traffic: Traffic, target: float, now: float, period: float
+) -> Progress:
+    """Start again when answers since the certificate refute it, or when the period ends."""
+    if progress.gate and progress.certified_at is not None:
+        later = traffic.where(traffic.time > progress.certified_at)
+        seen = error_rate(later, weigh_by_lead(later), later.flag == UNFLAGGED)
+        if seen.low is not None and seen.low > target:
+            return Progress(goal=progress.goal, period_start=now, since=progress.certified_at)
+    if now - progress.period_start > period:
+        return Progress(goal=progress.goal, period_start=now)
+    return progress
+
+
+def _since_withdrawal(traffic: Traffic, progress: Progress) -> Traffic:
+    return traffic if progress.since is None else traffic.where(traffic.time > progress.since)
+
+
+def _trusted(traffic: Traffic) -> Traffic:
+    return traffic.keep_labels(traffic.audit) if audit_disagreement(traffic) else traffic
+
+
+def _look(
+    progress: Progress, traffic: Traffic, flag: FlagSettings, target: float, now: float
+) -> Progress:
+    """Take a look if one is due. It also spends the shares of looks that were skipped."""
+    traffic = _since_withdrawal(traffic, progress)
+    if schedule.looks_due(certificate.split_labels(traffic).size, target) <= progress.looks:
+        return progress
+    traffic = _trusted(traffic)
+    split = certificate.split_labels(traffic)
+    due = schedule.looks_due(split.size, target)
+    if due <= progress.looks:
+        return progress
+    trial = certificate.prepare(traffic, split, target, flag.thresholds.active)
+    level = (1 - flag.confidence) * (schedule.spent(due) - schedule.spent(progress.looks))
+    hopeful = _hopeful_look(trial, split.size, due, target, flag.confidence)
+    progress = replace(progress, looks=due, hopeful_look=hopeful)
+    cut = trial.certify(target, level)
+    if cut is None or not _flags_less(
+        gate := _gate(trial.ranking, cut, flag), progress.gate, traffic
+    ):
+        return progress
+    return replace(progress, gate=gate, certified_at=now)
+
+
+def _hopeful_look(
+    trial: certificate.Trial, size: int, done: int, target: float, confidence: float
+) -> int | None:
+    for look in range(done + 1, done + 1 + _FURTHEST_LOOK):
+        level = (1 - confidence) * (schedule.spent(look) - schedule.spent(look - 1))
+        if trial.p_values(target, schedule.labels_at(look, target) / size)[trial.start] <= level:
+            return look
+    return None
+
+
+def _waiting(progress: Progress, needed: int) -> str:
+    if not needed:
+        return "the next test is due, and a sidecar in the worker role runs it"
+    wanted = f"{needed:,} more labels on audit answers"
+    if progress.hopeful_look is None:
+        reason = (
+            "even the least doubtful answers miss the target so far: raise the target or add "
+            f"scores. The next test comes after {wanted}"
+        )
+    else:
+        reason = f"needs about {wanted}; the fixed thresholds apply until then"
+    if progress.since is None:
+        return reason
+    return f"later labels refuted the last threshold, so it was withdrawn; {reason}"
+
+
+def _flags_less(new: Gate, old: Gate | None, traffic: Traffic) -> bool:
+    """All certificates of a period hold together, so the cheapest may be kept."""
+    if old is None:
+        return True
+    return traffic.share(flagged_now(traffic, new)) <= traffic.share(flagged_now(traffic, old))
+
+
+def _flag_rate_gate(
+    traffic: Traffic, models: tuple[Logistic, ...], flag: FlagSettings, target: float
+) -> Gate | None:
+    ranking = Ranking(models)
+    # Answers that no model covers would be flagged by the fixed thresholds, past the target.
+    if not models or (np.isnan(ranks(ranking, traffic)) & (traffic.flag == FLAGGED)).any():
+        ranking = Ranking(scales=flag.thresholds.active)
+    sample = ranks(ranking, traffic)[traffic.uniform]
+    cut = certificate.flag_rate_cut(sample, target, flag.confidence)
+    return None if cut is None else _gate(ranking, cut, flag)
+
+
+def _gate(ranking: Ranking, cut: float, flag: FlagSettings) -> Gate:
+    return Gate(ranking, None if math.isinf(cut) else cut, flag.goal)

@@ -1,0 +1,134 @@
+"""A window of answers as columns: every labelled answer, and a sample that stands for the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from sidecar.calibration.features import measure_of
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+UNJUDGED, UNFLAGGED, FLAGGED = 0, 1, 2
+RISK = "risk"
+RISK_FEATURE = f"{RISK}/"
+
+# Other answers must have a resampled score this often, next to the audit, to count with it.
+_FULL_COVERAGE = 0.95
+
+
+@dataclass(frozen=True)
+class Traffic:
+    features: dict[str, Floats]  # By `feature_name`; NaN where an answer lacks it.
+    bought: dict[str, Mask]  # By feature: where resampling made it.
+    wrong: Floats  # 1, 0, or NaN without a label.
+    flag: Integers  # As it was shown: UNJUDGED, UNFLAGGED or FLAGGED.
+    mass: Floats  # How many answers the row stands for.
+    uniform: Mask  # Rows that were drawn whatever their label and age.
+    audit: Mask
+    audit_rate: Floats
+    lot: Floats
+    time: Floats  # Of receipt, in seconds.
+    tokens: Floats
+    true_share: Floats  # The true label's share of the votes; NaN when either is unknown.
+    group: Integers  # Tells services and models apart where several are joined.
+    classes: NDArray[np.object_]  # For each row a tuple: its predicted class and its tools.
+
+    def __len__(self) -> int:
+        return len(self.wrong)
+
+    @property
+    def labelled(self) -> Mask:
+        return ~np.isnan(self.wrong)
+
+    def has(self, features: Sequence[str]) -> Mask:
+        present = np.ones(len(self), dtype=bool)
+        for name in features:
+            present &= ~np.isnan(self.column(name))
+        return present
+
+    def column(self, feature: str) -> Floats:
+        return self.features[feature] if feature in self.features else np.full(len(self), np.nan)
+
+    def variants(self, measure: str) -> list[str]:
+        """The features of one score, one for each method."""
+        return sorted(name for name in self.features if measure_of(name) == measure)
+
+    def where(self, rows: Mask) -> "Traffic":
+        return self if rows.all() else self.take(np.flatnonzero(rows))
+
+    def take(self, rows: Integers) -> "Traffic":
+        columns = {name: getattr(self, name)[rows] for name in _COLUMNS}
+        features = {name: values[rows] for name, values in self.features.items()}
+        present = {name: values for name, values in features.items() if not np.isnan(values).all()}
+        bought = {name: mask[rows] for name, mask in self.bought.items() if name in present}
+        return Traffic(present, bought, **columns)
+
+    def of_class(self, name: str) -> "Traffic":
+        return self.where(np.array([name in classes for classes in self.classes], dtype=bool))
+
+    def keep_labels(self, rows: Mask) -> "Traffic":
+        return replace(self, wrong=np.where(rows, self.wrong, np.nan))
+
+    def with_feature(self, name: str, values: Floats) -> "Traffic":
+        return replace(self, features=self.features | {name: values})
+
+    def is_bought(self, feature: str) -> bool:
+        return feature in self.bought and bool(self.bought[feature].any())
+
+    def is_selective(self, *features: str) -> bool:
+        """Whether the sidecar chose which answers outside the audit would get these features."""
+        if not any(
+            self.tokens[self.bought[name]].any() for name in features if name in self.bought
+        ):
+            return False
+        present = self.has(features)
+        in_audit = self.share(present, among=self.audit) or 1.0
+        return self.share(present, among=~self.audit) < _FULL_COVERAGE * in_audit
+
+    def unselected(self, *features: str) -> "Traffic":
+        """The answers with some features: only the audited ones, if others got them by choice."""
+        if not self.is_selective(*features):
+            return self.where(self.has(features))
+        audited = self.where(self.has(features) & self.audit)
+        # The rate may have changed within the window.
+        scale = audited.audit_rate.max(initial=0) / audited.audit_rate
+        return replace(audited, mass=audited.mass * scale)
+
+    def share(self, rows: Mask, among: Mask | None = None) -> float:
+        """The share of the traffic in some rows; 0 when there is none."""
+        mass = self.mass if among is None else self.mass * among
+        return float(mass[rows].sum() / mass.sum()) if mass.any() else 0.0
+
+
+_COLUMNS = [field.name for field in fields(Traffic) if field.name not in ("features", "bought")]
+
+
+def join(parts: Sequence[Traffic]) -> Traffic:
+    """One table of several groups, which are still weighted apart."""
+    columns: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
+    }
+    columns["group"] = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    features = {
+        name: np.concatenate([part.column(name) for part in parts])
+        for name in sorted({name for part in parts for name in part.features})
+    }
+    bought = {
+        name: np.concatenate([part.bought.get(name, np.zeros(len(part), bool)) for part in parts])
+        for name in {name for part in parts for name in part.bought}
+    }
+    return Traffic(features, bought, **columns)
+
+
+def mass_bins(values: Floats, mass: Floats, count: int) -> Integers:
+    """Number bins of about equal mass from 0 upwards. Equal values share a bin."""
+    _, position = np.unique(values, return_inverse=True)
+    each = np.bincount(position, mass)
+    middle = (np.cumsum(each) - each / 2) / each.sum()
+    _, bins = np.unique((middle * count).astype(np.intp), return_inverse=True)
+    return bins[position]

@@ -1,0 +1,125 @@
+"""Answers questions about calibration from the database alone, so any replica gives the same."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+from sidecar.calibration.figures import calibrate
+from sidecar.calibration.report import compare, group_report
+from sidecar.calibration.results import Calibration, GroupReport, Query, Report
+from sidecar.calibration.risk import Risk, learn
+from sidecar.calibration.traffic import RISK, RISK_FEATURE, Traffic, join
+from sidecar.config.settings import Settings
+from sidecar.domain.errors import InvalidInputError, NotFoundError
+from sidecar.domain.scores import MEASURES
+from sidecar.store import groups, snapshots, traffic
+from sidecar.store.database import Database
+from sidecar.store.snapshots import Group
+
+MAX_GROUPS = 50
+_MIN_SAMPLE = 500
+_WORTH_CACHING = 2000  # Rows. A smaller window is read again for every question.
+_CACHED_WINDOWS = 8
+
+
+@dataclass(frozen=True)
+class Window:
+    traffic: Traffic
+    state: tuple[int, datetime | None, int]  # Label version, last receipt and sample size.
+    read_at: datetime
+
+    @cached_property
+    def risk(self) -> Risk:
+        return learn(self.traffic)
+
+
+class Reports:
+    def __init__(
+        self, database: Database, settings: Settings, clock: Callable[[], datetime]
+    ) -> None:
+        self._database = database
+        self._settings = settings
+        self._clock = clock
+        self._windows: dict[Group, Window] = {}
+        self._reading = threading.Lock()  # Those who ask together share one read.
+
+    def calibration(self, query: Query) -> Calibration:
+        if query.score not in (None, RISK, *MEASURES):
+            names = ", ".join((*MEASURES, RISK))
+            raise InvalidInputError(f"there is no score {query.score[:100]!r}; use one of {names}")
+        found = self._groups(query.service, query.model)
+        size = max(self._settings.calibration.sample_size // max(len(found), 1), _MIN_SAMPLE)
+        # No group has an empty service, so that one gives an empty table.
+        windows = [self.window(group, size) for group in sorted(found) or [("", "")]]
+        parts, no_risk = [window.traffic for window in windows], None
+        if query.score == RISK:
+            parts = [w.traffic.with_feature(RISK_FEATURE, w.risk.values) for w in windows]
+            no_risk = windows[0].risk.reason
+        return calibrate(join(parts), query, self._settings.calibration.min_class_labels, no_risk)
+
+    def report(
+        self,
+        service: str | None = None,
+        model: str | None = None,
+        models: tuple[str, str] | None = None,
+    ) -> Report:
+        """With `models`, only those two, and their differences in each service that has both."""
+        found = [
+            group for group in self._groups(service, model) if not models or group[1] in models
+        ]
+        reports = list(filter(None, map(self._group_report, found[:MAX_GROUPS])))
+        reports.sort(key=lambda report: -(report.n_correct + report.n_incorrect))
+        pairs = _pairs(reports, models) if models else []
+        return Report(
+            since=self._clock() - self._settings.calibration.window,
+            groups=tuple(reports),
+            groups_left_out=len(found[MAX_GROUPS:]),
+            comparisons=tuple(compare(*pair) for pair in pairs),
+        )
+
+    def window(self, group: Group, sample_size: int | None = None) -> Window:
+        """The group's recent answers, with every label that was stored before this call."""
+        limits = self._settings.calibration
+        size = min(sample_size or limits.sample_size, limits.sample_size)
+        with self._reading, self._database.read() as connection:
+            now = self._clock()
+            version = traffic.label_version(connection, group)
+            state = (version, traffic.last_received(connection, group), size)
+            window = self._windows.pop(group, None)
+            if not window or window.state != state or now - window.read_at > limits.refit_interval:
+                rows = traffic.read(connection, group, now - limits.window, limits.max_labels, size)
+                window = Window(rows, state, now)
+            if len(window.traffic) >= _WORTH_CACHING:
+                self._windows[group] = window
+            if len(self._windows) > _CACHED_WINDOWS:
+                del self._windows[next(iter(self._windows))]
+        return window
+
+    def _groups(self, service: str | None, model: str | None) -> list[Group]:
+        """Those with most feedback first."""
+        with self._database.read() as connection:
+            versions = groups.label_versions(connection)
+        found = (g for g in versions if service in (None, g[0]) and model in (None, g[1]))
+        return sorted(found, key=lambda group: (-versions[group], group))
+
+    def _group_report(self, group: Group) -> GroupReport | None:
+        window = self.window(group)
+        if not len(window.traffic):
+            return None
+        with self._database.read() as connection:
+            progress = snapshots.progress_of(connection, group)
+        return group_report(group, window.traffic, window.risk, progress, self._settings)
+
+
+def _pairs(
+    reports: list[GroupReport], models: tuple[str, str]
+) -> list[tuple[GroupReport, GroupReport]]:
+    """Within each service; or across two, when each model has a service to itself."""
+    first, second = ([report for report in reports if report.model == model] for model in models)
+    for model, found in zip(models, (first, second), strict=True):
+        if not found:
+            raise NotFoundError(f"the window has no answers of the model {model[:200]!r}")
+    pairs = [(a, b) for a in first for b in second if a.service == b.service]
+    return pairs or [(first[0], second[0])]
