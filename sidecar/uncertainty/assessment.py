@@ -87,7 +87,8 @@ def _marked(name: str, estimate: Estimate, evidence: Evidence) -> Estimate:
         notes.append(f"{evidence.stand_in} stood in for the traced model")
     if name in evidence.stopped_early:
         notes.append("stopped early, when more draws could no longer change the flag")
-    notes += [caveats[name] for caveats in (evidence.notes, evidence.problems) if name in caveats]
+    if name in evidence.problems:
+        notes.append(evidence.problems[name])
     return replace(estimate, method=method, note="; ".join(notes) or None)
 
 
