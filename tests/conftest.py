@@ -5,7 +5,12 @@ import signal
 
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.services.fixtures", "tests.support.running"]
+pytest_plugins = [
+    "tests.support.services.fixtures",
+    "tests.support.models",
+    "tests.support.running",
+    "tests.support.streams",
+]
 
 settings.register_profile(
     "repeatable", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
