@@ -25,7 +25,7 @@ lint: .venv/.dev ## Check style, types and import layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 
 services: .venv/.dev ## Run PostgreSQL, Kafka and Prometheus until Ctrl-C
 	@$(BIN)/python -m tests.support.services $(ARGS)
