@@ -19,6 +19,7 @@ from sidecar.web.server import HttpServer
 from sidecar.workers.calibrator import Calibrator
 from sidecar.workers.loop import Loop
 from sidecar.workers.notifier import NOTIFIERS
+from sidecar.workers.resampler import ResampleWorker
 from sidecar.workers.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
@@ -64,6 +65,7 @@ class Service:
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
         if "worker" in settings.roles:
             yield Loop("calibrator", Calibrator(context).step, stop)
+            yield Loop("resampler", ResampleWorker(context, stop).step, stop, pause=0.25)
         if "ingest" in settings.roles and settings.kafka:
             consumer = Consumer(context, stop)
             yield Loop("kafka", consumer.step, stop, close=consumer.close)

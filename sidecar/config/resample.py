@@ -106,3 +106,9 @@ class ResampleSettings(Section):
             if getattr(self, name) == 1:
                 raise ValueError(f"one draw cannot show doubt: set `{name}` to 0, or to 2 or more")
         return self
+
+    @model_validator(mode="after")
+    def _judge_is_named(self) -> Self:
+        if self.judge_server and not self.judge_server.model:
+            raise ValueError("`judge_server` needs `model`")
+        return self

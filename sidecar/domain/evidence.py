@@ -31,3 +31,10 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
     stand_in: str | None = None  # The model that answered, when it is not the traced one.
     judge: str | None = None  # What grouped the samples, when rules were not enough.
     tokens: int = 0
+
+    def brought(self) -> "Evidence":
+        """What a record brought, without what the sidecar has added."""
+        return Evidence(
+            samples=() if self.drawn else self.samples,
+            votes=tuple(vote for vote in self.votes if vote.question is None),
+        )

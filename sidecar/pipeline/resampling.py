@@ -5,7 +5,9 @@ from datetime import datetime
 from sidecar.calibration import Fitted, near_decision
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
+from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Cause, Job
+from sidecar.domain.turn import Turn
 from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
 from sidecar.uncertainty import needs_judge
 
@@ -26,13 +28,13 @@ def plan(
     None means that a job would have nothing to add.
     """
     choice = obstacle(scored, settings) or _choose(scored, settings, fitted)
-    if not isinstance(choice, tuple):
-        if not _needs_grouping(scored, settings):
-            return choice
-        choice = "grouping", 0.0
-    if now - scored.time > settings.resample.max_age:
-        return _TOO_OLD
-    return job_for(scored, *choice, settings, now)
+    if isinstance(choice, tuple):
+        job = job_for(scored, choice[0], choice[1], settings, now)
+    elif _needs_grouping(scored, settings):
+        job = job_for(scored, "grouping", 1.0, settings, now)
+    else:
+        return choice
+    return _TOO_OLD if now - scored.time > settings.resample.max_age else job
 
 
 def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now: datetime) -> Job:
@@ -54,11 +56,16 @@ def obstacle(scored: Scored, settings: Settings) -> str | None:
     return _NEVER if settings.resample.when == "never" else None
 
 
+def has_more_to_draw(turn: Turn, evidence: Evidence, settings: Settings) -> bool:
+    resample = settings.resample
+    return wants_samples(evidence, resample) or wants_votes(turn, evidence, resample)
+
+
 def _choose(
     scored: Scored, settings: Settings, fitted: Fitted | None
 ) -> tuple[Cause, float] | str | None:
-    resample, evidence = settings.resample, scored.evidence
-    if not (wants_samples(evidence, resample) or wants_votes(scored.turn, evidence, resample)):
+    resample = settings.resample
+    if not has_more_to_draw(scored.turn, scored.evidence, settings):
         return None
     if scored.audit:
         return "audit", 1.0

@@ -41,7 +41,7 @@ class AnswerStage:
         meanings = group_meanings(texts, labels, None)
         if meanings is None:
             meanings = self._judge(case, texts, labels)
-        numbers = meanings or [None] * len(samples)
+        numbers: Sequence[int | None] = meanings or [None] * len(samples)
         case.update(
             samples=tuple(replace(s, meaning=n) for s, n in zip(samples, numbers, strict=True))
         )

@@ -48,17 +48,22 @@ class Backends:
         if resample.judge == "rules":
             return 'rules cannot compare these texts, and [resample] judge is "rules"'
         if uses_nli(self._settings):
-            if self._nli is None:
-                from sidecar.sampling.local import NliJudge
-
-                self._nli = NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
-            return self._nli
-        route = find_route(turn, self._settings.backends)
+            return self.nli()
         if resample.judge_server:
             return PromptedJudge(self.model(resample.judge_server, ""))
+        route = find_route(turn, self._settings.backends)
         if isinstance(route, str):
             return f"nothing can compare these texts: {route}; or {_INSTALL}"
         return PromptedJudge(self.model(route.backend, route.model))
+
+    def nli(self) -> Judge:
+        if self._nli is None:
+            require_torch("the NLI model")
+            from sidecar.sampling.local import NliJudge
+
+            resample = self._settings.resample
+            self._nli = NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
+        return self._nli
 
     def _connect(self, settings: ModelSettings, name: str) -> Model:
         from sidecar.sampling.server import ServerModel
@@ -107,8 +112,13 @@ def configured_models(settings: Settings) -> dict[str, ModelSettings]:
 def require_usable(model: ModelSettings) -> None:
     if model.kind == "openai":
         api_key(model)
-    elif not has_torch():
-        raise SettingsError(f'kind = "transformers" needs torch; {_INSTALL}')
+    else:
+        require_torch('kind = "transformers"')
+
+
+def require_torch(user: str) -> None:
+    if not has_torch():
+        raise SettingsError(f"{user} needs torch and transformers; {_INSTALL}")
 
 
 def require_installed(settings: Settings) -> None:
@@ -118,5 +128,5 @@ def require_installed(settings: Settings) -> None:
             require_usable(model)
         except SettingsError as error:
             raise SettingsError(f"{place}: {error}") from None
-    if settings.resample.judge == "nli" and not has_torch():
-        raise SettingsError(f'[resample] judge = "nli" needs torch; {_INSTALL}')
+    if settings.resample.judge == "nli":
+        require_torch('[resample] judge = "nli"')

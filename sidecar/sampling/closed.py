@@ -18,7 +18,7 @@ _MARKS = " \t\n.!\"'`*"
 def closed_options(turn: Turn, labels: Sequence[str]) -> dict[str, str]:
     """Each likely reply, with the label that it states. Empty when the answer is free text."""
     answer = (turn.answer or "").strip()
-    if len(answer) > _MAX_ANSWER or visible_text(answer) != answer:
+    if len(answer) > _MAX_ANSWER or visible_text(answer) != answer or "answer" in turn.gaps:
         return {}
     offered = [tool.name for tool in turn.request.tools] if turn.request else []
     for candidates in (labels, offered):

@@ -1,5 +1,6 @@
 """The requests that resampling sends, and the samples that their replies become."""
 
+import msgspec
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest
@@ -16,7 +17,7 @@ _SPARE_TOKENS = 48
 
 def first_call(turn: Turn) -> ChatRequest | str:
     """The request that opened the turn, before any tool ran; or why it cannot be put again."""
-    request = turn.request
+    request = turn.call_request or turn.request
     if request is None or not turn.question:
         return turn.gaps.get("question", "the question was not recorded")
     if not request.tools and "tool_definitions" in turn.gaps:
@@ -43,12 +44,25 @@ def reworded(first: ChatRequest, question: str, variant: str) -> ChatRequest:
 def sample_length(turn: Turn, most: int) -> int:
     """The app's own limit, or else twice what it was served: one rambling draw holds up a batch."""
     own = turn.request.max_tokens if turn.request else None
-    return min(own if own and own > 0 else _room(turn.answer or "", turn), most)
+    if own and own > 0:
+        return min(own, most)
+    # An answer that the trace cut short says nothing of its length.
+    return (
+        most
+        if "answer" in turn.gaps
+        else min(_room(turn.answer or "", len(turn.tokens or ())), most)
+    )
 
 
 def vote_length(turn: Turn, most: int) -> int:
     calls = served_calls(turn)
-    return min(_room(repr(calls), turn), most) if calls else sample_length(turn, most)
+    if not calls:
+        return sample_length(turn, most)
+    # Some models say what they are about to do, before the call.
+    messages = turn.request.messages if turn.request else ()
+    said = next((m.content for m in messages if m.tool_calls == calls and m.content), "")
+    written = said + msgspec.json.encode(calls).decode()
+    return min(_room(written, len(turn.call_tokens or ())), most)
 
 
 def sample_of(completion: Completion, turn: Turn) -> Sample:
@@ -69,5 +83,5 @@ def _asking(request: ChatRequest, question: str) -> int | None:
     return asking[-1] if asking and question.strip() else None
 
 
-def _room(served: str, turn: Turn) -> int:
-    return 2 * max(text_tokens(served), len(turn.tokens or ())) + _SPARE_TOKENS
+def _room(served: str, counted: int) -> int:
+    return 2 * max(text_tokens(served), counted) + _SPARE_TOKENS

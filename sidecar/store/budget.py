@@ -4,7 +4,18 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from msgspec import Struct
-from sqlalchemy import BigInteger, Column, Connection, Table, Text, delete, select
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from sidecar.store.database import insert, lock
 from sidecar.store.tables import metadata
@@ -14,11 +25,15 @@ ledger = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("slot", BigInteger, primary_key=True),  # Its start, in seconds since 1970.
-    Column("amount", BigInteger, nullable=False),
+    Column("spent", BigInteger, nullable=False),
+    # A worker that dies leaves its reservation here: what it had spent of it is not known.
+    Column("reserved", BigInteger, nullable=False),
 )
 
 
 class Window(Struct, frozen=True):
+    """A slot counts until all of it has left the window, so no stretch is ever over the cap."""
+
     name: str
     seconds: int
     step: int
@@ -26,74 +41,71 @@ class Window(Struct, frozen=True):
     def slot(self, now: datetime) -> int:
         return int(now.timestamp()) // self.step * self.step
 
-    def expiry(self, slot: int) -> datetime:
-        """A slot counts until all of it has left the window, so no window is ever over its cap."""
-        return datetime.fromtimestamp(slot + self.step + self.seconds, UTC)
-
 
 TOKENS = Window("tokens", seconds=3600, step=10)
 REQUESTS = Window("requests", seconds=60, step=1)
 
 
-def reserve(
-    connection: Connection, window: Window, amount: int, cap: int, now: datetime
-) -> datetime | None:
-    """Book an amount and give None; or, if it would pass the cap, say when it will fit.
+def reserve(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
+    """Set an amount aside in the slot of `now`, unless that would pass the cap."""
+    if fits := _fits(connection, window, amount, cap, now):
+        _add(connection, window, now, reserved=amount)
+    return fits
 
-    The amount must not be above the cap.
-    """
-    slots = _lock_slots(connection, window, now)
-    excess = sum(slots.values()) + amount - cap
-    if excess <= 0:
-        _add(connection, window, window.slot(now), amount)
-        return None
-    for slot, booked in slots.items():
-        excess -= booked
-        if excess <= 0:
-            return window.expiry(slot)
-    raise ValueError(f"{amount} {window.name} can never fit in a cap of {cap}")
+
+def spend(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
+    """Book an amount that is known in advance, unless that would pass the cap."""
+    if fits := _fits(connection, window, amount, cap, now):
+        _add(connection, window, now, spent=amount)
+    return fits
 
 
 def true_up(
     connection: Connection, window: Window, reserved: Mapping[int, int], spent: int, now: datetime
 ) -> None:
     """Replace reservations, given by slot, with what was really spent."""
-    slots = _lock_slots(connection, window, now)
+    lock(connection, "budget", [window.name])
     for slot, amount in reserved.items():
-        if slot in slots:
-            _add(connection, window, slot, -amount)
-    if spent:
-        _add(connection, window, window.slot(now), spent)
+        row = (ledger.c.name == window.name) & (ledger.c.slot == slot)
+        connection.execute(update(ledger).where(row).values(reserved=ledger.c.reserved - amount))
+    _add(connection, window, now, spent=spent)
 
 
 def used(connection: Connection, window: Window, now: datetime) -> int:
     """What is spent or reserved in the window that ends now."""
-    return sum(_slots(connection, window, now).values())
+    total = select(func.sum(ledger.c.spent + ledger.c.reserved)).where(_current(window, now))
+    return int(connection.scalar(total) or 0)
 
 
-def _first_slot(window: Window, now: datetime) -> int:
-    return window.slot(now) - window.seconds
+def earliest_room(
+    connection: Connection, window: Window, amount: int, cap: int, now: datetime
+) -> datetime:
+    """When an amount would fit at the soonest, if all that is reserved came back."""
+    query = select(ledger.c.slot, ledger.c.spent).where(_current(window, now))
+    rows = connection.execute(query.order_by(ledger.c.slot)).all()
+    excess, when = sum(row.spent for row in rows) + amount - cap, now
+    for row in rows:
+        if excess <= 0:
+            break
+        excess -= row.spent
+        when = datetime.fromtimestamp(row.slot + window.step + window.seconds, UTC)
+    return when
 
 
-def _slots(connection: Connection, window: Window, now: datetime) -> dict[int, int]:
-    query = select(ledger.c.slot, ledger.c.amount).where(
-        ledger.c.name == window.name, ledger.c.slot >= _first_slot(window, now)
-    )
-    return {row.slot: row.amount for row in connection.execute(query.order_by(ledger.c.slot))}
+def _current(window: Window, now: datetime) -> ColumnElement[bool]:
+    return (ledger.c.name == window.name) & (ledger.c.slot >= window.slot(now) - window.seconds)
 
 
-def _lock_slots(connection: Connection, window: Window, now: datetime) -> dict[int, int]:
+def _fits(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
     lock(connection, "budget", [window.name])
-    connection.execute(
-        delete(ledger).where(ledger.c.name == window.name, ledger.c.slot < _first_slot(window, now))
-    )
-    return _slots(connection, window, now)
+    connection.execute(delete(ledger).where(ledger.c.name == window.name, ~_current(window, now)))
+    return used(connection, window, now) + amount <= cap
 
 
-def _add(connection: Connection, window: Window, slot: int, amount: int) -> None:
-    statement = insert(connection, ledger).values(name=window.name, slot=slot, amount=amount)
-    connection.execute(
-        statement.on_conflict_do_update(
-            index_elements=["name", "slot"], set_={"amount": ledger.c.amount + amount}
-        )
-    )
+def _add(
+    connection: Connection, window: Window, now: datetime, *, spent: int = 0, reserved: int = 0
+) -> None:
+    row = {"name": window.name, "slot": window.slot(now), "spent": spent, "reserved": reserved}
+    sums = {"spent": ledger.c.spent + spent, "reserved": ledger.c.reserved + reserved}
+    statement = insert(connection, ledger).values(row)
+    connection.execute(statement.on_conflict_do_update(index_elements=["name", "slot"], set_=sums))

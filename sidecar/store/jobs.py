@@ -83,29 +83,27 @@ def claim(connection: Connection, limit: int, now: datetime, until: datetime) ->
     worker, it must not use up the attempts of the others.
     """
     rows = _lock(connection, _free(now).order_by(*_RANK).limit(limit))
-    fresh = list(takewhile(lambda row: row.attempts == 0, rows))
-    return _lease(connection, fresh or rows[:1], until)
+    # A batch is paid for under one cap, so protected jobs do not share theirs with others.
+    protected = bool(rows) and _job(rows[0]).protected
+    alike = takewhile(lambda row: row.attempts == 0 and _job(row).protected == protected, rows)
+    return _lease(connection, list(alike) or rows[:1], until)
 
 
-def claim_excess(
-    connection: Connection, keep: int, limit: int, now: datetime, until: datetime
-) -> list[Lease]:
-    """Lease the least useful free jobs, while more than `keep` are waiting."""
-    waiting = connection.execute(select(func.count()).where(jobs.c.free_at <= now)).scalar_one()
-    if waiting <= keep:
-        return []
+def claim_last(connection: Connection, limit: int, now: datetime, until: datetime) -> list[Lease]:
+    """Lease the least useful free jobs, to shed them."""
     last_first = _free(now).order_by(jobs.c.priority, jobs.c.created_at.desc())
-    rows = _lock(connection, last_first.limit(min(waiting - keep, limit)))
-    return _lease(connection, rows, until)
+    return _lease(connection, _lock(connection, last_first.limit(limit)), until)
 
 
-def renew(connection: Connection, leases: Sequence[Lease], until: datetime) -> int:
-    """Extend leases, and count those that are still held."""
+def count_free(connection: Connection, now: datetime) -> int:
+    return connection.execute(select(func.count()).where(jobs.c.free_at <= now)).scalar_one()
+
+
+def renew(connection: Connection, leases: Sequence[Lease], until: datetime) -> None:
     # A row that is locked is being ended or replaced. Waiting for it could deadlock.
     rows = _lock(connection, select(jobs).where(_held(leases)))
     ids = [row.answer_id for row in rows]
     connection.execute(update(jobs).where(jobs.c.answer_id.in_(ids)).values(free_at=until))
-    return len(rows)
 
 
 def release(connection: Connection, lease: Lease, free_at: datetime, *, tried: bool) -> None:

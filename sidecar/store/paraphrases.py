@@ -33,8 +33,7 @@ def save(connection: Connection, variants: Mapping[str, Sequence[str]], now: dat
         connection.execute(insert(connection, paraphrases).on_conflict_do_nothing(), rows)
 
 
-def forget(connection: Connection, before: datetime, limit: int) -> None:
+def forget(connection: Connection, before: datetime, limit: int) -> int:
     old = select(paraphrases.c.key).where(paraphrases.c.created_at < before).limit(limit)
-    connection.execute(
-        delete(paraphrases).where(paraphrases.c.key.in_(old.with_for_update(skip_locked=True)))
-    )
+    chosen = paraphrases.c.key.in_(old.with_for_update(skip_locked=True))
+    return connection.execute(delete(paraphrases).where(chosen)).rowcount

@@ -16,6 +16,7 @@ from sidecar.web import (
     otlp_routes,
     probe_routes,
     record_routes,
+    resample_routes,
     schemas,
 )
 from sidecar.web.guard import TokenGuard
@@ -24,7 +25,7 @@ from sidecar.web.probe_routes import Problems
 _INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
 _ROUTERS: dict[Role, list[APIRouter]] = {
     "ingest": _INGEST,
-    "api": [*_INGEST, answer_routes.router, calibration_routes.router],
+    "api": [*_INGEST, answer_routes.router, resample_routes.router, calibration_routes.router],
     "worker": [],
 }
 

@@ -1,0 +1,87 @@
+"""Ends jobs, and takes users' requests for them."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sidecar.config.settings import Settings
+from sidecar.domain.answer import Scored
+from sidecar.domain.errors import ConflictError, NotFoundError
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.job import Lease, Outcome
+from sidecar.pipeline.context import Work
+from sidecar.pipeline.resampling import has_more_to_draw, job_for, obstacle
+from sidecar.pipeline.settling import give_up, settle
+from sidecar.store import answers, jobs
+
+_NOTHING_TO_DRAW = (
+    "there is nothing to draw: samples and votes that a record brings are used as given, "
+    "and [resample] samples or paraphrases of 0 turns those off"
+)
+
+
+def refusal(scored: Scored, settings: Settings) -> str | None:
+    """Why a request to resample the answer would be refused."""
+    if reason := obstacle(scored, settings):
+        return reason
+    drawable = has_more_to_draw(scored.turn, scored.evidence.brought(), settings)
+    return None if drawable else _NOTHING_TO_DRAW
+
+
+def request(work: Work, answer_id: str) -> Scored:
+    """Queue a full resampling, however old the answer is. Asking while it runs changes nothing."""
+    found = answers.get(work.connection, answer_id)
+    locked = answers.lock(work.connection, [found.id]) if found else []
+    if not locked:
+        raise NotFoundError(f"there is no answer with the id {answer_id!r}")
+    [scored] = locked
+    if reason := refusal(scored, work.settings):
+        raise ConflictError(f"cannot resample this answer: {reason}")
+    queued = jobs.find(work.connection, scored.id)
+    if queued and queued.protected:
+        return scored
+    job = job_for(scored, "requested", 1.0, work.settings, work.now)
+    waiting = replace(scored, status="resampling", settle_by=job.deadline)
+    answers.save(work.connection, [waiting])
+    jobs.enqueue(work.connection, [job])
+    return waiting
+
+
+def complete(work: Work, lease: Lease, evidence: Evidence) -> None:
+    """Store what a job found, if the job is still this worker's."""
+    for scored in _end(work, [lease]):
+        earlier = scored.evidence
+        kept = earlier if _loses_something(earlier, evidence) else evidence
+        kept = replace(kept, tokens=earlier.tokens + evidence.tokens)
+        answers.save(work.connection, [settle(work, work.scorer.rescore(scored, kept))])
+        work.changes.jobs["done" if _adds_something(evidence) else "failed"] += 1
+
+
+def abandon(work: Work, leases: Sequence[Lease], outcome: Outcome, reason: str) -> None:
+    """Settle answers on the scores that they have, with the reason beside those that they lack."""
+    if ended := _end(work, leases):
+        give_up(work, ended, reason)
+        work.changes.jobs[outcome] += len(ended)
+
+
+def _end(work: Work, leases: Sequence[Lease]) -> list[Scored]:
+    """Remove the jobs that are still held. Gives their answers, unless those have since changed."""
+    revisions = {lease.job.answer_id: lease.job.revision for lease in leases}
+    locked = answers.lock(work.connection, revisions)
+    held = jobs.finish(work.connection, leases)
+    current = [each for each in locked if each.id in held and each.revision == revisions[each.id]]
+    if len(held) > len(current):
+        work.changes.jobs["superseded"] += len(held) - len(current)
+    return current
+
+
+def _adds_something(evidence: Evidence) -> bool:
+    grouped = any(sample.meaning is not None for sample in evidence.samples)
+    return grouped or bool(evidence.outcomes) or evidence.votes != evidence.brought().votes
+
+
+def _loses_something(earlier: Evidence, later: Evidence) -> bool:
+    """A second resampling that went worse must not wipe out the first."""
+    had = (earlier.samples or earlier.outcomes, earlier.votes)
+    has = (later.samples or later.outcomes, later.votes)
+    return any(before and not after for before, after in zip(had, has, strict=True))

@@ -1,0 +1,22 @@
+"""Asks for an answer to be resampled."""
+
+from fastapi import APIRouter, Response
+
+from sidecar.domain.answer import Answer, present
+from sidecar.pipeline import jobs
+from sidecar.web.common import ContextParameter, Text, json_response
+from sidecar.web.schemas import returns
+
+router = APIRouter(tags=["answers"])
+
+
+@router.post(
+    "/v1/answers/{answer_id:path}/resample",
+    status_code=202,
+    responses={202: returns(Answer)[200], 409: {"description": "It cannot be resampled."}},
+)
+def resample(answer_id: Text, context: ContextParameter) -> Response:
+    """Queue a full resampling. The answer's status is `resampling` until it is done."""
+    with context.work() as work:
+        scored = jobs.request(work, answer_id)
+    return json_response(present(scored), 202)

@@ -1,0 +1,214 @@
+"""Takes jobs from the queue and runs them. No transaction is open during a model call."""
+
+import logging
+import threading
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+
+from sidecar.config.resample import BackendSettings
+from sidecar.domain.answer import Scored
+from sidecar.domain.errors import SettingsError, UnavailableError
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.job import Lease, Outcome
+from sidecar.pipeline.context import Context
+from sidecar.pipeline.dead_letters import describe_fault
+from sidecar.pipeline.jobs import abandon, complete
+from sidecar.pipeline.purse import Purse
+from sidecar.sampling.backends import require_installed
+from sidecar.sampling.costs import expected_tokens
+from sidecar.sampling.meter import OVER_BUDGET
+from sidecar.sampling.needs import Route, find_route
+from sidecar.sampling.resampler import Resampler, Task
+from sidecar.store import answers, jobs, paraphrases
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = "shed, as one of the least useful jobs of a backlog; add workers, or raise max_queue"
+_LOST = "every worker that took its job stopped before the end; look for crashes or memory limits"
+_AT_ONCE = 200
+_FIRST_RETRY = timedelta(seconds=2)
+_LONGEST_RETRY = timedelta(minutes=2)
+_BUDGET_POLL = timedelta(seconds=2)
+_FORGET_EVERY = timedelta(minutes=1)
+
+Batch = dict[Lease, Task]
+
+
+class ResampleWorker:
+    """Raises `SettingsError` at once for a missing extra or key."""
+
+    def __init__(self, context: Context, stop: threading.Event) -> None:
+        require_installed(context.settings)
+        self._context, self._stop = context, stop
+        self._settings = context.settings.resample
+        self._purse = Purse(context)
+        self._cache = _StoredVariants(context)
+        self._resampler = Resampler(
+            context.settings, meter=self._purse, cache=self._cache, stop=stop
+        )
+
+    def step(self) -> bool:
+        self._cache.forget_old()
+        self._purse.close()
+        with self._context.database.read() as connection:
+            waiting = jobs.count_free(connection, self._context.clock())
+        if not waiting:
+            return False
+        excess = waiting - self._settings.max_queue
+        with self._context.work() as work:
+            until = work.now + self._settings.lease
+            if excess > 0:
+                leases = jobs.claim_last(work.connection, min(excess, _AT_ONCE), work.now, until)
+            else:
+                leases = jobs.claim(work.connection, self._settings.batch, work.now, until)
+        if excess > 0:
+            self._abandon(leases, "shed", _BACKLOG)
+        elif leases:
+            self._work_on(leases)
+        return bool(leases)
+
+    def _work_on(self, leases: list[Lease]) -> None:
+        try:
+            with self._renewing(leases):
+                for batch in self._by_backend(self._admit(leases)):
+                    self._run(batch)
+        finally:
+            self._purse.close()
+
+    def _admit(self, leases: list[Lease]) -> Batch:
+        """The jobs that are still wanted and can be paid for. The others end, or go back."""
+        with self._context.database.read() as connection:
+            found = [answers.get(connection, lease.job.answer_id) for lease in leases]
+        batch: Batch = {}
+        for lease, scored in zip(leases, found, strict=True):
+            if scored is None or scored.revision != lease.job.revision:
+                self._abandon([lease], "superseded", "the answer changed")
+            elif lease.attempt > self._settings.attempts:
+                self._abandon([lease], "failed", _LOST)
+            else:
+                task = self._task(lease, scored)
+                cost = expected_tokens(task, self._context.settings)
+                if room := self._purse.open(cost, lease.job.protected):
+                    self._await_budget(lease, room, soon=bool(batch))
+                else:
+                    batch[lease] = task
+        return batch
+
+    def _task(self, lease: Lease, scored: Scored) -> Task:
+        def flag(evidence: Evidence) -> bool | None:
+            return self._context.scorer.rescore(scored, evidence).verdict.flagged
+
+        cause = lease.job.cause
+        return Task(
+            scored.turn,
+            scored.evidence.brought(),
+            flag=flag if cause in ("missing", "near") else None,
+            replay=cause != "grouping",
+            seed=scored.evidence.tokens,  # A second resampling draws anew.
+        )
+
+    def _await_budget(self, lease: Lease, room: datetime, soon: bool) -> None:
+        """`soon`: what is in the way may be this batch's own reservation."""
+        free_at = max(room, self._context.clock() + (timedelta(0) if soon else _BUDGET_POLL))
+        if free_at >= lease.job.deadline:
+            self._abandon([lease], "shed", f"shed, because {OVER_BUDGET}")
+        else:
+            self._release(lease, free_at, tried=False)
+
+    def _by_backend(self, batch: Batch) -> list[Batch]:
+        """Apart, so that one server's outage fails only its own jobs."""
+        parts: dict[BackendSettings | None, Batch] = defaultdict(dict)
+        for lease, task in batch.items():
+            route = find_route(task.turn, self._context.settings.backends)
+            parts[route.backend if task.replay and isinstance(route, Route) else None][lease] = task
+        return list(parts.values())
+
+    def _run(self, batch: Batch) -> None:
+        try:
+            if self._stop.is_set():
+                raise UnavailableError("the worker is stopping")
+            found = self._resampler.resample(list(batch.values()))
+            for lease, evidence in zip(list(batch), found, strict=True):
+                with self._context.work() as work:
+                    complete(work, lease, evidence)
+                del batch[lease]
+        except UnavailableError as error:
+            self._retry(batch, str(error))
+        except Exception as error:
+            self._narrow_down(batch, error)
+
+    def _narrow_down(self, batch: Batch, error: Exception) -> None:
+        if len(batch) > 1:
+            for lease, task in batch.items():
+                self._run({lease: task})
+            return
+        foreseen = isinstance(error, SettingsError)
+        reason = str(error) if foreseen else describe_fault(error)
+        log.error("resampling failed: %s", reason, exc_info=not foreseen)
+        self._abandon(list(batch), "failed", f"resampling failed: {reason}")
+
+    def _retry(self, leases: Collection[Lease], reason: str) -> None:
+        now, stopping = self._context.clock(), self._stop.is_set()
+        if not stopping:
+            log.warning("resampling of %d answers failed: %s", len(leases), reason)
+        for lease in leases:
+            again = now + min(_FIRST_RETRY * 4 ** (lease.attempt - 1), _LONGEST_RETRY)
+            if stopping:
+                self._release(lease, now, tried=False)
+            elif lease.attempt < self._settings.attempts and again < lease.job.deadline:
+                self._release(lease, again, tried=True)
+            else:
+                self._abandon([lease], "failed", f"resampling failed: {reason}")
+
+    def _release(self, lease: Lease, free_at: datetime, *, tried: bool) -> None:
+        with self._context.work() as work:
+            jobs.release(work.connection, lease, free_at, tried=tried)
+
+    def _abandon(self, leases: Sequence[Lease], outcome: Outcome, reason: str) -> None:
+        with self._context.work() as work:
+            abandon(work, leases, outcome, reason)
+
+    @contextmanager
+    def _renewing(self, leases: Sequence[Lease]) -> Iterator[None]:
+        done = threading.Event()
+
+        def renew() -> None:
+            while not done.wait(self._settings.lease.total_seconds() / 3):
+                try:
+                    with self._context.work() as work:
+                        jobs.renew(work.connection, leases, work.now + self._settings.lease)
+                except UnavailableError as error:
+                    log.warning("could not renew a lease: %s", error)
+
+        thread = threading.Thread(target=renew, name="leases", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+class _StoredVariants:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._forget_at = context.clock()
+
+    def load(self, keys: Collection[str]) -> dict[str, tuple[str, ...]]:
+        with self._context.database.read() as connection:
+            return paraphrases.load(connection, keys)
+
+    def save(self, variants: Mapping[str, Sequence[str]]) -> None:
+        if variants:
+            with self._context.work() as work:
+                paraphrases.save(work.connection, variants, work.now)
+
+    def forget_old(self) -> None:
+        if self._context.clock() < self._forget_at:
+            return
+        with self._context.work() as work:
+            before = work.now - work.settings.resample.keep_paraphrases
+            if paraphrases.forget(work.connection, before, _AT_ONCE) < _AT_ONCE:
+                self._forget_at = work.now + _FORGET_EVERY
