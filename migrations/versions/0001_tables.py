@@ -152,7 +152,8 @@ def upgrade() -> None:
         "budget_ledger",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("slot", sa.BigInteger(), nullable=False),
-        sa.Column("amount", sa.BigInteger(), nullable=False),
+        sa.Column("spent", sa.BigInteger(), nullable=False),
+        sa.Column("reserved", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("name", "slot", name=op.f("budget_ledger_pkey")),
     )
     op.create_table(
