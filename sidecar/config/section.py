@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 
 
 def _duration(value: Any) -> Any:
@@ -15,7 +15,7 @@ def _duration(value: Any) -> Any:
     match = re.fullmatch(r"(\d+(?:\.\d+)?) ?(ms|[smhdw])?", value.strip())
     if not match:
         raise ValueError('write a duration such as "500ms", "30s", "15m", "1h" or "7d"')
-    return float(match[1]) * _SECONDS[match[2] or "s"]
+    return float(match[1]) * SECONDS[match[2] or "s"]
 
 
 Duration = Annotated[

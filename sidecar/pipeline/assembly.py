@@ -71,11 +71,20 @@ def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLar
             refused[trace_id] = TooLargeError(
                 f"trace {trace_id} has more than {limit} spans and logs ([ingest] max_trace_parts)"
             )
-        elif len(parts) > len(known):
+        elif _adds_to(known, arrived):
             grown.append(Staged(trace_id, parts, work.now, not any(part.root for part in parts)))
     traces.save(work.connection, grown)
     _store_turns(work, [trace for trace in grown if not trace.waiting], closing=False)
     return refused
+
+
+def _adds_to(known: dict[str, Part], arrived: dict[str, Part]) -> bool:
+    """An unrelated span that joins nothing is no reason to rewrite a finished trace."""
+    new = [part for part in arrived.values() if part.id not in known]
+    if not any(part.root for part in known.values()):
+        return bool(new)
+    parents = {part.parent_id for part in known.values()}
+    return any(part.relevant or part.id in parents for part in new)
 
 
 def _store_turns(work: Work, staged: Sequence[Staged], closing: bool) -> None:

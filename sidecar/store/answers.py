@@ -104,8 +104,8 @@ def newest(
 
 
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
-    """Conditions for `newest`: each named column has its value. None and "" ask for nothing."""
-    return [answers.c[name] == value for name, value in values.items() if value not in (None, "")]
+    """Conditions for `newest`: each named column has its value. None asks for nothing."""
+    return [answers.c[name] == value for name, value in values.items() if value is not None]
 
 
 def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[str, set[str]]:

@@ -19,6 +19,7 @@ from sidecar.web import (
     resample_routes,
     schemas,
 )
+from sidecar.web.blanks import DropBlankParameters
 from sidecar.web.guard import TokenGuard
 from sidecar.web.probe_routes import Problems
 
@@ -60,6 +61,7 @@ def _application(context: Context, problems: Problems, routers: Iterable[APIRout
     )
     app.state.context, app.state.problems = context, problems
     errors.install(app)
+    app.add_middleware(DropBlankParameters)
     for router in (probe_routes.router, *routers):
         app.include_router(router)
     return app

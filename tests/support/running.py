@@ -87,3 +87,13 @@ def all_rows(context):
             name: sorted(map(repr, connection.execute(table.select())))
             for name, table in declared_schema().tables.items()
         }
+
+
+def total(context, sample_name, **labels):
+    """The sum of a metric's series that have these labels."""
+    return sum(
+        sample.value
+        for family in context.metrics.registry.collect()
+        for sample in family.samples
+        if sample.name == sample_name and labels.items() <= sample.labels.items()
+    )

@@ -1,0 +1,67 @@
+"""Writes docs/settings.md from the settings: `python -m sidecar.config.reference`."""
+
+import json
+from collections.abc import Iterator
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import BaseModel, SecretStr
+from pydantic.fields import FieldInfo
+
+from sidecar.config.load import sections_of
+from sidecar.config.section import SECONDS
+from sidecar.config.settings import Settings
+
+_INTRODUCTION = """\
+# Settings
+
+Generated from the code by `make generate`.
+
+Flags come first, then variables, then the TOML file named by `--config` or `SIDECAR_CONFIG`. A
+variable's name joins the section and the key with two underscores: `SIDECAR_RESAMPLE__WHEN=never`.
+Lists of tables, such as `SIDECAR_BACKENDS`, are JSON. A duration is written as `"30s"`, `"15m"`,
+`"1h"` or `"7d"`. An unknown key is an error that suggests the nearest one.
+"""
+
+
+def settings_reference() -> str:
+    return "\n".join([_INTRODUCTION, *_sections(Settings, "", "Top level")])
+
+
+def _sections(section: type[BaseModel], prefix: str, title: str) -> Iterator[str]:
+    nested = {
+        name: list(sections_of(field.annotation)) for name, field in section.model_fields.items()
+    }
+    rows = [_row(name, field) for name, field in section.model_fields.items() if not nested[name]]
+    yield "\n".join([f"## {title}\n", "| Key | Default | Meaning |", "|---|---|---|", *rows, ""])
+    for name, inner in nested.items():
+        field, path = section.model_fields[name], prefix + name
+        forms: dict[Any, str] = {tuple: f"[[{path}]]", dict: f"[{path}.NAME]"}
+        header = forms.get(get_origin(field.annotation), f"[{path}]")
+        note = f"\n\n{_meaning(field)}" if field.description else ""
+        for model in inner:
+            yield from _sections(model, f"{path}.", f"`{header}`{note}")
+
+
+def _row(name: str, field: FieldInfo) -> str:
+    default = "required" if field.is_required() else _written(field.default)
+    return f"| `{name}` | {default} | {_meaning(field)} |"
+
+
+def _meaning(field: FieldInfo) -> str:
+    return " ".join((field.description or "").split()).replace("|", r"\|")
+
+
+def _written(value: Any) -> str:
+    if isinstance(value, SecretStr):
+        value = value.get_secret_value()
+    if isinstance(value, timedelta):
+        seconds = value.total_seconds()
+        unit = next((unit for unit in "dhms" if seconds % SECONDS[unit] == 0), "ms")
+        value = f"{seconds / SECONDS[unit]:g}{unit}"
+    return "" if value is None else f"`{json.dumps(value)}`"
+
+
+if __name__ == "__main__":
+    Path("docs/settings.md").write_text(settings_reference())

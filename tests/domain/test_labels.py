@@ -1,0 +1,49 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sidecar.domain.feedback import Statement
+from sidecar.domain.labels import is_repeat, label_of
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+
+
+def history(*said):
+    fixed = {"target_kind": "id", "target": "a", "source": "api", "given_at": NOON}
+    return [
+        Statement(reviewer=reviewer, correct=correct, position=position, **fixed)
+        for position, (reviewer, correct) in enumerate(said)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("said", "label"),
+    [
+        ([], None),
+        ([("a", True), ("a", False)], False),
+        ([("a", True), ("b", False)], False),
+        ([("a", False), ("b", True)], True),
+        ([("a", True), ("b", True), ("c", False)], True),
+        ([("a", True), ("b", False), ("b", None)], True),
+        ([("a", True), ("a", None)], None),
+    ],
+)
+def test_the_majority_of_last_words_decides_and_the_latest_breaks_a_tie(said, label):
+    assert label_of(history(*said)) == (label, None)
+
+
+statements = st.lists(st.tuples(st.sampled_from([None, "a"]), st.sampled_from([True, False, None])))
+
+
+@given(statements)
+def test_dropping_repeats_keeps_each_last_word_and_a_redelivery_adds_nothing(said):
+    kept = []
+    for statement in history(*said):
+        if not is_repeat(statement, kept):
+            kept.append(statement)
+
+    assert all(is_repeat(statement, kept) for statement in history(*said))
+    for reviewer, last in dict(said).items():
+        assert label_of(s for s in kept if s.reviewer == reviewer)[0] == last

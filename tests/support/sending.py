@@ -1,0 +1,28 @@
+"""Sends traces to a sidecar, and reads its answers."""
+
+from tests.support.otlp import as_protobuf
+
+
+def send(api, spans, **options):
+    reply = api.post("/v1/traces", content=as_protobuf(spans, **options))
+    assert (reply.status_code, reply.content) == (200, b"")
+
+
+def send_bodies(api, bodies):
+    for body in bodies:
+        reply = api.post(body.route, content=body.data, headers=body.headers)
+        assert (reply.status_code, reply.content in (b"", b"{}")) == (200, True), reply.content
+
+
+def stored(api):
+    return api.get("/v1/answers?limit=1000").json()["answers"]
+
+
+def sweep(context, **after):
+    """Let time pass on the hand-moved clock, and do what is then due."""
+    from sidecar.workers.sweeper import Sweeper
+
+    context.clock.advance(**after)
+    sweeper = Sweeper(context)
+    while sweeper.step():
+        pass
