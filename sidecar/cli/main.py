@@ -4,7 +4,9 @@ import sys
 
 import typer
 
+from sidecar.cli.feedback import feedback
 from sidecar.cli.report import report
+from sidecar.cli.score import score
 from sidecar.cli.serve import migrate, serve
 from sidecar.domain.errors import SidecarError
 
@@ -15,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, report, migrate):
+for command in (serve, score, feedback, report, migrate):
     app.command()(command)
 
 

@@ -1,5 +1,6 @@
 """Turns a reply into a vote, so that equal decisions are equal text."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,9 +24,9 @@ _ROUTE_KEYS = (
 )
 _ARGUMENT_KEYS = ("arguments", "parameters", "args", "params", "input", "action_input")
 # These echo the question, so they change with every paraphrase while the decision does not.
-_ECHO_KEYS = frozenset(
-    {"query", "q", "search_query", "queries", "search", "keywords", "question", "prompt", "text"}
-    | {"message", "utterance"}
+_ECHO_KEYS = re.compile(
+    r"q|search(?:_terms?)?|input|(?:.*_)?(?:query|queries|keywords|question|prompt|text|message"
+    r"|utterance|sentence|description|summary|request|content|body|details|notes?|topic|task)"
 )
 
 
@@ -38,7 +39,7 @@ def served_vote(turn: Turn) -> Vote | None:
         return None
     if (structure := structure_of(answer)) is not None:
         return vote_for_value(structure)
-    if turn.request and turn.request.tools:
+    if _offers_tools(turn):
         return Vote(NO_TOOL)
     choice = class_of(answer, labels_of(turn, ()))
     return None if is_prose(choice) else Vote(choice)
@@ -54,7 +55,7 @@ def vote_of(
         vote = vote_for_calls(tool_calls)
     elif (structure := structure_of(text)) is not None:
         vote = vote_for_value(structure)
-    elif served_calls(turn) or (turn.request and turn.request.tools):
+    elif served_calls(turn) or _offers_tools(turn):
         vote = Vote(NO_TOOL)
     else:
         vote = Vote(class_of(text, [*labels_of(turn, ()), *([served.choice] if served else ())]))
@@ -108,6 +109,11 @@ def route_of(answer: str) -> str | None:
     return call.name if call else None
 
 
+def _offers_tools(turn: Turn) -> bool:
+    request = turn.call_request or turn.request
+    return bool(request and request.tools)
+
+
 def _call_of(value: Any) -> ToolCall | None:
     if not isinstance(value, dict):
         return None
@@ -146,11 +152,6 @@ def _canonical(value: Any, key: str = "") -> Any:
         items = [_canonical(item, key) for item in value]
         # Names are a set, as in the ensemble paper. Numbers are a vector, and keep their order.
         return sorted(set(items)) if all(isinstance(item, str) for item in items) else items
-    if isinstance(value, str) and (key in _ECHO_KEYS or key in COMMENTARY or _is_sentence(value)):
+    if isinstance(value, str) and (key in COMMENTARY or _ECHO_KEYS.fullmatch(key)):
         return _FREE_TEXT
     return plain(value)
-
-
-def _is_sentence(text: str) -> bool:
-    """Prose, and not an address, a date or a formula that happens to hold spaces."""
-    return is_prose(text) and not any(character.isdigit() for character in text)

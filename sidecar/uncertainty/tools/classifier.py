@@ -31,7 +31,7 @@ def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> l
     else:
         number = number_of(value) if hint == "stated" else None
         return [] if number is None else [Prediction([number])]
-    if found:
+    if found or _is_matrix(value):
         return found
     for name, child in children(value, key, depth):
         inner = hint if isinstance(value, list) else words.key_hint(name, hint)
@@ -51,11 +51,17 @@ def stated_label(value: Any) -> str | None:
     return str(value)[:_MAX_LABEL] if isinstance(value, str | int) else None
 
 
+def _is_matrix(value: Any) -> bool:
+    """One row of a table that happens to sum to one is not a prediction."""
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, list) and numbers_of(first) is not None
+
+
 def _in_object(value: dict[str, Any], hint: Hint) -> list[Prediction]:
     fields = fields_of(value)
     return (
         _under_a_telling_key(fields, hint)
-        or _label_with_confidence(fields, hint)
+        or _with_runners_up(_label_with_confidence(fields, hint), fields)
         or _bare(value, hint)
     )
 
@@ -102,8 +108,7 @@ def _has_labels(fields: dict[str, Any]) -> bool:
 def _unreadable(item: dict[str, Any] | list[Any]) -> list[Prediction]:
     """Probabilities that are NaN or missing make a tool unknown, not certain."""
     values = item.values() if isinstance(item, dict) else item
-    has_hole = not values or any(each is None or number_of(each) is not None for each in values)
-    return [Prediction([])] if has_hole or all(isinstance(each, list) for each in values) else []
+    return [] if any(isinstance(each, dict) for each in values) else [Prediction([])]
 
 
 def _named(predictions: list[Prediction], fields: dict[str, Any]) -> list[Prediction]:
@@ -136,13 +141,27 @@ def _label_with_confidence(fields: dict[str, Any], hint: Hint) -> list[Predictio
         return []
     label = stated_label(fields)
     if label is None and key not in ("score", "probability", "prob", "proba"):
-        texts = (item for name, item in fields.items() if name != key and isinstance(item, str))
+        others = (item for name, item in fields.items() if name != key)
+        texts = (stated_label(item) for item in others if isinstance(item, str | bool))
         label = next(texts, None) if key in words.CONFIDENCE_KEYS else key.rpartition("_")[0]
     if label is None and not (
         hint in ("stated", "likely") or (len(fields) == 1 and key != "score")
     ):
         return []
     return [Prediction([number], None if label is None else [label[:_MAX_LABEL]])]
+
+
+def _with_runners_up(found: list[Prediction], fields: dict[str, Any]) -> list[Prediction]:
+    """A list beside the top label tells how the rest of the mass is shared out."""
+    if not (found and found[0].labels):
+        return found
+    top = dict(zip(found[0].labels, found[0].values, strict=True))
+    for item in fields.values():
+        for listed in _in_list(item, "neutral") if isinstance(item, list) else ():
+            shares = top | dict(zip(listed.labels or (), listed.values, strict=False))
+            if listed.labels and sum(shares.values()) < 1.02:
+                return [Prediction(list(shares.values()), list(shares))]
+    return found
 
 
 def _own_probability_key(fields: dict[str, Any], hint: Hint) -> str | None:
@@ -161,7 +180,7 @@ def _bare(value: dict[str, Any], hint: Hint) -> list[Prediction]:
     if hint != "stated":
         if len(values) < 2 or words.names_quantities(labels):
             return []
-        if hint == "neutral" and words.names_classes(labels):
+        if hint == "neutral" and words.names_classes(labels) and max(values) < 1:
             hint = "likely"
         if not _is_distribution(values, hint, least=3):
             return []

@@ -45,7 +45,7 @@ def read_tools(turn: Turn, tools: Mapping[str, ToolSettings]) -> tuple[ToolReadi
 
 def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> Estimate:
     """The sum over the turn's tools. One unknown term makes the sum unknown."""
-    if "tools" in turn.gaps and not _all_stated(turn):
+    if "tools" in turn.gaps and not _stated_despite_gap(turn, readings):
         return missing(turn.gaps["tools"])
     if not turn.replied and not readings:
         return missing("the turn's spans never came: check the exporter and the Collector")
@@ -84,10 +84,10 @@ def read_tool(use: ToolUse, settings: ToolSettings) -> ToolReading:
     return _unknown(_CUT if use.result_state == "cut" else _HIDDEN)
 
 
-def _all_stated(turn: Turn) -> bool:
-    """An app that states its tools' uncertainty through the SDK may keep its content hidden."""
-    stated = [use.declared_probabilities or use.declared_scores for use in turn.tools]
-    return bool(stated) and all(stated)
+def _stated_despite_gap(turn: Turn, readings: Sequence[ToolReading]) -> bool:
+    """Results may stay hidden where the SDK or the settings state each tool's uncertainty."""
+    has_hidden = any(use.result_state != "whole" or use.result is None for use in turn.tools)
+    return turn.replied and has_hidden and all(each.entropy is not None for each in readings)
 
 
 def _declared(use: ToolUse, settings: ToolSettings) -> ToolReading | None:
@@ -120,10 +120,12 @@ def _read_result(use: ToolUse, settings: ToolSettings) -> ToolReading:
 
 
 def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
-    if not isinstance(result, dict | list):
-        return _CERTAIN
     hint = tool_hint(tool)
-    searches = hint != "likely" and sounds_like_a_retriever(tool)
+    if not isinstance(result, dict | list):
+        is_probability = "proba" in tool.lower() and hint == "likely"
+        predictions = find_predictions(result, "stated") if is_probability else []
+        return read_predictions(predictions, settings) if predictions else _CERTAIN
+    searches = sounds_like_a_retriever(tool)
     rankings = find_rankings(result, expected=True) if searches else []
     if not rankings:
         if predictions := find_predictions(result, hint):

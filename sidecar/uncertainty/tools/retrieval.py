@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
@@ -53,8 +54,10 @@ class Ranking(Struct, frozen=True):
     scale: str | None = None
 
 
+@lru_cache(maxsize=1024)
 def sounds_like_a_retriever(tool: str) -> bool:
-    return _RETRIEVER.search(snake(tool)) is not None
+    name = snake(tool)
+    return _RETRIEVER.search(name) is not None and "classif" not in name
 
 
 def find_rankings(value: Any, expected: bool, key: str = "", depth: int = 0) -> list[Ranking]:
@@ -124,6 +127,9 @@ def _hits(items: list[Any], expected: bool) -> list[Ranking]:
     scores = numbers_of(
         _flattened(item).get(key) if isinstance(item, dict) else None for item in items
     )
+    # Whole numbers from a tool that does not search are points or votes.
+    if not expected and scores and all(score.is_integer() for score in scores):
+        return []
     return [Ranking(scores or (), _SCALE_OF_KEY[key])]
 
 

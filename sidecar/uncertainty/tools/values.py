@@ -16,6 +16,9 @@ _HUGE = 1e150
 _NUMERAL = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(%?)\s*")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 _STEP = re.compile(r"[^.\[\]]+")
+# NumPy prints an array with no commas.
+_PRINTED_ARRAY = re.compile(r"\[[\[\s]*[\d.e+-]+ [\d.e+\s\[\]-]*\]")
+_ROW = re.compile(r"\[([^\[\]]*)\]")
 _ENCODED = re.compile(r"\s*(?:[\[{(]|[\w.]+\()")
 
 
@@ -58,9 +61,13 @@ def first_key(fields: Container[str], keys: Iterable[str]) -> str | None:
 
 
 def decoded(value: Any) -> Any:
-    """The value inside a JSON string, a Python repr or MCP text blocks."""
+    """The value inside a JSON string, a Python repr, a printed array or MCP text blocks."""
     if isinstance(value, str) and not _ENCODED.match(value):
         return value
+    if isinstance(value, str) and _PRINTED_ARRAY.fullmatch(value):
+        rows = [row.split() for row in _ROW.findall(value)]
+        if all(numbers_of(row) for row in rows):
+            return [numbers_of(row) for row in rows]
     return parse_value(value)
 
 

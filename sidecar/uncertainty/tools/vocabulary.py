@@ -49,14 +49,14 @@ _GETTER = re.compile(
 _PARTS_OF_A_WHOLE = re.compile(
     r"weight|allocat|portfolio|share|(?:^|_)(?:mix|split|ratios?|rates?)(?:_|$)|breakdown"
     r"|composition|budget|weather|usage|holding|recipe|traffic|config|setting|param|importance"
-    r"|normali[sz]e|stats"
+    r"|normali[sz]e|stats|embed|colou?r"
 )
 _QUANTITIES = frozenset(
     """temperature temp humidity pressure wind speed precipitation lat lon lng latitude longitude
     x y z width height depth length weight price cost amount total tax fee discount rate ratio share
     cpu memory disk load usage used free idle min max mean median std variance p50 p95 p99
     lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value
-    count duration latency stocks bonds cash opacity confidence probability
+    count duration latency stocks bonds cash opacity r g confidence probability
     """.split()  # noqa: SIM905
 )
 _CLASSES = re.compile(
@@ -82,7 +82,7 @@ def key_hint(key: str, outer: Hint) -> Hint:
         return "stated"
     if _WRAPPERS.fullmatch(key) or SCORES.fullmatch(key):
         return outer
-    return "likely" if tool_hint(key) == "likely" else "unlikely"
+    return "likely" if outer == "stated" or tool_hint(key) == "likely" else "unlikely"
 
 
 def names_quantities(keys: list[str]) -> bool:

@@ -1,0 +1,129 @@
+"""`sidecar feedback`: sends one label, or a sheet of them."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from sidecar.cli.client import DEFAULT_URL, Client, UrlOption
+from sidecar.cli.terminal import counted, printable, tell
+from sidecar.domain.errors import InvalidInputError, SidecarError
+from sidecar.domain.feedback import FeedbackResult, read_feedback
+from sidecar.domain.record import MAX_BATCH
+from sidecar.domain.values import clean
+from sidecar.pipeline.label_sheet import Row, read_sheet, read_verdict
+
+_ROUTE = "/v1/feedback"
+_LINES_NAMED = 20
+_PENDING = "no such answer yet; the label waits for it"
+
+
+def feedback(
+    identifier: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="An answer id, a response id or a trace id."),
+    ] = None,
+    verdict: Annotated[str | None, typer.Argument(metavar="[correct|incorrect]")] = None,
+    file: Annotated[
+        Path | None,
+        typer.Option("--file", help="A CSV file of labels; - is standard input.", readable=False),
+    ] = None,
+    reviewer: Annotated[str | None, typer.Option(help="Who judged, unless a row says.")] = None,
+    comment: Annotated[str | None, typer.Option(help="A note, unless a row has one.")] = None,
+    true_label: Annotated[str | None, typer.Option(help="The right class, with ID.")] = None,
+    url: UrlOption = DEFAULT_URL,
+) -> None:
+    """Say whether answers were right."""
+    given = {"reviewer": reviewer, "comment": comment, "true_label": true_label}
+    details = clean({name: value for name, value in given.items() if value})
+    if file and not (identifier or verdict or true_label):
+        succeeded = _send_sheet(Client(url), file, details)
+    elif identifier and verdict and not file:
+        correct = read_verdict(verdict)
+        if correct is None:
+            raise typer.BadParameter(f"write correct or incorrect, not {verdict!r}")
+        label = clean({"id": identifier.strip(), "correct": correct})
+        succeeded = _send_one(Client(url), label | details)
+    else:
+        raise typer.BadParameter("give either ID and correct or incorrect, or --file")
+    if not succeeded:
+        raise typer.Exit(1)
+
+
+def _send_one(client: Client, label: dict[str, Any]) -> bool:
+    [result] = _post(client, [msgspec.to_builtins(read_feedback(label))])
+    if result.status == "rejected":
+        tell(f"rejected: {_why(result)}")
+        return False
+    outcome = _PENDING if result.status == "pending" else f"answer {result.answer_id}"
+    typer.echo(printable(f"{result.status}: {outcome}"))
+    return True
+
+
+def _send_sheet(client: Client, file: Path, details: dict[str, Any]) -> bool:
+    rows = _read(file)
+    unusable = [row for row in rows if row.problem]
+    for row in unusable:
+        tell(f"{file}, line {row.line}: {row.problem}")
+    _name_lines(file, [row for row in rows if not (row.feedback or row.problem)], "no label")
+    labelled = [row for row in rows if row.feedback]
+    outcomes = list(zip(labelled, _send_rows(client, labelled, details), strict=True))
+    for row, result in outcomes:
+        if result.status == "rejected":
+            tell(f"{file}, line {row.line}: {_why(result)}")
+    _name_lines(file, [row for row, result in outcomes if result.status == "pending"], _PENDING)
+    counts = Counter(result.status for _, result in outcomes)
+    rejected = counts["rejected"] + len(unusable)
+    typer.echo(f"{counts['applied']} applied, {counts['pending']} pending, {rejected} rejected")
+    return not rejected
+
+
+def _read(file: Path) -> list[Row]:
+    try:
+        return list(read_sheet(sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()))
+    except OSError as error:
+        raise InvalidInputError(f"cannot read {file}: {error.strerror}") from None
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{file}: {error}") from None
+
+
+def _send_rows(client: Client, rows: list[Row], details: dict[str, Any]) -> list[FeedbackResult]:
+    results: list[FeedbackResult] = []
+    for start in range(0, len(rows), MAX_BATCH):
+        batch = rows[start : start + MAX_BATCH]
+        try:
+            results += _post(client, [details | msgspec.to_builtins(row.feedback) for row in batch])
+        except SidecarError as error:
+            if not start:
+                raise
+            raise SidecarError(
+                f"{error}. The {counted(start, 'label')} before line {batch[0].line} went through; "
+                "sending the file again is safe"
+            ) from None
+    return results
+
+
+def _post(client: Client, labels: list[dict[str, Any]]) -> list[FeedbackResult]:
+    try:
+        results = msgspec.convert(client.post(_ROUTE, labels), list[FeedbackResult])
+    except msgspec.ValidationError:
+        results = []
+    if len(results) != len(labels):
+        raise SidecarError("the reply does not say what became of each label: is --url a sidecar?")
+    return results
+
+
+def _why(result: FeedbackResult) -> str:
+    reason = result.reason or "rejected"
+    unnamed = [candidate for candidate in result.candidates if candidate not in reason]
+    return f"{reason}: {', '.join(unnamed)}" if unnamed else reason
+
+
+def _name_lines(file: Path, rows: list[Row], remark: str) -> None:
+    if rows:
+        lines = ", ".join(str(row.line) for row in rows[:_LINES_NAMED])
+        more = f" and {len(rows) - _LINES_NAMED:,} more" if len(rows) > _LINES_NAMED else ""
+        tell(f"{file}, line{'s' if len(rows) > 1 else ''} {lines}{more}: {remark}")

@@ -1,0 +1,119 @@
+"""Turns a stream of batches into turns, each one once.
+
+A trace's last span may be in the last file, so spans wait in a temporary file until the stream
+ends. Memory holds only where they are.
+"""
+
+import io
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any, NamedTuple, TypeVar
+
+import msgspec
+
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.part import Part
+from sidecar.domain.turn import Turn
+from sidecar.domain.values import digest
+from sidecar.pipeline.files.reading import Piece
+from sidecar.pipeline.files.refusal import Refusal
+from sidecar.traces import assemble, richer, same_call, turn_of
+from sidecar.uncertainty import evidence_of
+
+_IN_MEMORY = 16 * 2**20
+
+T = TypeVar("T")
+
+
+class _Spot(NamedTuple):
+    offset: int
+    size: int
+
+
+class _Shelf:
+    """Values put aside in a file."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def put(self, value: Any) -> _Spot:
+        offset = self._file.seek(0, io.SEEK_END)
+        return _Spot(offset, self._file.write(msgspec.json.encode(value)))
+
+    def get(self, spot: _Spot, kind: type[T]) -> T:
+        self._file.seek(spot.offset)
+        return msgspec.json.decode(self._file.read(spot.size), type=kind)
+
+
+def gather(
+    pieces: Iterable[Piece | Refusal], track: Callable[[list[str]], Iterable[str]] = iter
+) -> Iterator[tuple[Turn, Evidence] | Refusal]:
+    """Records as they come, then the traces' turns, oldest first. `track` wraps the trace ids."""
+    contents: dict[str, str] = {}
+    traces: defaultdict[str, list[_Spot]] = defaultdict(list)
+    relevant: dict[str, None] = {}
+    with SpooledTemporaryFile(_IN_MEMORY) as file:
+        shelf = _Shelf(file)
+        for piece in pieces:
+            if isinstance(piece, Refusal):
+                yield piece
+                continue
+            yield from _new_records(piece, contents)
+            for trace_id, parts in _by_trace(piece.payload.parts).items():
+                traces[trace_id].append(shelf.put(parts))
+                if any(part.relevant for part in parts):
+                    relevant[trace_id] = None
+        turns = (
+            turn
+            for trace_id in track(list(relevant))
+            for turn in _assemble(shelf, traces.pop(trace_id))
+        )
+        yield from ((turn, Evidence()) for turn in _once_each(shelf, turns))
+
+
+def _new_records(
+    piece: Piece, contents: dict[str, str]
+) -> Iterator[tuple[Turn, Evidence] | Refusal]:
+    for record in piece.payload.records:
+        turn, content = turn_of(record), digest(record)
+        if turn.id not in contents:
+            contents[turn.id] = content
+            yield turn, evidence_of(record)
+        elif contents[turn.id] != content:
+            yield Refusal(
+                piece.place, f"an earlier record has the id {turn.id!r} and other content"
+            )
+
+
+def _by_trace(parts: Iterable[Part]) -> dict[str, list[Part]]:
+    groups = defaultdict(list)
+    for part in parts:
+        groups[part.trace_id].append(part)
+    return groups
+
+
+def _assemble(shelf: _Shelf, spots: list[_Spot]) -> list[Turn]:
+    parts = {part.id: part for spot in spots for part in shelf.get(spot, list[Part])}
+    return assemble(list(parts.values()))
+
+
+def _once_each(shelf: _Shelf, turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Of one call that two libraries traced, each in a trace of its own, keep the richer."""
+    kept: dict[_Spot, tuple[float, str]] = {}
+    # A mock or a cache repeats one response id, so only another library's turns are compared.
+    by_response: defaultdict[str, dict[str | None, list[_Spot]]] = defaultdict(dict)
+    for turn in turns:
+        libraries = by_response[turn.response_id] if turn.response_id else {}
+        rivals = (spots for library, spots in libraries.items() if library != turn.library)
+        for spots in rivals:
+            twin = next((spot for spot in spots if same_call(turn, shelf.get(spot, Turn))), None)
+            if twin:
+                turn = richer(turn, shelf.get(twin, Turn))
+                spots.remove(twin)
+                del kept[twin]
+                break
+        spot = shelf.put(turn)
+        kept[spot] = (turn.time.timestamp() if turn.time else 0.0, turn.id)
+        libraries.setdefault(turn.library, []).append(spot)
+    return (shelf.get(spot, Turn) for spot in sorted(kept, key=kept.__getitem__))
