@@ -111,30 +111,31 @@ def _lock_related(work: Work, turns: Sequence[Turn]) -> dict[str, Scored]:
 
 def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> None:
     new, revised, extended = [], [], []
-    for turn in reconciler.changed.values():
+    for turn in reconciler.current.values():
         old = stored.get(turn.id)
         if old is None:
             new.append(work.scorer.score(turn, Evidence(), work.now))
-        elif _same(replace(old.turn, part_ids=turn.part_ids), turn):
-            extended.append(replace(old, turn=turn))
-        else:
+        elif not _same(replace(old.turn, part_ids=turn.part_ids), turn):
             revised.append(_revised(work, old, turn))
+        elif old.turn.part_ids != turn.part_ids:
+            extended.append(replace(old, turn=turn))
     answers.save(work.connection, extended)
     publish(work, new, revised)
-    for answer_id, trace_ids in reconciler.twin_traces.items():
-        for trace_id in trace_ids:
-            answers.alias(work.connection, "trace_id", trace_id, answer_id)
-        labelling.join_waiting(work, trace_ids)
-    for extra, kept in reconciler.merged.items():
+    for extra in reconciler.merged.keys() & stored.keys():
+        kept = reconciler.merged[extra]
         jobs.cancel(work.connection, [extra])
         answers.merge(work.connection, stored[extra], into=kept)
         feedback.move(work.connection, extra, kept)
         labelling.relabel(work, [kept])
+    for trace_id, answer_id in reconciler.twin_traces.items():
+        answers.alias(work.connection, "trace_id", trace_id, answer_id)
+        labelling.join_waiting(work, [trace_id])
 
 
 def _revised(work: Work, old: Scored, turn: Turn) -> Scored:
-    """Samples and votes still hold when the call that they replayed is the same."""
-    evidence = old.evidence if _same(old.turn.request, turn.request) else Evidence()
+    """Samples and votes still hold when the calls that they replayed are the same."""
+    same_calls = _same((old.turn.request, old.turn.call_request), (turn.request, turn.call_request))
+    evidence = old.evidence if same_calls else Evidence()
     return work.scorer.rescore(replace(old, turn=turn, revision=old.revision + 1), evidence)
 
 

@@ -13,9 +13,9 @@ class Reconciler:
     """Collects the changes that keep one answer for each turn, under the id it was first given."""
 
     def __init__(self, stored: Iterable[Turn]) -> None:
-        self.changed: dict[str, Turn] = {}  # New and revised turns, by answer id.
+        self.current: dict[str, Turn] = {}  # The turns that were assembled, by answer id.
         self.merged: dict[str, str] = {}  # An answer to remove, and the one that it is part of.
-        self.twin_traces: dict[str, set[str]] = defaultdict(set)  # Other traces of an answer.
+        self.twin_traces: dict[str, str] = {}  # A trace that repeats an answer, and that answer.
         self._turns: dict[str, Turn] = {}
         self._by_trace: dict[str | None, set[str]] = defaultdict(set)
         self._by_response: dict[str | None, set[str]] = defaultdict(set)
@@ -24,60 +24,68 @@ class Reconciler:
 
     def add_trace(self, trace_id: str, turns: list[Turn], known: Set[str], closing: bool) -> None:
         """`known` holds the ids of the parts that `turns` were assembled from."""
-        unmatched = [self._turns[answer_id] for answer_id in sorted(self._by_trace[trace_id])]
-        unmatched = [turn for turn in unmatched if turn.trace_id == trace_id]
-        # Parts that come again, or come very late, after the trace was closed, are not all of it.
-        reopened = any(not set(turn.part_ids) <= known for turn in unmatched)
-        own_ids = {turn.id for turn in turns}
+        stored = [self._turns[answer_id] for answer_id in sorted(self._by_trace[trace_id])]
+        # Parts that come after a trace was closed are not all of it, and must not replace it.
+        partly_known = {old.id for old in stored if not set(old.part_ids) <= known}
+        earlier: dict[str, list[str]] = defaultdict(list)
+        for old in stored:
+            if heir := _heir(old, turns, whole=old.id not in partly_known):
+                earlier[heir.id].append(old.id)
         for turn in turns:
-            earlier = _earlier_forms(turn, unmatched, own_ids)
-            if earlier:
-                unmatched = [old for old in unmatched if old not in earlier]
-                self._revise(earlier, turn, known)
-            elif turn.replied or (closing and not reopened):
-                self._add(turn)
+            ids = sorted(earlier[turn.id], key=lambda answer_id: answer_id != turn.id)
+            if ids and partly_known.isdisjoint(ids):
+                self._place(replace(turn, id=ids[0]), absorbing=ids[1:])
+            elif not ids and (turn.replied or (closing and not partly_known)):
+                self._place(turn, absorbing=[])
 
-    def _revise(self, earlier: list[Turn], turn: Turn, known: Set[str]) -> None:
-        kept, *extra = earlier
-        if not all(set(old.part_ids) <= known for old in earlier):
-            return
-        if set(kept.part_ids) == set(turn.part_ids) and not extra:
-            return
-        self._put(replace(turn, id=kept.id))
-        self.merged.update((old.id, kept.id) for old in extra)
-
-    def _add(self, turn: Turn) -> None:
-        twin = self._twin_of(turn)
-        if twin is None:
-            # An id that is taken belongs to an answer which this trace's twin has improved on.
-            if turn.id not in self._turns:
-                self._put(turn)
-            return
-        better = richer(twin, turn)
-        poorer = twin if better is turn else turn
-        self.twin_traces[twin.id].update(filter(None, [poorer.trace_id]))
-        if better is turn:
-            self._put(replace(turn, id=twin.id))
-
-    def _twin_of(self, turn: Turn) -> Turn | None:
-        if turn.response_id is None:
-            return None
-        others = (self._turns[answer_id] for answer_id in self._by_response[turn.response_id])
-        return next((other for other in others if same_call(other, turn)), None)
-
-    def _put(self, turn: Turn) -> None:
-        self.changed[turn.id] = turn
+    def _place(self, turn: Turn, absorbing: list[str]) -> None:
+        if twin := self._twin_of(turn):
+            better = richer(twin, turn)
+            if repeating := (twin if better is turn else turn).trace_id:
+                self.twin_traces[repeating] = twin.id
+            if turn.id != twin.id and turn.id in self._turns:
+                absorbing = [*absorbing, turn.id]
+            turn = replace(better, id=twin.id)
+        for answer_id in absorbing:
+            self._absorb(answer_id, into=turn.id)
+        self.current[turn.id] = turn
         self._index(turn)
 
+    def _twin_of(self, turn: Turn) -> Turn | None:
+        ids = self._by_response[turn.response_id] if turn.response_id else ()
+        return next((self._turns[key] for key in ids if same_call(self._turns[key], turn)), None)
+
+    def _absorb(self, answer_id: str, into: str) -> None:
+        self._forget(answer_id)
+        self.current.pop(answer_id, None)
+        self.merged[answer_id] = into
+        for pointers in (self.merged, self.twin_traces):
+            pointers.update({key: into for key, target in pointers.items() if target == answer_id})
+
     def _index(self, turn: Turn) -> None:
+        self._forget(turn.id)
         self._turns[turn.id] = turn
         self._by_trace[turn.trace_id].add(turn.id)
         self._by_response[turn.response_id].add(turn.id)
 
+    def _forget(self, answer_id: str) -> None:
+        if old := self._turns.pop(answer_id, None):
+            self._by_trace[old.trace_id].discard(answer_id)
+            self._by_response[old.response_id].discard(answer_id)
 
-def _earlier_forms(turn: Turn, stored: list[Turn], own_ids: Set[str]) -> list[Turn]:
-    """The stored turns that this one grew from, the one with its own id first."""
-    parts = set(turn.part_ids)
-    same = [old for old in stored if old.id == turn.id]
-    grown = [old for old in stored if old.id not in own_ids and parts.intersection(old.part_ids)]
-    return same + grown
+
+def _heir(old: Turn, turns: list[Turn], whole: bool) -> Turn | None:
+    """The turn that a stored one has become. `whole` says that all of its parts are present."""
+    parts = set(old.part_ids)
+
+    def kinship(turn: Turn) -> tuple[bool, int]:
+        return turn.id == old.id, len(parts.intersection(turn.part_ids))
+
+    closest = max(turns, key=kinship, default=None)
+    if closest is None or any(kinship(closest)):
+        return closest
+    if not whole:
+        return None
+    # It was a sub-agent's reply, and belongs to the turn that ended next.
+    later = (turn for turn in turns if turn.time and old.time and turn.time >= old.time)
+    return next(later, turns[-1])

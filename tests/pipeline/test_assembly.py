@@ -155,6 +155,7 @@ def test_a_sub_agents_reply_that_looked_like_an_answer_leads_to_the_real_one(api
     trace.root()
     send(api, [span for span in trace.spans if span is not tool])
     ids = [answer["id"] for answer in stored(api)]
+    assert len(ids) == 2
 
     send(api, [tool])
 
