@@ -6,9 +6,11 @@ import signal
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.models",
     "tests.support.services.fixtures",
     "tests.support.models",
     "tests.support.running",
+    "tests.support.model_server",
     "tests.support.streams",
 ]
 
