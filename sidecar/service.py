@@ -46,6 +46,7 @@ class Service:
             loops = list(self._loops())
             cleanup.callback(self._stop_loops)
             self._running = loops
+            self.context.metrics.tasks = lambda: {loop.name: not loop.problem for loop in loops}
             self._serve(cleanup)
             for loop in loops:
                 loop.start()

@@ -8,6 +8,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.flag import FlagSettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
+from sidecar.config.metrics import MetricsSettings
 from sidecar.config.notify import NotifySettings, web_address
 from sidecar.config.resample import BackendSettings, ResampleSettings
 from sidecar.config.review import ReviewSettings
@@ -76,5 +77,6 @@ class Settings(BaseSettings):
     resample: ResampleSettings = ResampleSettings()
     notify: NotifySettings = NotifySettings()
     review: ReviewSettings = ReviewSettings()
+    metrics: MetricsSettings = MetricsSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}

@@ -11,6 +11,8 @@ import msgspec
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 
 MAX_DEPTH = 100
+# A Prometheus exemplar holds 128 characters, the name of its label among them.
+SHORT_ID = 128 - len("answer_id")
 
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _DATA_URI = re.compile(r"data:([\w.+/-]{0,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{256,}")
@@ -67,6 +69,12 @@ def canonical_trace_id(text: str) -> str:
 def digest(*values: Any) -> str:
     """32 hex characters that depend on the values alone, whatever the order of their keys."""
     return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:32]
+
+
+def short_id(answer_id: str) -> str:
+    """The id itself, or an alias for one that is too long for an exemplar or would be escaped."""
+    fits = len(answer_id) <= SHORT_ID and answer_id.isprintable()
+    return answer_id if fits and not {'"', "\\"} & set(answer_id) else f"~{digest(answer_id)}"
 
 
 def draw(purpose: str, identifier: str) -> float:

@@ -12,6 +12,7 @@ from sidecar.domain.changes import Changes
 from sidecar.metrics import Metrics
 from sidecar.pipeline.announcing import announce
 from sidecar.pipeline.calibrations import Calibrations
+from sidecar.pipeline.monitoring import DatabaseCollector
 from sidecar.pipeline.reports import Reports
 from sidecar.pipeline.scoring import Scorer
 from sidecar.store.database import Database
@@ -38,7 +39,9 @@ class Context:
         self.calibrations = Calibrations(self.database, settings)
         self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)
-        self.metrics = Metrics()
+        self.metrics = Metrics(settings)
+        stored = DatabaseCollector(self.database, settings, self.metrics.limits, clock)
+        self.metrics.registry.register(stored)
 
     @contextmanager
     def work(self) -> Iterator[Work]:

@@ -22,7 +22,7 @@ from sidecar.domain.chat import ChatRequest
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment, Verdict
 from sidecar.domain.turn import Turn
-from sidecar.domain.values import draw
+from sidecar.domain.values import draw, short_id
 from sidecar.store import groups
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers
@@ -42,6 +42,9 @@ def add(connection: Connection, new: Sequence[Scored]) -> None:
     if new:
         connection.execute(answers.insert(), [_row(scored) for scored in new])
         groups.register(connection, new)
+    for scored in new:
+        if (short := short_id(scored.id)) != scored.id:
+            alias(connection, "id", short, scored.id)
 
 
 def save(connection: Connection, changed: Sequence[Scored]) -> None:

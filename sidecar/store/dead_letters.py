@@ -6,7 +6,7 @@ from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import asdict
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from sidecar.domain.values import clean_text, digest
 from sidecar.store.database import insert
@@ -32,6 +32,10 @@ def add(connection: Connection, letter: DeadLetter) -> bool:
     }
     statement = insert(connection, dead_letters).on_conflict_do_nothing()
     return connection.scalar(statement.returning(dead_letters.c.id), row) is not None
+
+
+def last_received(connection: Connection) -> datetime | None:
+    return connection.scalar(select(func.max(dead_letters.c.received_at)))
 
 
 def newest(connection: Connection, limit: int) -> Sequence[DeadLetter]:

@@ -1,5 +1,6 @@
 """Metrics and probes."""
 
+import asyncio
 from collections.abc import Callable
 
 from fastapi import APIRouter, Request, Response
@@ -37,7 +38,9 @@ def readiness(request: Request, context: ContextParameter) -> Response:
 
 
 @router.get("/metrics", response_class=Response)
-def metrics(request: Request, context: ContextParameter) -> Response:
+async def metrics(request: Request, context: ContextParameter) -> Response:
     """Prometheus metrics; OpenMetrics, with exemplars, when the client asks for it."""
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
-    return Response(encode(context.metrics.registry), headers={"Content-Type": content_type})
+    # Not in the routes' own threads, which may all be waiting for a database that hangs.
+    body = await asyncio.to_thread(encode, context.metrics.registry)
+    return Response(body, headers={"Content-Type": content_type})

@@ -1,5 +1,6 @@
 """Empties the outbox. Replicas take turns on each channel, and send outside any transaction."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -16,6 +17,8 @@ from sidecar.notify.webhook import Webhook
 from sidecar.pipeline.context import Context
 from sidecar.store import outbox
 from sidecar.store.outbox import Pace, Parcel, Shift
+
+log = logging.getLogger(__name__)
 
 _SIGN_IN_EVERY = timedelta(minutes=1)
 _LONGEST_BACKOFF = 60
@@ -45,7 +48,7 @@ class Notifier(ABC):
                 self._deliver(parcel)
         except DeliveryError as error:
             self._back_off(shift, error)
-            raise
+            return False
         self._finish(shift, parcel)
         return True
 
@@ -101,6 +104,7 @@ class Notifier(ABC):
     def _back_off(self, shift: Shift, error: DeliveryError) -> None:
         failures = shift.pace.failures
         wait = timedelta(seconds=max(min(2 ** min(failures, 16), _LONGEST_BACKOFF), error.wait))
+        log.error("notifications will be tried again in %d s: %s", wait.total_seconds(), error)
         with self._context.work() as work:
             pace = replace(shift.pace, failures=failures + 1)
             outbox.end(work.connection, shift, pace, work.now + wait)

@@ -3,6 +3,7 @@
 import msgspec
 
 from sidecar.domain.record import Record
+from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
 from sidecar.pipeline.records import store_records
 
 
@@ -24,3 +25,8 @@ def sure(answer_id, **fields):
 def store(context, *records):
     with context.work() as work:
         store_records(work, msgspec.convert(records, list[Record]))
+
+
+def label(context, labels):
+    items = [{"answer_id": key, "correct": correct} for key, correct in labels.items()]
+    accept_feedback(context, [FeedbackMessage(items, context.clock())], "api")

@@ -11,7 +11,6 @@ import msgspec
 import pytest
 from kafka import KafkaConsumer, TopicPartition
 
-from sidecar.domain.errors import UnavailableError
 from sidecar.domain.record import Record
 from sidecar.pipeline.records import store_records
 from sidecar.pipeline.settling import settle
@@ -144,9 +143,8 @@ def test_failures_are_retried_after_growing_pauses(replica, hook, clock):
     store(context, doubtful("a1"))
     tried_at = []
     for second in range(200):
-        try:
-            notifier.step()
-        except UnavailableError:
+        notifier.step()
+        if hook.requests > len(tried_at):
             tried_at.append(second)
         clock.advance(seconds=1.001)
     assert tried_at == [0, 1, 3, 7, 15, 31, 63, 123, 183]
@@ -160,8 +158,7 @@ def test_retry_after_holds_back_every_replica(replica, hook, clock):
     (context, first), (_, second) = replica(), replica()
     hook.respond = lambda body: (429, {"Retry-After": "90"})
     store(context, doubtful("a1"))
-    with pytest.raises(UnavailableError, match="429"):
-        first.step()
+    first.step()
     hook.respond = lambda body: (200, {})
     clock.advance(seconds=89)
     assert not second.step()
@@ -257,11 +254,11 @@ def test_the_topic_gets_every_answer_while_the_webhook_is_down(
     assert (waiting(context, "kafka"), waiting(context, "webhook")) == (0, 30)
 
 
-def test_the_webhook_works_while_kafka_is_down(replica, hook, cleanup):
+def test_the_webhook_works_while_kafka_is_down(replica, hook, cleanup, caplog):
     context, webhook = replica(kafka=[f"127.0.0.1:{free_port()}"], timeout="500ms")
     store(context, doubtful("a1"))
-    with pytest.raises(UnavailableError, match="sidecar_flagged"):
-        cleanup.enter_context(closing(KafkaNotifier(context, lambda: PAGES))).step()
+    cleanup.enter_context(closing(KafkaNotifier(context, lambda: PAGES))).step()
+    assert "cannot write to the topic sidecar_flagged" in caplog.text
     drain(webhook)
     assert linked_ids(hook) == ["a1"]
     assert waiting(context, "kafka") == 1

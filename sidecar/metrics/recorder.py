@@ -1,0 +1,149 @@
+"""Counts what committed transactions did."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from prometheus_client import Counter, Histogram
+from prometheus_client.metrics_core import Metric as Family
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.changes import Changes
+from sidecar.domain.values import SHORT_ID, short_id
+from sidecar.metrics import catalog
+from sidecar.metrics.catalog import Metric
+from sidecar.metrics.coverage import coverage_of, missing_scores
+from sidecar.metrics.limits import Key, Limits, Part, Pool
+
+# Counters by metric and by the values of its fixed labels.
+Bundle = dict[tuple[Metric, *tuple[str, ...]], Counter]
+
+_LABELS = {True: "correct", False: "incorrect", None: "withdrawn"}
+
+
+class Recorder:
+    def __init__(self, limits: Limits, topics: Iterable[str]) -> None:
+        self._limits = limits
+        self._counters = {m: _counter(m) for m in catalog.ALL if m.kind == "counter"}
+        self._histograms = {m: _histogram(m) for m in catalog.ALL if m.kind == "histogram"}
+        self._plain = self._at_zero([m for m in self._counters if not m.labels], ())
+        for topic in ("", *topics):
+            self._counters[catalog.DEAD_LETTERS].labels(topic)
+        self._counts = self._counter_pool(
+            "counts", catalog.ANSWERS, catalog.SETTLED, catalog.FLAGGED, catalog.LABELS
+        )
+        self._reasons = self._counter_pool(
+            "reasons", catalog.FLAG_REASONS, catalog.FLAG_STAGES, catalog.MISSING_SCORES
+        )
+        self._tokens = self._counter_pool("tokens", catalog.TOKENS)
+        self._scores = self._histogram_pool("scores", catalog.ENTROPY, catalog.CERTAINTY)
+        self._tools = self._histogram_pool("tools", catalog.TOOL_ENTROPY)
+
+    def collect(self) -> Iterator[Family]:
+        for instrument in (*self._counters.values(), *self._histograms.values()):
+            for family in instrument.collect():
+                # Prometheus would store each creation time as one more series.
+                family.samples = [s for s in family.samples if not s.name.endswith("_created")]
+                yield family
+
+    def record(self, changes: Changes) -> None:
+        for scored in changes.new:
+            self._counts.get(*_group(scored))[catalog.ANSWERS,].inc()
+        for scored in changes.settled:
+            self._count_settled(scored)
+            self._observe(scored)
+        for scored in changes.flagged:
+            self._count_flagged(scored)
+        for scored in changes.labelled:
+            self._counts.get(*_group(scored))[catalog.LABELS, _LABELS[scored.label]].inc()
+        for model, tokens in changes.tokens.items():
+            self._tokens.get(model)[catalog.TOKENS,].inc(tokens)
+        self._add(catalog.FEEDBACK, changes.feedback)
+        self._add(catalog.JOBS, changes.jobs)
+        self._add(catalog.DEAD_LETTERS, changes.dead_letters)
+        self._add(catalog.NOTIFICATIONS, changes.notifications)
+        self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
+
+    def _count_settled(self, scored: Scored) -> None:
+        group = _group(scored)
+        self._counts.get(*group)[catalog.SETTLED, coverage_of(scored)].inc()
+        reasons = self._reasons.get(*group)
+        for score, reason in missing_scores(scored):
+            reasons[catalog.MISSING_SCORES, score, reason].inc()
+
+    def _observe(self, scored: Scored) -> None:
+        (service, model), exemplar = _group(scored), _exemplar(scored)
+        scores = scored.assessment.measures() | {"p_correct": scored.verdict.p_correct}
+        # One NaN would spoil a histogram's sum for good.
+        for name, value in scores.items():
+            if value is not None and math.isfinite(value):
+                self._scores.get(service, model, name).observe(value, exemplar)
+        for use, reading in zip(scored.turn.tools, scored.assessment.tools, strict=True):
+            if reading.entropy is not None and math.isfinite(reading.entropy):
+                self._tools.get(service, use.name).observe(reading.entropy, exemplar)
+
+    def _count_flagged(self, scored: Scored) -> None:
+        group, verdict = _group(scored), scored.verdict
+        self._counts.get(*group)[catalog.FLAGGED,].inc(exemplar=_exemplar(scored))
+        reasons = self._reasons.get(*group)
+        for reason in verdict.flag_reasons:
+            reasons[catalog.FLAG_REASONS, reason].inc()
+        if verdict.stage_in_doubt:
+            reasons[catalog.FLAG_STAGES, verdict.stage_in_doubt].inc()
+
+    def _add(self, metric: Metric, counts: Mapping[Any, int]) -> None:
+        for key, count in counts.items():
+            values = key if isinstance(key, tuple) else (key,)
+            self._counters[metric].labels(*values).inc(count)
+
+    def _at_zero(self, metrics: Sequence[Metric], key: Key) -> Bundle:
+        """A series that first appears above zero hides that increase from Prometheus."""
+        bundle: Bundle = {}
+        for metric in metrics:
+            counter = self._counters[metric]
+            for known in metric.known:
+                values = key + known
+                bundle[metric, *known] = counter.labels(*values) if values else counter
+        return bundle
+
+    def _counter_pool(self, part: Part, *metrics: Metric) -> Pool[Bundle]:
+        room = self._limits.series_for(part) // sum(len(metric.known) for metric in metrics)
+        make = partial(self._at_zero, metrics)
+        return Pool(self._limits, metrics[0].labels, room, make, self._count_overflow)
+
+    def _histogram_pool(self, part: Part, *metrics: Metric) -> Pool[Histogram]:
+        """Made only for the scores that an app has, since each takes many series."""
+        owners = {known: metric for metric in metrics for known in metric.known}
+        labels = metrics[0].labels
+
+        def make(key: Key) -> Histogram:
+            return self._histograms[owners[key[len(labels) :]]].labels(*key)
+
+        # Beside the buckets there are +Inf, the sum and the count.
+        room = self._limits.series_for(part) // max(len(metric.buckets) + 3 for metric in metrics)
+        return Pool(self._limits, labels, room, make, self._count_overflow)
+
+    def _count_overflow(self) -> None:
+        self._plain[catalog.OVERFLOWS,].inc()
+
+
+def _counter(metric: Metric) -> Counter:
+    return Counter(metric.name, metric.help, metric.label_names, registry=None)
+
+
+def _histogram(metric: Metric) -> Histogram:
+    names = metric.label_names
+    return Histogram(metric.name, metric.help, names, buckets=metric.buckets, registry=None)
+
+
+def _group(scored: Scored) -> tuple[str, str]:
+    return scored.turn.service, scored.turn.model or ""
+
+
+def _exemplar(scored: Scored) -> dict[str, str]:
+    """The trace's id goes along where the limit of 128 characters leaves room for it."""
+    exemplar, trace_id = {"answer_id": short_id(scored.id)}, scored.turn.trace_id or ""
+    if trace_id.isalnum() and len(f"{exemplar['answer_id']}trace_id{trace_id}") <= SHORT_ID:
+        exemplar["trace_id"] = trace_id
+    return exemplar

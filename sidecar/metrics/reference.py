@@ -1,0 +1,42 @@
+"""Writes the tables of the metrics page: python -m sidecar.metrics.reference docs/metrics.md"""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from sidecar.metrics import catalog
+from sidecar.metrics.catalog import Metric, Scope
+from sidecar.metrics.coverage import REASONS
+
+MARK = "<!-- The rest is written by: python -m sidecar.metrics.reference docs/metrics.md -->\n"
+
+
+def with_tables(page: str) -> str:
+    reasons = _table(["Value", "Meaning"], ([f"`{name}`", why] for name, why in REASONS.items()))
+    sections = [
+        f"## Figures of each process\n\n{_metrics('process')}",
+        f"## Figures from the database\n\n{_metrics('database')}",
+        f"## Coverage and its reasons\n\n{reasons}",
+    ]
+    return page.partition(MARK)[0] + "\n".join([MARK, *sections])
+
+
+def _metrics(scope: Scope) -> str:
+    chosen = (metric for metric in catalog.ALL if metric.scope == scope)
+    rows = ([f"`{metric.name}`", metric.kind, _labels(metric), metric.help] for metric in chosen)
+    return _table(["Name", "Type", "Labels", "Meaning"], rows)
+
+
+def _labels(metric: Metric) -> str:
+    fixed = zip(metric.fixed, zip(*metric.known, strict=True), strict=True)
+    listed = [f"`{name}` ({', '.join(dict.fromkeys(values))})" for name, values in fixed]
+    return ", ".join([*(f"`{name}`" for name in metric.labels), *listed])
+
+
+def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+    return "".join(f"| {' | '.join(row)} |\n" for row in (head, ["---"] * len(head), *rows))
+
+
+if __name__ == "__main__":
+    path = Path(sys.argv[1])
+    path.write_text(with_tables(path.read_text("utf-8")), "utf-8")
