@@ -88,7 +88,8 @@ def serve(connection: Connection, channel: Channel, now: datetime) -> None:
     """Say that a process delivers on a channel, so that every replica writes to it."""
     fresh = {"name": channel, "served_at": now, "free_at": now} | asdict(Pace(0, now, 0))
     statement = insert(connection, channels).values(fresh)
-    connection.execute(statement.on_conflict_do_update(["name"], set_={"served_at": now}))
+    renew = statement.on_conflict_do_update(index_elements=["name"], set_={"served_at": now})
+    connection.execute(renew)
 
 
 def served(connection: Connection, now: datetime) -> set[Channel]:
