@@ -59,6 +59,12 @@ def random_network(family, kind=None, **options):
     return kind.from_config(config).eval().requires_grad_(False)
 
 
+def save(folder, network):
+    network.save_pretrained(folder)
+    byte_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
 class Tiny:
     """The engine on a network, beside an untouched copy of that network to check it against."""
 

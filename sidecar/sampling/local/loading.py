@@ -67,9 +67,16 @@ def _load(
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        network = kind(config).from_pretrained(name, dtype=dtype, trust_remote_code=False)
+        network, report = kind(config).from_pretrained(
+            name, dtype=dtype, trust_remote_code=False, output_loading_info=True
+        )
+        # The library would fill them with random numbers.
+        if missing := report["missing_keys"]:
+            raise ValueError(
+                f"it has no weights for {min(missing)}; is it the right kind of model?"
+            )
         network = network.to(device).eval().requires_grad_(False)
-    except (OSError, ValueError, ImportError, torch.OutOfMemoryError) as error:
+    except Exception as error:  # Each file format and hub client has errors of its own.
         cause = str(error).strip().partition("\n")[0]
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
     pack_linear_layers(network)

@@ -15,11 +15,19 @@ _OPENING = re.compile(
     r"|\[TOOL_CALLS\](?:\s*(?P<mistral>[\w.-]+)(?:\[CALL_ID\]\w+)?(?:\[ARGS\])?)?"
 )
 _CLOSING = re.compile(r"\s*(?:</tool_call>|</function>)")
+_THOUGHT = re.compile(r".*?</think>|\s*<think>.*", re.DOTALL)
 _SEPARATOR = re.compile(r"[\s;,]*")
 
 
 def split_calls(text: str, offered: Collection[str]) -> tuple[str, tuple[ToolCall, ...]]:
     """The prose of a reply, and its tool calls. Markup that cannot be read stays in the prose."""
+    if thought := _THOUGHT.match(text):  # A call that the model only thought about was not made.
+        prose, made = _split(text[thought.end() :], offered)
+        return thought[0] + prose, made
+    return _split(text, offered)
+
+
+def _split(text: str, offered: Collection[str]) -> tuple[str, tuple[ToolCall, ...]]:
     calls, end = _calls_at(text, 0)
     # Llama writes a call as bare JSON. Only the name tells it from an answer in JSON.
     if calls and not text[end:].strip() and all(call.name in offered for call in calls):

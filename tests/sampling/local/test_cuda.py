@@ -5,7 +5,7 @@ import transformers
 from sidecar.sampling.local import LocalModel, NliJudge
 from sidecar.sampling.local.tree import Limits
 from sidecar.sampling.model import Claim, ClosedQuestion, Prompt
-from tests.support.tiny_models import END, Tiny, asking, byte_tokenizer, random_network
+from tests.support.tiny_models import END, Tiny, asking, random_network, save
 
 pytestmark = [
     pytest.mark.cuda,
@@ -20,12 +20,6 @@ FAMILIES = {
     "bloom": {},
     "t5": {"d_kv": 8, "head_dim": None, "num_decoder_layers": 2, "decoder_start_token_id": 0},
 }
-
-
-def save(folder, network):
-    network.save_pretrained(folder)
-    byte_tokenizer().save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
