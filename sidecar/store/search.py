@@ -3,9 +3,10 @@
 import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import (
     JSON,
     ColumnElement,
@@ -22,11 +23,11 @@ from sqlalchemy import (
 from sidecar.domain.answer import Scored, Status
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.scores import Stage
-from sidecar.domain.values import canonical_trace_id
+from sidecar.domain.values import canonical_trace_id, clean
 from sidecar.store import answers as stored
 from sidecar.store.tables import UtcTime, answers
 
-Flag = Literal["flagged", "unflagged", "unmeasured"]
+Flag = Literal["true", "false", "unknown"]
 Label = Literal["any", "correct", "incorrect", "none"]
 Position = tuple[datetime, str]  # An answer's time and id.
 Conditions = list[ColumnElement[bool]]
@@ -34,9 +35,9 @@ Conditions = list[ColumnElement[bool]]
 MAX_WORDS = 12
 
 _FLAGS: dict[Flag, ColumnElement[bool]] = {
-    "flagged": answers.c.flagged == literal(True),
-    "unflagged": answers.c.flagged == literal(False),
-    "unmeasured": answers.c.flagged.is_(None),
+    "true": answers.c.flagged == literal(True),
+    "false": answers.c.flagged == literal(False),
+    "unknown": answers.c.flagged.is_(None),
 }
 _LABELS: dict[Label, ColumnElement[bool]] = {
     "any": answers.c.label.is_not(None),
@@ -44,23 +45,33 @@ _LABELS: dict[Label, ColumnElement[bool]] = {
     "incorrect": answers.c.label.is_(False),
     "none": answers.c.label.is_(None),
 }
-_POSITION = tuple_(answers.c.time, answers.c.id)
+_position = tuple_(answers.c.time, answers.c.id)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Filters:
-    q: str | None = None
+class Filters(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    q: Annotated[str, Field(max_length=500)] | None = None
+    """Words that the question or the reply must hold; or an answer, trace or response id."""
     service: str | None = None
     model: str | None = None
     tool: str | None = None
-    flag: Flag | None = None
+    flagged: Flag | None = None
     label: Label | None = None
     stage: Stage | None = None
     status: Status | None = None
     audit: bool | None = None
-    confident_wrong: bool | None = None
+    confident_wrong: bool = False
+    """Only answers that were not flagged and are labelled incorrect."""
     since: date | None = None
+    """The first day, in UTC."""
     until: date | None = None
+    """The last day, in UTC."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cleaned(cls, given: Any) -> Any:
+        return clean(given)
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,7 @@ def search(
     """Newest first, among the `depth` answers that come next in the best index."""
     indexed, others = _conditions(connection, filters)
     edge = _position_at(connection, indexed, before, depth) if others else None
-    within = [_POSITION >= _as_sql(edge)] if edge else []
+    within = [_position >= _as_sql(edge)] if edge else []
     found = stored.newest(connection, [*indexed, *others, *within], limit + 1, before)
     if len(found) > limit:
         return Found(found[:limit], (found[limit - 1].time, found[limit - 1].id))
@@ -91,7 +102,7 @@ def _position_at(
     """The last answer within the depth; None when no answer lies beyond it."""
     query = select(answers.c.time, answers.c.id).where(*indexed)
     if before:
-        query = query.where(_POSITION < _as_sql(before))
+        query = query.where(_position < _as_sql(before))
     query = query.order_by(answers.c.time.desc(), answers.c.id.desc())
     rows = connection.execute(query.offset(depth - 1).limit(2)).all()
     return (rows[0].time, rows[0].id) if len(rows) == 2 else None
@@ -103,7 +114,7 @@ def _as_sql(position: Position) -> ColumnElement[Any]:
 
 def _conditions(connection: Connection, filters: Filters) -> tuple[Conditions, Conditions]:
     """Those that one index answers in order of time, and those that need each row read."""
-    named = _named(connection, filters.q) if filters.q else set()
+    named = _named(connection, filters.q.strip()) if filters.q else set()
     # The most selective first.
     leading = [answers.c.id.in_(named)] if named else []
     if filters.confident_wrong or filters.label not in (None, "none"):
@@ -114,13 +125,13 @@ def _conditions(connection: Connection, filters: Filters) -> tuple[Conditions, C
         status=filters.status,
         audit=filters.audit,
     )
-    if filters.flag:
-        (leading if filters.flag == "flagged" else others).append(_FLAGS[filters.flag])
+    if filters.flagged:
+        (leading if filters.flagged == "true" else others).append(_FLAGS[filters.flagged])
     leading += stored.matching(service=filters.service)
     if filters.label not in (None, "any"):
         others.append(_LABELS[filters.label])
     if filters.confident_wrong:
-        others += [_LABELS["incorrect"], _FLAGS["unflagged"]]
+        others += [_LABELS["incorrect"], _FLAGS["false"]]
     if filters.tool:
         others.append(_used(filters.tool))
     if filters.q and not named:

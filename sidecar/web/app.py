@@ -12,6 +12,7 @@ from sidecar.web import (
     answer_routes,
     calibration_routes,
     errors,
+    export_routes,
     feedback_routes,
     otlp_routes,
     probe_routes,
@@ -20,13 +21,21 @@ from sidecar.web import (
     schemas,
 )
 from sidecar.web.blanks import DropBlankParameters
-from sidecar.web.guard import TokenGuard
+from sidecar.web.credentials import Credentials
+from sidecar.web.guard import Guard
+from sidecar.web.pages import site
 from sidecar.web.probe_routes import Problems
 
 _INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
 _ROUTERS: dict[Role, list[APIRouter]] = {
     "ingest": _INGEST,
-    "api": [*_INGEST, answer_routes.router, resample_routes.router, calibration_routes.router],
+    "api": [
+        *_INGEST,
+        answer_routes.router,
+        resample_routes.router,
+        calibration_routes.router,
+        export_routes.router,
+    ],
     "worker": [],
 }
 
@@ -42,8 +51,11 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     settings = context.settings
     routers = {id(router): router for role in settings.roles for router in _ROUTERS[role]}
     app = _application(context, problems, routers.values())
-    if settings.token:
-        app.add_middleware(TokenGuard, token=settings.token.get_secret_value().strip())
+    if "api" in settings.roles:
+        site.install(app)
+    token = settings.token.get_secret_value() if settings.token else None
+    app.state.credentials = Credentials(token, context.clock) if token else None
+    app.add_middleware(Guard, settings=settings, credentials=app.state.credentials)
     return app
 
 

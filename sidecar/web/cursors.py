@@ -11,9 +11,11 @@ from sidecar.domain.values import clean_text
 
 
 def cursor_after(scored: Scored) -> str:
-    return (
-        base64.urlsafe_b64encode(msgspec.json.encode((scored.time, scored.id))).decode().rstrip("=")
-    )
+    return cursor_at((scored.time, scored.id))
+
+
+def cursor_at(position: tuple[datetime, str]) -> str:
+    return base64.urlsafe_b64encode(msgspec.json.encode(position)).decode().rstrip("=")
 
 
 def read_cursor(cursor: str | None) -> tuple[datetime, str] | None:

@@ -1,0 +1,46 @@
+"""Exports labelled answers."""
+
+from itertools import chain
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import ConfigDict
+
+from sidecar.pipeline import exporting
+from sidecar.store.search import Filters
+from sidecar.web.common import ContextParameter
+
+_FORMATS = {
+    "jsonl": (exporting.as_json_lines, "application/x-ndjson"),
+    "csv": (exporting.as_csv, "text/csv"),
+}
+
+router = APIRouter(tags=["answers"])
+
+
+class Export(Filters):
+    # A misspelt filter would silently export everything.
+    model_config = ConfigDict(extra="forbid")
+
+    format: Literal["jsonl", "csv"] = "jsonl"
+
+
+@router.get(
+    "/v1/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {media_type: {} for _, media_type in _FORMATS.values()}}},
+)
+def export(wanted: Annotated[Export, Query()], context: ContextParameter) -> StreamingResponse:
+    """Every labelled answer that passes the filters, newest first."""
+    write, media_type = _FORMATS[wanted.format]
+    batches = exporting.labelled(context.database, wanted)
+    # Read before the status is sent, so that an outage or a bad search is not a short file.
+    first = next(batches, [])
+    name = "confident-but-wrong" if wanted.confident_wrong else "labelled-answers"
+    headers = {
+        "Content-Disposition": f'attachment; filename="{name}.{wanted.format}"',
+        "X-Content-Type-Options": "nosniff",
+        "Cache-Control": "no-store",
+    }
+    return StreamingResponse(write(chain([first], batches)), 200, headers, media_type)

@@ -1,0 +1,1 @@
+"""The review pages: rendered on the server, with no build step and nothing from outside."""

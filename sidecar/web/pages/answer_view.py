@@ -1,0 +1,128 @@
+"""Arranges an answer's evidence for the page."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sidecar.config.flag import ThresholdSettings
+from sidecar.domain.answer import Scored
+from sidecar.domain.evidence import Vote
+from sidecar.domain.scores import Ensemble, ToolReading
+from sidecar.domain.turn import ToolUse
+from sidecar.uncertainty import group_meanings, known_labels, visible_text
+from sidecar.web.pages import formats
+from sidecar.web.pages.shading import Piece, probability_of, shade
+from sidecar.web.pages.stages import StageView, stages_of
+
+_LONGEST_REPLY = 50_000
+_MOST_TOKEN_BARS = 300
+_DOCUMENT_NAMES = ("content", "page_content", "text", "title", "id")
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`details` are the texts that it counts."""
+
+    name: str
+    length: float
+    figure: str
+    served: bool = False
+    details: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class AnswerView:
+    reply: list[Piece]
+    token_bars: list[Piece]  # In place of shading, for logprobs that came without their text.
+    tools: list[tuple[ToolUse, ToolReading, list[Bar]]]
+    meanings: list[Bar]
+    votes: list[Bar]
+    stages: list[StageView]
+    suggested_labels: list[str]
+    thresholds: dict[str, float]
+
+
+def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
+    turn, assessment = scored.turn, scored.assessment
+    tokens, labels = turn.tokens or (), known_labels(turn, assessment)
+    textless = [] if any(token.text for token in tokens) else tokens[:_MOST_TOKEN_BARS]
+    meanings = _meanings(scored, labels)
+    ensemble = assessment.ensemble
+    choices = (ensemble.tool or ensemble).votes if ensemble else ()
+    return AnswerView(
+        reply=shade(formats.cut(turn.answer or "", _LONGEST_REPLY), tokens),
+        token_bars=[Piece("", probability_of(token)) for token in textless],
+        tools=[
+            (use, reading, _tool_bars(use, reading))
+            for use, reading in zip(turn.tools, assessment.tools, strict=True)
+        ],
+        meanings=meanings,
+        votes=_votes(ensemble, scored.evidence.votes) if ensemble else [],
+        stages=stages_of(scored, thresholds, [bar.length for bar in meanings]),
+        suggested_labels=list(dict.fromkeys([*labels, *choices])),
+        thresholds=thresholds.active,
+    )
+
+
+def _shares(shares: dict[str, float]) -> list[Bar]:
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    return [Bar(name, share, formats.percent(share)) for name, share in ranked]
+
+
+def _tool_bars(use: ToolUse, reading: ToolReading) -> list[Bar]:
+    if not reading.scores:
+        return _shares(reading.distribution or {})
+    scores = reading.scores
+    low, high = min(0.0, *scores), max(1.0, *scores)
+    listed = isinstance(use.result, list) and len(use.result) == len(scores)
+    documents = use.result if listed else [None] * len(scores)
+    return [
+        Bar(_name_of(document) or f"Document {rank}", (score - low) / (high - low), f"{score:.3g}")
+        for rank, (document, score) in enumerate(zip(documents, scores, strict=True), 1)
+    ]
+
+
+def _name_of(document: Any) -> str | None:
+    if not isinstance(document, dict):
+        return None
+    return next(
+        (formats.value(document[key]) for key in _DOCUMENT_NAMES if document.get(key)), None
+    )
+
+
+def _meanings(scored: Scored, labels: Sequence[str]) -> list[Bar]:
+    """Largest first. Samples that only a judge could group are counted by their exact text."""
+    evidence = scored.evidence
+    if evidence.outcomes:
+        return _shares(evidence.outcomes)
+    texts = [visible_text(sample.text).strip() for sample in evidence.samples]
+    keys: Sequence[object] = [sample.meaning for sample in evidence.samples]
+    if None in keys:
+        keys = group_meanings([sample.text for sample in evidence.samples], labels, None) or texts
+    groups: dict[object, Counter[str]] = {}
+    for key, text in zip(keys, texts, strict=True):
+        groups.setdefault(key, Counter())[text or "(empty)"] += 1
+    served = visible_text(scored.turn.answer or "").strip()
+    bars = []
+    for wordings in sorted(groups.values(), key=lambda group: -group.total()):
+        first, *others = (text for text, _ in wordings.most_common())
+        size = wordings.total()
+        bars.append(
+            Bar(first, size / len(texts), f"{size} of {len(texts)}", served in wordings, others)
+        )
+    return bars
+
+
+def _votes(ensemble: Ensemble, votes: Sequence[Vote]) -> list[Bar]:
+    names = {name.casefold(): name for name in ensemble.votes}
+    asked: dict[str | None, list[str]] = {}
+    for vote in votes:
+        whole = f"{vote.choice}({vote.parameters or ''})"
+        name = whole if whole in ensemble.votes else names.get(vote.choice.casefold())
+        asked.setdefault(name, []).extend([vote.question] if vote.question else [])
+    total = sum(ensemble.votes.values())
+    return [
+        Bar(name, size / total, f"{size} of {total}", name == ensemble.served, asked.get(name, ()))
+        for name, size in ensemble.votes.items()
+    ]

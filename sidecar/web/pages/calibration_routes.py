@@ -1,0 +1,75 @@
+"""Whether the scores predict errors, for one service and model."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from sidecar.calibration import results, wording
+from sidecar.calibration.results import GroupReport, ScoreFigures
+from sidecar.pipeline.context import Context
+from sidecar.web.common import ContextParameter, Text
+from sidecar.web.pages import choices
+from sidecar.web.pages.calibration_charts import charts_of
+from sidecar.web.pages.rendering import page_router, render
+
+router = page_router()
+
+
+@router.get("/calibration")
+def calibration(
+    request: Request,
+    context: ContextParameter,
+    service: Text | None = None,
+    model: Text | None = None,
+    score: Text | None = None,
+    method: Text | None = None,
+    class_name: Annotated[Text | None, Query(alias="class")] = None,
+) -> Response:
+    # An address cannot name the unknown model, so it stands first among its service's.
+    groups = choices.groups(context, service, model or "") if service else []
+    groups = groups or choices.groups(context, service, model)
+    report = _report(context, *groups[0]) if groups else None
+    if report is None:
+        return render(request, "calibration_empty", groups=choices.groups(context), group=None)
+    figures, fallback = _chosen(report.scores, score, method), None
+    if figures and class_name:
+        query = results.Query(
+            service=report.service,
+            model=report.model or "",
+            class_name=class_name,
+            score=figures.score,
+            method=figures.method,
+        )
+        figures = of_class = context.reports.calibration(query)
+        fallback = of_class.fallback
+    return render(
+        request,
+        "calibration",
+        groups=choices.groups(context),
+        group=groups[0],
+        report=report,
+        figures=figures,
+        charts=charts_of(figures) if figures else [],
+        class_name=class_name or None,
+        fallback=fallback,
+        wording=wording,
+    )
+
+
+def _report(context: Context, service: str, model: str) -> GroupReport | None:
+    return next(iter(context.reports.report(service, model).groups), None)
+
+
+def _chosen(
+    scores: Sequence[ScoreFigures], score: str | None, method: str | None
+) -> ScoreFigures | None:
+    """The one asked for, or else the one most surely shown to predict errors."""
+    asked = [each for each in scores if each.score == score and method in (None, each.method)]
+    if asked:
+        return asked[0]
+    return max(
+        scores,
+        key=lambda each: (each.auroc_interval or (0, 0), each.n_correct + each.n_incorrect),
+        default=None,
+    )

@@ -1,0 +1,37 @@
+"""Addresses of pages, and of a trace in the user's own viewer."""
+
+from datetime import timedelta
+from urllib.parse import quote, urlencode
+
+from sidecar.config.review import PLACEHOLDER
+from sidecar.domain.answer import Scored
+
+# Viewers such as Grafana look for a trace within a range of time.
+_AROUND_A_TRACE = timedelta(hours=1)
+
+
+def link(path: str, **parameters: object) -> str:
+    given = {name: value for name, value in parameters.items() if value is not None}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def answer(answer_id: str) -> str:
+    # Browsers take these two for steps in the path, however they are quoted.
+    if answer_id in (".", ".."):
+        return link("/answers/", id=answer_id)
+    return f"/answers/{quote(answer_id, safe='')}"
+
+
+def trace(template: str | None, scored: Scored) -> str | None:
+    turn = scored.turn
+    if not (template and turn.trace_id):
+        return None
+    middle, margin = scored.time.timestamp(), _AROUND_A_TRACE.total_seconds()
+    values = {
+        "trace_id": turn.trace_id,
+        "service": turn.service,
+        "session_id": turn.session_id or "",
+        "start_ms": f"{(middle - margin) * 1000:.0f}",
+        "end_ms": f"{(middle + margin) * 1000:.0f}",
+    }
+    return PLACEHOLDER.sub(lambda found: quote(values[found[1]], safe=""), template)

@@ -1,0 +1,132 @@
+"""The queue, the answer page, and what their keys do."""
+
+import re
+import secrets
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import Depends, Query, Request, Response
+from msgspec import Struct
+from starlette.convertors import PathConvertor, register_url_convertor
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.feedback import read_feedback
+from sidecar.domain.record import Identifier
+from sidecar.domain.values import parse_json
+from sidecar.pipeline import jobs, reviewing
+from sidecar.pipeline.reviewing import Desk
+from sidecar.store import overview
+from sidecar.web.common import Body, ContextParameter, Text, json_response
+from sidecar.web.pages import links
+from sidecar.web.pages.answer_view import view_of
+from sidecar.web.pages.choices import services
+from sidecar.web.pages.rendering import page_router, render
+
+_DESK_COOKIE = "sidecar_desk"
+
+
+class _AnyText(PathConvertor):
+    regex = "(?s:.*)"  # An id may hold a line break.
+
+
+register_url_convertor("text", _AnyText())
+
+router = page_router()
+
+
+class _Target(Struct):
+    answer_id: Identifier | None = None
+
+
+async def _desk(request: Request, context: ContextParameter, service: Text | None = None) -> Desk:
+    holder = request.cookies.get(_DESK_COOKIE, "")
+    if not re.fullmatch("[0-9a-f]{32}", holder):
+        holder = secrets.token_hex(16)
+    return Desk(context, holder, service or None)
+
+
+DeskParameter = Annotated[Desk, Depends(_desk)]
+
+
+@router.get("/queue")
+def queue(request: Request, desk: DeskParameter) -> Response:
+    if scored := desk.deal():
+        return _answer_page(request, desk, scored, dealt=True)
+    with desk.context.database.read() as connection:
+        has_answers = overview.newest_time(connection, desk.service) is not None
+    return _desk_page(request, desk, "queue_empty", skipped=desk.skipped(), has_answers=has_answers)
+
+
+@router.get("/answers/{answer_id:text}")
+def answer(
+    request: Request,
+    desk: DeskParameter,
+    answer_id: Text,
+    dots: Annotated[Text, Query(alias="id")] = "",
+) -> Response:
+    scored = reviewing.find(desk.context, answer_id or dots)
+    return _answer_page(request, desk, scored, dealt=False)
+
+
+@router.post("/queue/label")
+def label(body: Body, context: ContextParameter) -> Response:
+    """Posting `undo` back here restores what the reviewer had said before."""
+    return json_response({"undo": reviewing.label(context, read_feedback(parse_json(body)))})
+
+
+@router.post("/queue/hold")
+def hold(body: Body, desk: DeskParameter) -> Response:
+    return json_response({"held": desk.hold(_stored_id(desk, body))})
+
+
+@router.post("/queue/skip")
+def skip(body: Body, desk: DeskParameter) -> Response:
+    desk.skip(_stored_id(desk, body))
+    return json_response({})
+
+
+@router.post("/queue/unskip")
+def unskip(body: Body, desk: DeskParameter) -> Response:
+    desk.unskip(_target(body))
+    return json_response({})
+
+
+def _target(body: bytes) -> str | None:
+    try:
+        return msgspec.convert(parse_json(body), _Target).answer_id
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not a valid request: {error}") from None
+
+
+def _stored_id(desk: Desk, body: bytes) -> str:
+    return reviewing.find(desk.context, _target(body) or "").id
+
+
+def _answer_page(request: Request, desk: Desk, scored: Scored, dealt: bool) -> Response:
+    settings = desk.context.settings
+    return _desk_page(
+        request,
+        desk,
+        "answer",
+        scored=scored,
+        view=view_of(scored, settings.flag.thresholds),
+        dealt=dealt,
+        history=reviewing.history(desk.context, scored.id),
+        trace_url=links.trace(settings.review.trace_url, scored),
+        obstacle=jobs.refusal(scored, settings),
+        lease_ms=int(settings.review.lease.total_seconds() * 1000),
+    )
+
+
+def _desk_page(request: Request, desk: Desk, template: str, **values: Any) -> Response:
+    page = render(
+        request,
+        template,
+        service=desk.service,
+        services=services(desk.context),
+        waiting=reviewing.waiting(desk.context, desk.service),
+        **values,
+    )
+    page.set_cookie(_DESK_COOKIE, desk.holder, httponly=True, samesite="lax")
+    return page
