@@ -21,7 +21,7 @@ from sqlalchemy import (
 
 from sidecar.domain.scores import MEASURES
 
-metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey"})
+metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey", "ix": "ix_%(column_0_label)s"})
 
 # SQLite counts up only a column of type INTEGER.
 Serial = BigInteger().with_variant(Integer(), "sqlite")

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, true
 
 from sidecar.domain.part import Part
 from sidecar.store.database import insert
@@ -73,10 +73,12 @@ def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
     return connection.scalars(removal.returning(traces.c.parts)).all()
 
 
-def quiet_since(connection: Connection, since: datetime, waiting: bool, limit: int) -> list[str]:
-    query = select(traces.c.trace_id).where(
-        traces.c.waiting == waiting, traces.c.updated_at <= since
-    )
+def quiet_since(
+    connection: Connection, since: datetime, only_waiting: bool, limit: int
+) -> list[str]:
+    query = select(traces.c.trace_id).where(traces.c.updated_at <= since)
+    if only_waiting:
+        query = query.where(traces.c.waiting == true())
     return list(connection.scalars(query.order_by(traces.c.updated_at).limit(limit)))
 
 

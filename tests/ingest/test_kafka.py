@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 
 @pytest.fixture
-def start(serve, stream, postgres_url, cleanup):
+def start(stream, postgres_url, serve, cleanup):
     def start_replica(**settings):
         defaults = {"database": postgres_url, "roles": ["ingest", "api"], **stream.settings}
         service = serve(**defaults | settings)
