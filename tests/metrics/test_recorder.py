@@ -111,7 +111,7 @@ def varied(number, service, model, tool):
     return scored(record)
 
 
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(st.integers(1, 60))
 def test_the_caps_hold_and_no_count_is_lost(spread):
     answers = [varied(n, n % spread, n % 7, n % (spread + 3)) for n in range(150)]

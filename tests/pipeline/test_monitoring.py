@@ -79,8 +79,9 @@ def test_calibration_gauges_agree_with_the_labels(make_context):
     assert seen.value("threshold_state", state="waiting") == 1
 
 
-def test_drift_is_reported_for_the_score_that_moved(context):
+def test_drift_is_reported_for_the_score_that_moved(context, clock):
     store(context, *(sure(f"old{n}") for n in range(300)))
+    clock.advance(hours=1)
     store(context, *(doubtful(f"new{n}") for n in range(90)))
     refit(context, "clinic")
     assert scrape(context).by("score", "drifted") == {"tool_entropy": 1}
