@@ -115,6 +115,8 @@ def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> Non
         old = stored.get(turn.id)
         if old is None:
             new.append(work.scorer.score(turn, Evidence(), work.now))
+        elif _is_replay(work, old, turn):
+            continue
         elif not _same(replace(old.turn, part_ids=turn.part_ids), turn):
             revised.append(_revised(work, old, turn))
         elif old.turn.part_ids != turn.part_ids:
@@ -130,6 +132,13 @@ def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> Non
     for trace_id, answer_id in reconciler.twin_traces.items():
         answers.alias(work.connection, "trace_id", trace_id, answer_id)
         labelling.join_waiting(work, [trace_id])
+
+
+def _is_replay(work: Work, old: Scored, turn: Turn) -> bool:
+    """A closed trace that comes again may lack spans that link the others, and differ for that."""
+    ingest = work.settings.ingest
+    closed = work.now - old.received_at >= ingest.revision_window - ingest.idle_timeout
+    return closed and set(old.turn.part_ids) == set(turn.part_ids)
 
 
 def _revised(work: Work, old: Scored, turn: Turn) -> Scored:

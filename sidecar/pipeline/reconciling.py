@@ -33,7 +33,8 @@ class Reconciler:
                 earlier[heir.id].append(old.id)
         for turn in turns:
             ids = sorted(earlier[turn.id], key=lambda answer_id: answer_id != turn.id)
-            if ids and partly_known.isdisjoint(ids):
+            awaited = turn.replied and not any(self._turns[key].replied for key in ids)
+            if ids and (awaited or partly_known.isdisjoint(ids)):
                 self._place(replace(turn, id=ids[0]), absorbing=ids[1:])
             elif not ids and (turn.replied or (closing and not partly_known)):
                 self._place(turn, absorbing=[])
@@ -78,8 +79,9 @@ def _heir(old: Turn, turns: list[Turn], whole: bool) -> Turn | None:
     """The turn that a stored one has become. `whole` says that all of its parts are present."""
     parts = set(old.part_ids)
 
-    def kinship(turn: Turn) -> tuple[bool, int]:
-        return turn.id == old.id, len(parts.intersection(turn.part_ids))
+    def kinship(turn: Turn) -> tuple[bool, int, bool]:
+        replies_to_it = not old.replied and turn.question == old.question
+        return turn.id == old.id, len(parts.intersection(turn.part_ids)), replies_to_it
 
     closest = max(turns, key=kinship, default=None)
     if closest is None or any(kinship(closest)):

@@ -11,7 +11,7 @@ from tests.support.otlp import as_json, as_protobuf, classifier_trace, reshuffle
 from tests.support.records import iris_record
 from tests.support.running import all_rows, total
 from tests.support.sending import stored
-from tests.support.services.kafka import Topics, unique_name
+from tests.support.services.kafka import unique_name
 from tests.support.waiting import eventually
 
 

@@ -112,13 +112,17 @@ def test_half_a_trace_survives_a_restart(api, make_context):
 
 
 def test_a_turn_whose_reply_never_comes_is_incomplete_when_the_window_ends(api, context):
-    send(api, classifier_trace().spans[:2])
+    trace = classifier_trace()
+    send(api, trace.spans[:2])
     sweep(context, minutes=14)
     assert stored(api) == []
 
     sweep(context, minutes=2)
     [answer] = stored(api)
     assert (answer["status"], answer["question"]) == ("incomplete", "Which species is it?")
+
+    send(api, trace.spans[2:])
+    assert [(late["id"], late["status"]) for late in stored(api)] == [(answer["id"], "scored")]
 
 
 def test_a_span_that_comes_after_the_window_adds_no_second_answer(api, context):

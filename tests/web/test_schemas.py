@@ -18,7 +18,7 @@ def validator(name):
 
 
 @pytest.mark.parametrize("name", PUBLISHED)
-def test_the_committed_schema_is_what_make_schemas_writes(name):
+def test_the_committed_schema_is_what_make_generate_writes(name):
     assert (SCHEMAS / f"{name}.schema.json").read_text() == published_schema(name)
 
 
