@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export UV_HTTP_TIMEOUT ?= 300
 
-.PHONY: help demo test lint services schemas lock
+.PHONY: help demo test lint services generate lock
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
@@ -30,8 +30,9 @@ lint: .venv/.dev ## Check style, types and import layers
 services: .venv/.dev ## Run PostgreSQL, Kafka and Prometheus until Ctrl-C
 	@$(BIN)/python -m tests.support.services $(ARGS)
 
-schemas: .venv/.app ## Write the JSON Schemas in schemas/ from the code
+generate: .venv/.dev ## Rewrite the files that are generated from the code
 	$(BIN)/python -m sidecar.web.schemas
+	$(BIN)/python -m sidecar.config.reference
 
 lock: | $(BIN)/uv ## Pin what pyproject.toml asks for (ARGS=--upgrade for newer versions)
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal \

@@ -1,8 +1,10 @@
 import base64
 import random
+from contextlib import closing
 
 import httpx
 import pytest
+from kafka import KafkaAdminClient
 
 from sidecar.pipeline import assembly
 from sidecar.store.tables import traces as staged_traces
@@ -23,6 +25,12 @@ def start(stream, postgres_url, serve, cleanup):
         return service, cleanup.enter_context(httpx.Client(base_url=service.url, timeout=60))
 
     return start_replica
+
+
+@pytest.fixture
+def admin(kafka):
+    with closing(KafkaAdminClient(bootstrap_servers=kafka)) as client:
+        yield client
 
 
 def test_every_codec_and_encoding_is_read_and_a_second_sending_changes_nothing(stream, start):
@@ -91,16 +99,16 @@ def test_what_cannot_be_stored_becomes_a_dead_letter_and_the_stream_goes_on(
     assert base64.b64decode(letters[spans, 1, 1]["payload"]) == b"\xffjunk"
 
 
-def test_captures_shuffled_over_partitions_and_two_consumers_give_their_answers(stream, start):
+def test_captures_shuffled_over_partitions_and_two_consumers_give_their_answers(
+    stream, start, admin
+):
     replicas = [start(ingest={"idle_timeout": "1s"}) for _ in range(2)]
-    admin = Topics(stream.address).admin
 
     def both_have_joined():
         group = admin.describe_groups([stream.group])[stream.group]
         return group["group_state"] == "Stable" and len(group["members"]) == 2
 
     eventually(both_have_joined, timeout=60)
-    admin.close()
     bodies = [body for capture in CAPTURES for body in capture.bodies]
     stream.produce_bodies(reshuffle(bodies, random.Random(7), batches=16))
     stream.wait_until_committed()
@@ -155,15 +163,13 @@ def test_no_offset_is_committed_while_the_database_is_down(own_postgres, stream,
     eventually(lambda: api.get("/readyz").is_success)
 
 
-def test_a_topic_that_appears_later_is_read(stream, start, cleanup):
+def test_a_topic_that_appears_later_is_read(admin, stream, start, cleanup):
     stream.topics["spans"] = name = unique_name()
     _, api = start()
     eventually(lambda: api.get("/readyz").is_success)
 
-    topics = Topics(stream.address)
-    cleanup.callback(topics.close)
-    topics.admin.create_topics({name: {"num_partitions": 2, "replication_factor": 1}})
-    topics.names.append(name)
+    admin.create_topics({name: {"num_partitions": 2, "replication_factor": 1}})
+    cleanup.callback(admin.delete_topics, [name])
     stream.produce([iris_record()])
 
     eventually(lambda: stored(api), timeout=60)
