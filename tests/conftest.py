@@ -6,6 +6,7 @@ import signal
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
+    "tests.support.browser",
     "tests.support.models",
     "tests.support.services.fixtures",
     "tests.support.models",

@@ -1,0 +1,65 @@
+"""A real browser, and a reviewer who uses it."""
+
+import json
+
+import pytest
+
+_QUIET = [
+    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
+    *("--disable-component-update", "--disable-sync"),
+]
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    """Playwright runs an event loop in this thread, so it ends with the module that uses it."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+class Reviewer:
+    """One browser profile. It notes every request, script error and breach of the policy."""
+
+    def __init__(self, profile):
+        self.page = profile.new_page()
+        self.requests, self.faults = [], []
+        profile.on("request", lambda request: self.requests.append(request.url))
+        self.page.on("pageerror", lambda error: self.faults.append(str(error)))
+        self.page.on("console", self._note)
+
+    def _note(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+    @property
+    def shown(self):
+        """The id of the answer on screen, or None."""
+        answer = self.page.locator("#answer")
+        return json.loads(answer.get_attribute("data-id")) if answer.count() else None
+
+    def press(self, *keys):
+        """Press keys, each after the work of the one before has ended."""
+        for key in keys:
+            self.page.keyboard.press(key)
+            self.wait()
+
+    def wait(self):
+        self.page.locator("main:not([aria-busy])").wait_for()
+
+
+@pytest.fixture
+def reviewer(browser):
+    """Each call gives another person, with cookies of their own."""
+    profiles = []
+
+    def arrive(url, **options):
+        profiles.append(browser.new_context(**options))
+        person = Reviewer(profiles[-1])
+        person.page.goto(url)
+        return person
+
+    yield arrive
+    for profile in profiles:
+        profile.close()
