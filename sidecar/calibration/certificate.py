@@ -11,7 +11,9 @@ from sidecar.calibration.traffic import UNJUDGED, Floats, Mask, Traffic, mass_bi
 from sidecar.calibration.weights import weigh_by_lead
 
 _CANDIDATES = 100
-_MAX_RESERVED = 300  # Of the uniform sample, for learning the ranking; at most a third of it.
+# The ranking learns from the labels that thinning leaves over, topped up from the sample.
+_ENOUGH_TO_TRAIN = 300
+_TOP_UP = (0.05, 1 / 3)
 _TIE = 9  # Ranks equal to this many decimals are tied: NumPy and `math` round differently.
 
 
@@ -56,7 +58,8 @@ def split_labels(traffic: Traffic) -> Split:
     # Half a label of slack, or one tiny block without a label would empty the sample.
     shares = np.min((counts + 0.5) / masses) * masses
     size = int(np.minimum(counts, np.round(shares)).sum())
-    tested = 1 - min(1 / 3, _MAX_RESERVED / max(size, 1))
+    lacking = _ENOUGH_TO_TRAIN - (counts.sum() - size)
+    tested = 1 - np.clip(lacking / max(size, 1), *_TOP_UP)
     for block, share in enumerate(shares):
         members = rows[(blocks == block) & judged.labelled]
         test[members[np.argsort(traffic.lot[members])[: round(share * tested)]]] = True

@@ -33,7 +33,7 @@ def _newest(time: Floats, mass: Floats) -> Mask | None:
     last = np.searchsorted(np.cumsum(mass[order]), min(RECENT, mass.sum() / 4))
     for recent in (time >= time[order[last]], time > time[order[last]]):
         if min(recent.sum(), (~recent).sum()) >= _MIN_ON_EACH_SIDE:
-            return recent
+            return np.asarray(recent)
     return None
 
 

@@ -72,7 +72,7 @@ def logits(model: Logistic, features: Sequence[str], values: Floats) -> Floats:
     """`Logistic.logit` for many answers at once."""
     columns = values[:, [features.index(name) for name in model.features]]
     terms = _terms(columns, np.array(model.centres), np.array(model.spreads))
-    return terms @ np.array(model.coefficients)
+    return np.asarray(terms @ np.array(model.coefficients))
 
 
 def held_out_logits(examples: Examples, lots: Floats) -> Floats:

@@ -15,13 +15,15 @@ _MIN_TO_COMPARE = 20
 _FLAG_WORDS = {UNJUDGED: "unjudged", UNFLAGGED: "unflagged", FLAGGED: "flagged"}
 
 
-def weighted_share(hits: Floats, weights: Floats) -> tuple[float, float, float]:
-    """A share and its 95% interval. With equal weights the interval is Clopper and Pearson's."""
+def weighted_share(
+    hits: Floats, weights: Floats, tail: float = _TAIL
+) -> tuple[float, float, float]:
+    """A share and its interval, which with equal weights is Clopper and Pearson's."""
     share = float(np.average(hits, weights=weights))
-    return share, 1 - _upper_bound(1 - hits, weights), _upper_bound(hits, weights)
+    return share, 1 - _upper_bound(1 - hits, weights, tail), _upper_bound(hits, weights, tail)
 
 
-def _upper_bound(hits: Floats, weights: Floats) -> float:
+def _upper_bound(hits: Floats, weights: Floats, tail: float) -> float:
     """Add one hit of the largest weight, and match a beta distribution to the mean and variance."""
     if hits.min() == 1:
         return 1.0
@@ -29,16 +31,18 @@ def _upper_bound(hits: Floats, weights: Floats) -> float:
     mean = np.average(hits, weights=weights)
     variance = np.sum((weights * (hits - mean)) ** 2) / weights.sum() ** 2
     size = mean * (1 - mean) / variance
-    return float(betaincinv(mean * size, (1 - mean) * size, 1 - _TAIL))
+    return float(betaincinv(mean * size, (1 - mean) * size, 1 - tail))
 
 
-def error_rate(traffic: Traffic, weighting: Weighting, among: Mask | None = None) -> Estimate:
+def error_rate(
+    traffic: Traffic, weighting: Weighting, among: Mask | None = None, tail: float = _TAIL
+) -> Estimate:
     """Traffic that no label speaks for may be all right or all wrong, and widens the interval."""
     among = np.ones(len(traffic), dtype=bool) if among is None else among
     rows = among & traffic.labelled
     if not rows.any():
         return Estimate(reason="uncalibrated: none of these answers has a label; send feedback")
-    share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows])
+    share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail)
     unseen = traffic.share(~weighting.covered, among)
     low, high = low * (1 - unseen), high * (1 - unseen) + unseen
     if unseen > _NOTABLE_SHARE:

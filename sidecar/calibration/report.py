@@ -20,8 +20,8 @@ from sidecar.calibration.results import (
 )
 from sidecar.calibration.risk import Risk
 from sidecar.calibration.separation import reliability
-from sidecar.calibration.targets import describe, flagged_now
-from sidecar.calibration.traffic import RISK_FEATURE, UNJUDGED, Traffic
+from sidecar.calibration.targets import describe, unflagged_now
+from sidecar.calibration.traffic import RISK_FEATURE, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 from sidecar.calibration.worth import resampling_worth
 from sidecar.config.settings import Settings
@@ -35,7 +35,7 @@ def group_report(
 ) -> GroupReport:
     weighting = weigh_by_lead(traffic)
     audited = traffic.keep_labels(traffic.audit)
-    unflagged = (traffic.flag != UNJUDGED) & ~flagged_now(traffic, progress.gate_for(settings.flag))
+    unflagged = unflagged_now(traffic, progress.gate_for(settings.flag))
     variants = list(filter(None, (ranked_variants(traffic, measure) for measure in MEASURES)))
     studies = [ScoreStudy(traffic, feature) for names in variants for feature in names]
     probability = Probability(reason=risk.reason)

@@ -1,13 +1,15 @@
 """When a threshold may be tested, and with how much of the error probability.
 
 Testing after every label would find a lucky moment sooner or later. So the test runs only when
-the uniform sample of labels has doubled, and the shares of all looks add up to at most 1.
+the uniform sample of labels has doubled, and the shares of all looks add up to less than 1.
 """
 
 import math
 
-_EQUAL_LOOKS = 7
-_FIRST_LOOK_ERRORS = 6  # The errors that the target allows at the first look.
+_FIRST_LOOK_ERRORS = 12.5  # The errors that the target allows in the sample of the first look.
+# Half goes to the fourth look, at 100 allowed errors. Its margin is about a fifth of the target:
+# earlier looks cannot come close to the ideal threshold, and later ones do with little.
+_SPENT = (0.0, 0.1, 0.2, 0.3, 0.8)
 
 
 def labels_at(look: int, target: float) -> int:
@@ -20,7 +22,7 @@ def looks_due(labels: int, target: float) -> int:
 
 
 def spent(looks: int) -> float:
-    """An eighth for each of the first seven looks, then half of what is left each time."""
-    if looks <= _EQUAL_LOOKS:
-        return looks / (_EQUAL_LOOKS + 1)
-    return 1 - 0.5 ** (looks - _EQUAL_LOOKS) / (_EQUAL_LOOKS + 1)
+    """The share used by so many looks. Each one after the fourth takes half of what is left."""
+    if looks < len(_SPENT):
+        return _SPENT[looks]
+    return 1 - (1 - _SPENT[-1]) * 0.5 ** (looks - len(_SPENT) + 1)

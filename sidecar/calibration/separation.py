@@ -8,7 +8,7 @@ from scipy.special import expit, kolmogorov, logit
 from sidecar.calibration.fitted import Z95
 from sidecar.calibration.rates import weighted_share
 from sidecar.calibration.results import CatchPoint, Histogram, ReliabilityBin, Tails
-from sidecar.calibration.traffic import Floats, Integers, Mask, mass_bins
+from sidecar.calibration.traffic import Floats, Integers, Mask, mass_bins, totals
 from sidecar.calibration.weights import effective_size
 
 REVIEW_RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
@@ -29,8 +29,8 @@ class Labelled:
     def masses(self) -> tuple[Floats, Floats, Integers]:
         """The weight of correct and of incorrect answers at each distinct value, lowest first."""
         _, position = np.unique(self.values, return_inverse=True)
-        right = np.bincount(position, self.weights * ~self.wrong)
-        return right, np.bincount(position, self.weights * self.wrong), position
+        right = totals(position, self.weights * ~self.wrong)
+        return right, totals(position, self.weights * self.wrong), position
 
     def sizes(self) -> tuple[float, float]:
         return effective_size(self.weights[~self.wrong]), effective_size(self.weights[self.wrong])

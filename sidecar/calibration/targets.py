@@ -10,11 +10,13 @@ from sidecar.calibration.fitted import Gate, Logistic, Progress, Ranking
 from sidecar.calibration.rates import audit_disagreement, error_rate
 from sidecar.calibration.results import ThresholdState
 from sidecar.calibration.risk import ranks
-from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, Mask, Traffic
+from sidecar.calibration.traffic import FLAGGED, UNJUDGED, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 from sidecar.config.flag import FlagSettings
 
 _FURTHEST_LOOK = 10  # How far ahead to search for a look that could pass.
+# Every refit may withdraw a certificate, so it takes labels this unlikely under the target.
+_REFUTED = 1e-4
 
 
 def advance(
@@ -71,13 +73,20 @@ def flagged_now(traffic: Traffic, gate: Gate | None) -> Mask:
     return np.where(np.isnan(rank), shown, rank > (math.inf if gate.cut is None else gate.cut))
 
 
+def unflagged_now(traffic: Traffic, gate: Gate | None) -> Mask:
+    judged: Mask = traffic.flag != UNJUDGED
+    return judged & ~flagged_now(traffic, gate)
+
+
 def _renewed(
     progress: Progress, traffic: Traffic, target: float, now: float, period: float
 ) -> Progress:
     """Start again when answers since the certificate refute it, or when the period ends."""
     if progress.gate and progress.certified_at is not None:
         later = traffic.where(traffic.time > progress.certified_at)
-        seen = error_rate(later, weigh_by_lead(later), later.flag == UNFLAGGED)
+        seen = error_rate(
+            later, weigh_by_lead(later), unflagged_now(later, progress.gate), _REFUTED
+        )
         if seen.low is not None and seen.low > target:
             return Progress(goal=progress.goal, period_start=now, since=progress.certified_at)
     if now - progress.period_start > period:

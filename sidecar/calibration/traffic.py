@@ -82,9 +82,7 @@ class Traffic:
 
     def is_selective(self, *features: str) -> bool:
         """Whether the sidecar chose which answers outside the audit would get these features."""
-        if not any(
-            self.tokens[self.bought[name]].any() for name in features if name in self.bought
-        ):
+        if not any(map(self.is_bought, features)):
             return False
         present = self.has(features)
         in_audit = self.share(present, among=self.audit) or 1.0
@@ -123,6 +121,11 @@ def join(parts: Sequence[Traffic]) -> Traffic:
         for name in {name for part in parts for name in part.bought}
     }
     return Traffic(features, bought, **columns)
+
+
+def totals(bins: Integers, values: Floats | Mask, count: int = 0) -> Floats:
+    """The sum of the values in each bin."""
+    return np.bincount(bins, values, count).astype(float)
 
 
 def mass_bins(values: Floats, mass: Floats, count: int) -> Integers:

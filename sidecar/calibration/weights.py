@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import xlogy
 
-from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, mass_bins
+from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, mass_bins, totals
 
 BINS = 20
 _LABELS_PER_STRATUM = 10
@@ -39,14 +39,14 @@ def weigh(traffic: Traffic, score: Floats) -> Weighting:
     by_level = np.split(order, np.flatnonzero(np.diff(levels[order])) + 1) if len(order) else []
     for number, rows in enumerate(by_level):
         bins = mass_bins(np.nan_to_num(score[rows]), traffic.mass[rows], BINS)
-        counts, masses = np.bincount(bins, labelled[rows]), np.bincount(bins, traffic.mass[rows])
+        counts, masses = totals(bins, labelled[rows]), totals(bins, traffic.mass[rows])
         edges = [0, *_rate_changes(counts, masses, 0), len(counts)]
         starts = [start for a, b in pairwise(edges) for start in _strata(counts, a, b)]
         blocks[rows] = number * BINS + np.searchsorted(edges, bins, side="right") - 1
         strata[rows] = number * BINS + np.searchsorted(starts, bins, side="right") - 1
         bare[rows] = np.where(counts == 0, number * BINS + np.cumsum(counts > 0), -1)[bins]
-    total = np.bincount(strata, traffic.mass)[strata]
-    seen = np.bincount(strata, traffic.mass * labelled)[strata]
+    total = totals(strata, traffic.mass)[strata]
+    seen = totals(strata, traffic.mass * labelled)[strata]
     weights = np.zeros(len(traffic))
     weights[labelled] = traffic.mass[labelled] * total[labelled] / seen[labelled]
     return Weighting(weights, blocks, seen > 0, bare)

@@ -19,13 +19,13 @@ def resampling_worth(traffic: Traffic) -> ResamplingWorth:
     resampled = np.zeros(len(traffic), dtype=bool)
     for rows in traffic.bought.values():
         resampled |= rows
-    tokens, paid = traffic.mass @ traffic.tokens, traffic.mass @ (traffic.tokens > 0)
+    tokens, paid = float(traffic.mass @ traffic.tokens), traffic.mass[traffic.tokens > 0].sum()
     worth = ResamplingWorth(
         tokens=round(tokens), tokens_per_answer=float(tokens / paid) if paid else None
     )
     if not resampled.any():
-        return replace(worth, reason="no answer in the window has samples or votes")
-    audited = resampled & traffic.audit & (traffic.tokens > 0)
+        return replace(worth, reason="no answer in the window was resampled; configure a backend")
+    audited = resampled & traffic.audit
     full = commonest_patterns(traffic, audited if audited.any() else resampled)[0]
     usable = traffic.unselected(*full)
     free = tuple(name for name in full if not usable.is_bought(name))

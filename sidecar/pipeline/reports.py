@@ -46,7 +46,7 @@ class Reports:
         self._reading = threading.Lock()  # Those who ask together share one read.
 
     def calibration(self, query: Query) -> Calibration:
-        if query.score not in (None, RISK, *MEASURES):
+        if query.score and query.score not in (RISK, *MEASURES):
             names = ", ".join((*MEASURES, RISK))
             raise InvalidInputError(f"there is no score {query.score[:100]!r}; use one of {names}")
         found = self._groups(query.service, query.model)

@@ -64,7 +64,7 @@ class Refit(Struct, frozen=True):
 
 def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitted], int]:
     """The calibrations saved after a version, and the version that they reach."""
-    query = select(snapshots.c["service", "model", "version", "fitted"])
+    query = select(*snapshots.c["service", "model", "version", "fitted"])
     rows = connection.execute(query.where(_CURRENT, snapshots.c.version > version)).all()
     found = {(row.service, row.model): msgspec.json.decode(row.fitted, type=Fitted) for row in rows}
     return found, max((row.version for row in rows), default=version)
@@ -72,13 +72,13 @@ def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitt
 
 def summaries(connection: Connection) -> list[Snapshot]:
     """The figures of every group that has answers in its window, without their curves."""
-    query = select(snapshots.c["fitted_at", "summary"]).order_by(*snapshots.primary_key)
+    query = select(*snapshots.c["fitted_at", "summary"]).order_by(*snapshots.primary_key)
     rows = connection.execute(query.where(_CURRENT, snapshots.c.summary.is_not(None)))
     return [Snapshot(at, msgspec.json.decode(text, type=GroupReport)) for at, text in rows]
 
 
 def stamps(connection: Connection) -> dict[Group, Stamp]:
-    query = select(snapshots.c["service", "model", "version", "label_version", "fitted_at"])
+    query = select(*snapshots.c["service", "model", "version", "label_version", "fitted_at"])
     rows = connection.execute(query.where(_CURRENT))
     return {(service, model): Stamp(*stamp) for service, model, *stamp in rows}
 

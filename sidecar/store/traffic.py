@@ -20,6 +20,7 @@ _NAMES = (
     *("tokens_spent", "predicted_class", "tool", "tool_names"),
 )
 _MAX_TRUE_LABELS = 2000
+_TIME_ROUNDING = 0.001
 _UNIX_EPOCH_IN_JULIAN_DAYS = 2440587.5
 
 _assessment = msgspec.json.Decoder(Assessment).decode
@@ -35,18 +36,19 @@ def label_version(connection: Connection, group: Group) -> int:
 
 def last_received(connection: Connection, group: Group) -> datetime | None:
     query = select(answers.c.received_at).where(*_of(group)).order_by(_newest_first)
-    return connection.scalar(query.limit(1))
+    last: datetime | None = connection.scalar(query.limit(1))
+    return last
 
 
 def read(
     connection: Connection, group: Group, since: datetime, max_labels: int, sample_size: int
 ) -> Traffic:
     """Every labelled answer, the newest answers, and the lowest lots to stand for the rest."""
-    window = select(answers.c[_NAMES]).where(*_of(group), answers.c.score_version == SCORE_VERSION)
+    window = select(*answers.c[_NAMES]).where(*_of(group), answers.c.score_version == SCORE_VERSION)
     with_label = window.where(answers.c.label.is_not(None), answers.c.received_at >= since)
     labelled = _columns(connection, with_label.order_by(_newest_first).limit(max_labels))
     if len(labelled["lot"]) == max_labels:
-        since = datetime.fromtimestamp(min(labelled["received_at"]), UTC)
+        since = datetime.fromtimestamp(min(labelled["received_at"]) - _TIME_ROUNDING, UTC)
     without_label = window.where(answers.c.label.is_(None), answers.c.received_at >= since)
     newest = without_label.order_by(_newest_first)
 

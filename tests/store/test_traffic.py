@@ -1,0 +1,81 @@
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from sidecar.calibration.features import features_of
+from sidecar.domain.evidence import Evidence, Sample
+from sidecar.store import answers, traffic
+from sidecar.store.tables import answers as table
+from tests.support.labelled import calibrated_answers, classified, send, voted
+
+
+def read(context, group=("clinic", "small"), max_labels=10_000, sample_size=10_000):
+    with context.database.read() as connection:
+        since = context.clock() - timedelta(days=1)
+        return traffic.read(connection, group, since, max_labels, sample_size)
+
+
+def test_columns_hold_the_features_that_an_answer_is_judged_by(api, context):
+    samples = [{"text": text, "token_logprobs": [-0.7]} for text in ("setosa", "other")]
+    records = [
+        classified("a", 0.9),
+        classified("b", 0.8, token_logprobs=[-0.2]),
+        classified("c", 0.7, token_logprobs=[-0.1], samples=samples),
+        classified("d", 0.6, samples=samples),
+        voted("e", 10, service="clinic", model="small"),
+    ]
+    send(api, [(record, None) for record in records])
+    drawn = Evidence(samples=(Sample("setosa", (-0.5,)), Sample("other", (-0.9,))), tokens=90)
+    with context.work() as work:
+        [scored] = answers.lock(work.connection, ["b"])
+        answers.save(work.connection, [work.scorer.rescore(scored, drawn)])
+    rows = read(context)
+    with context.database.read() as connection:
+        stored = answers.read(connection, select(table).order_by(table.c.lot))
+    for number, scored in enumerate(stored):
+        row = {name: v[number] for name, v in rows.features.items() if not np.isnan(v[number])}
+        assert row == pytest.approx(features_of(scored.assessment))
+        assert rows.time[number] == pytest.approx(scored.received_at.timestamp(), abs=0.002)
+    bought = {name.partition("/")[0]: mask.sum() for name, mask in rows.bought.items()}
+    assert bought == {"predictive_entropy": 1, "sta_p": 1, "semantic_entropy": 1, "sta_s": 1}
+    assert rows.has(["sta_p/served", "sta_p/samples"]).sum() == 1
+
+
+def test_a_large_window_is_sampled_and_keeps_every_label(api, context, clock):
+    everything = calibrated_answers(3000)
+    for start in range(0, 3000, 300):
+        batch = enumerate(everything[start : start + 300])
+        send(api, [(record, right if n < 10 else None) for n, (record, right) in batch])
+        clock.advance(minutes=1)
+    whole, sampled = read(context), read(context, sample_size=400)
+    assert (len(whole), whole.mass.sum()) == (3000, 3000)
+    assert len(sampled) < 1500
+    assert sampled.labelled.sum() == 100
+    assert sampled.mass.sum() == pytest.approx(3000, rel=0.1)
+    assert sampled.uniform.sum() == pytest.approx(400, abs=30)
+    assert (sampled.time > whole.time.max() - 150).sum() == 900
+
+
+def test_too_many_labels_shorten_the_window_for_all_answers(api, context, clock):
+    for batch in "abc":
+        labels = (True, False, None)
+        send(api, [(classified(f"{batch}{n}", 0.9), right) for n, right in enumerate(labels)])
+        clock.advance(minutes=1)
+    rows = read(context, max_labels=4)
+    assert (rows.labelled.sum(), len(rows)) == (4, 6)
+
+
+def test_another_score_version_is_left_out(api, context):
+    send(api, [(classified("a", 0.9), True), (classified("b", 0.9), True)])
+    with context.database.transaction() as connection:
+        connection.execute(table.update().where(table.c.id == "a").values(score_version=0))
+    assert len(read(context)) == 1
+
+
+def test_an_answer_belongs_to_its_class_and_to_each_of_its_tools(api, context):
+    record = classified("a", 0.9)
+    record["tools"].append({"name": "lookup", "result": "a flower"})
+    send(api, [(record, None)])
+    assert set(read(context).classes[0]) >= {"classify", "lookup"}
