@@ -70,6 +70,8 @@ def record_logprobs(
         raise ValueError("the response has no logprobs; ask the model for them")
     logprobs = [_field(entry, "logprob", entry) for entry in entries]
     texts = [_field(entry, "token") for entry in entries] if tokens is None else list(tokens)
+    if all(each is None for each in logprobs):
+        raise ValueError("none of the logprobs is a number")
     prefix = "sidecar.call" if tool_call else "sidecar.answer"
     attributes = {
         f"{prefix}.logprobs": [math.nan if each is None else float(each) for each in logprobs],

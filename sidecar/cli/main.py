@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sidecar.cli.doctor import doctor
 from sidecar.cli.feedback import feedback
 from sidecar.cli.report import report
 from sidecar.cli.score import score
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, score, feedback, report, migrate):
+for command in (serve, score, feedback, report, doctor, migrate):
     app.command()(command)
 
 

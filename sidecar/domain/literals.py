@@ -5,16 +5,32 @@ import re
 import warnings
 from typing import Any
 
+import msgspec
+
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.values import clean, parse_json
 
 # Python's parser is slow and recursive, so longer reprs stay text.
 MAX_LITERAL_LENGTH = 100_000
 _MAX_LAYERS = 4
+_NOT_A_LITERAL = (
+    SyntaxError,
+    ValueError,
+    TypeError,
+    RecursionError,
+    MemoryError,
+    SystemError,  # Python 3.11's parser raises it when two threads meet in it.
+    InvalidInputError,
+)
+
+# The parser warns of odd escapes, in the name of the file that it is told it reads.
+_SOURCE = "<tool result>"
+warnings.filterwarnings("ignore", module=_SOURCE)
 
 _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
 _CONSTANTS = {"true": True, "false": False, "True": True, "False": False}
 _NAMES = {"true": True, "false": False, "null": None, "nan": None, "inf": None}
+_STRING = re.compile("""('[^']*'|"[^"]*")""")
 _CALL = re.compile(r"[A-Za-z_][\w.]*\(")
 _MCP_KEYS = frozenset(
     {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
@@ -55,11 +71,25 @@ def _parse_repr(source: str, fallback: str) -> Any:
     if len(source) > MAX_LITERAL_LENGTH:
         return fallback
     try:
-        with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(source, mode="eval")
-        return clean(_evaluate(tree.body))
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError, InvalidInputError):
+        return clean(_plain_literal(source) or _evaluate(ast.parse(source, _SOURCE, "eval").body))
+    except _NOT_A_LITERAL:
         return fallback
+
+
+def _plain_literal(source: str) -> Any:
+    """Most reprs become JSON with other quotes and constants, which parses ten times faster."""
+    if "\\" in source or "\0" in source:
+        return None
+    pieces = _STRING.split(source)
+    outside = "\0".join(pieces[::2])
+    for constant, spelling in (("None", "null"), ("True", "true"), ("False", "false")):
+        outside = outside.replace(constant, spelling)
+    pieces[::2] = outside.split("\0")
+    pieces[1::2] = [string[1:-1].replace('"', '\\"') for string in pieces[1::2]]
+    try:
+        return msgspec.json.decode('"'.join(pieces))
+    except msgspec.DecodeError:
+        return None
 
 
 def _evaluate(node: ast.expr | None) -> Any:

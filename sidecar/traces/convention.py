@@ -8,7 +8,8 @@ from sidecar.domain.part import Reading
 from sidecar.traces.otlp.items import Log, Span
 
 SDK_LOGPROBS = (
-    "ask the model for logprobs and pass the response to sidecar.sdk.record_logprobs(response)"
+    "pass logprobs=True to the model, then call sidecar.sdk.record_logprobs(response) in any span "
+    "of the turn"
 )
 
 

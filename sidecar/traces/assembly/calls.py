@@ -156,7 +156,7 @@ def _is_same_call(tree: Tree, outer: Step, inner: Step) -> bool:
         return False
     if outer.call.response_id and inner.call.response_id:
         return True
-    ours, theirs = (step.call.reply and step.call.reply.content for step in (outer, inner))
+    ours, theirs = (step.call.reply.content if step.call.reply else None for step in (outer, inner))
     return (
         _within(inner.span, outer.span)
         and not _differ(ours, theirs)

@@ -71,12 +71,13 @@ def _tool_gaps(
         for use in turn.tools
         if use.declared_probabilities is None and use.declared_scores is None
     }
-    # Without the prompt, only spans or statements of tools show that any were called.
+    choosers = [step.call for step in thread.steps if step.asks_for_tools]
+    # Without the prompt, only spans or statements of tools show what was called.
+    accounted = bool(turn.tools) and sum(not use.retriever for use in turn.tools) >= len(choosers)
     if "cut" in states:
         gaps["tools"] = _FLAWS.get(call.flaw, _LENGTH_LIMIT)
-    elif "hidden" in states or not (prompt or turn.tools):
+    elif "hidden" in states or not (prompt or accounted):
         gaps["tools"] = _lost(call, library)
-    choosers = [step.call for step in thread.steps if step.asks_for_tools]
     called = bool(choosers) or any(said.tool_calls for said in prompt)
     if choosers and turn.call_tokens is None:
         gaps["call_logprobs"] = (
@@ -106,6 +107,8 @@ def _no_logprobs(call: Call, library: Library, model: str | None) -> str:
         return _LENGTH_LIMIT
     if call.flaw == "start_dropped":
         return _COUNT_LIMIT
+    if call.reply is None or call.reply.content is None:
+        return f"{_lost(call, library)}; and for logprobs, {library.logprobs}"
     return f"{library.name} recorded no logprobs: {library.logprobs}"
 
 

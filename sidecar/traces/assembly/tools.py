@@ -49,7 +49,9 @@ def use_of(exchange: Exchange) -> ToolUse:
 
 
 def _call_id(exchange: Exchange) -> str | None:
-    return exchange.call.id if exchange.call else exchange.result and exchange.result.tool_call_id
+    if exchange.call:
+        return exchange.call.id
+    return exchange.result.tool_call_id if exchange.result else None
 
 
 def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:

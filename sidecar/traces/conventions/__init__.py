@@ -24,6 +24,12 @@ _OTHER = Library(
 )
 
 
+def library_name(scope: str | None) -> str:
+    """A known library's name, or else its instrumentation scope."""
+    library = library_of(scope)
+    return library.name if library.scopes else scope or "an unnamed tracer"
+
+
 @lru_cache(maxsize=256)
 def library_of(scope: str | None) -> Library:
     """The library with the longest prefix of an instrumentation scope's name."""

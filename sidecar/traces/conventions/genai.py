@@ -23,7 +23,6 @@ _CALL_EVIDENCE = (
     "gen_ai.response.finish_reasons",
 )
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
-_ANTHROPIC = "Anthropic's API has no logprobs: configure a backend, and use semantic entropy"
 _UPGRADE = "use opentelemetry-instrumentation-genai-openai, which records tool definitions"
 
 
@@ -152,7 +151,6 @@ CONVENTION = Convention(
             name="the Anthropic client",
             scopes=("com.anthropic.sdk.",),
             content="set ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
-            logprobs=_ANTHROPIC,
             definitions="add openinference-instrumentation-anthropic, which records them",
         ),
     ),

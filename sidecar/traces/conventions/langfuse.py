@@ -74,8 +74,8 @@ CONVENTION = Convention(
         Library(
             name="Langfuse",
             scopes=("langfuse-sdk.",),
-            content="leave capture_input and capture_output on in @observe, and let the mask "
-            "function pass messages",
+            content="set LANGFUSE_OBSERVE_DECORATOR_IO_CAPTURE_ENABLED=true, leave capture_input "
+            "and capture_output on in @observe, and let any mask function pass messages",
             definitions="call the model through `from langfuse.openai import OpenAI`",
         ),
     ),

@@ -238,7 +238,8 @@ CONVENTION = Convention(
         _library(
             "for LlamaIndex",
             "instrumentation.llama_index.",
-            "use OpenAI(logprobs=True, top_logprobs=1), and add openinference-instrumentation-openai",
+            "use OpenAI(logprobs=True, top_logprobs=1), and add "
+            "openinference-instrumentation-openai",
         ),
     ),
 )

@@ -30,6 +30,8 @@ CONVENTION = Convention(
             name="pydantic-ai",
             scopes=("pydantic-ai.",),
             content="use InstrumentationSettings(include_content=True)",
+            logprobs="set openai_logprobs=True in the model settings, then call sidecar.sdk."
+            'record_logprobs(result.response.provider_details["logprobs"]) in a span around the run',
             definitions="upgrade pydantic-ai to a release that sets gen_ai.tool.definitions",
         ),
     ),

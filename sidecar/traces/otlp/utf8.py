@@ -13,16 +13,16 @@ _Field = descriptor_pb2.FieldDescriptorProto
 
 def mend_text(data: bytes, kind: type[Message]) -> bytes:
     """The same message, with U+FFFD for what is not UTF-8 in its strings."""
-    message = _with_bytes_for_strings(kind).FromString(data)
+    message = _with_bytes_for_strings(kind.DESCRIPTOR).FromString(data)
     _mend(message, kind.DESCRIPTOR)
     return message.SerializeToString()
 
 
 @cache
-def _with_bytes_for_strings(kind: type[Message]) -> type[Message]:
+def _with_bytes_for_strings(strict: Any) -> type[Message]:
     pool = descriptor_pool.DescriptorPool()
-    _add_file(pool, kind.DESCRIPTOR.file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(kind.DESCRIPTOR.full_name))
+    _add_file(pool, strict.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(strict.full_name))
 
 
 def _add_file(pool: Any, file: Any) -> None:

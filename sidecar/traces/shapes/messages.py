@@ -176,8 +176,10 @@ def _result_text(value: Any) -> str | None:
     """The text that the model saw."""
     if value is None or isinstance(value, str):
         return text(value)
-    blocks = sequence(value)
-    if blocks and all(mapping(block).get("type") in _TEXTS for block in blocks):
+    blocks = [mapping(block) for block in sequence(value)]
+    if len(blocks) == 1 and blocks[0].keys() in ({"json"}, {"text"}):  # Bedrock
+        return _result_text(first(blocks[0], "json", "text"))
+    if blocks and all(block.get("type") in _TEXTS for block in blocks):
         pieces = [text(first(block, "text", "content")) for block in blocks]
         return "\n".join(piece for piece in pieces if piece is not None) if any(pieces) else None
     return as_json(value)

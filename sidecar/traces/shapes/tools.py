@@ -28,7 +28,7 @@ _CALL_WRAPPER = frozenset({"args", "kwargs"})
 
 def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -> ToolRun:
     hidden = output is None or output == REDACTED
-    result, wrapper = _unwrap_result(None if hidden else parse_value(output))
+    result, wrapper = _unwrap_result(None if hidden else parse_value(clean(output)))
     error = error_of(span)
     if first(wrapper, "is_error", "isError") or wrapper.get("status") == "error":
         error = error or error_text(result)
@@ -36,7 +36,7 @@ def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -
         name=name(tool) or name(span.name) or "tool",
         call_id=name(call_id or wrapper.get("tool_call_id")),
         arguments=read_arguments(arguments),
-        result=None if error else clean(result),
+        result=None if error else result,
         result_state="whole" if error else "hidden" if hidden else state_of(result),
         error=error,
     )
@@ -50,14 +50,14 @@ def retrieval(
     kind: Literal["retriever", "reranker"] = "retriever",
 ) -> ToolRun:
     hidden = output is None or output == REDACTED
-    result = None if hidden else parse_value(output)
+    result = None if hidden else parse_value(clean(output))
     if isinstance(result, dict) and result.keys() <= {"documents", "count"}:
         result = result.get("documents")
     return ToolRun(
         name=name(source) or name(span.name) or kind,
         kind=kind,
         arguments=read_arguments(query),
-        result=clean([_document(item) for item in result] if isinstance(result, list) else result),
+        result=[_document(item) for item in result] if isinstance(result, list) else result,
         result_state="hidden" if hidden else state_of(result),
         error=error_of(span),
     )
@@ -67,14 +67,14 @@ def read_arguments(value: Any) -> Any:
     """Arguments, without the `args` and `kwargs` that decorators record them under."""
     if value == REDACTED:
         return None
-    value = parse_value(value)
+    value = parse_value(clean(value))
     if isinstance(value, dict) and value and value.keys() <= _CALL_WRAPPER:
         positional, named = sequence(value.get("args")), mapping(value.get("kwargs"))
         if not positional and "kwargs" in value:
             value = named
         elif len(positional) == 1 and not named:
             value = positional[0]
-    return clean(value)
+    return value
 
 
 def state_of(result: Any) -> Literal["whole", "cut"]:

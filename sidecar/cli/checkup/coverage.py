@@ -1,0 +1,95 @@
+"""Counts, for each service and tracing library, which scores its answers have or could have."""
+
+from collections import Counter, defaultdict
+
+from sidecar.cli.checkup.findings import Finding, Section, State
+from sidecar.cli.checkup.prospects import prospects_of
+from sidecar.cli.terminal import counted
+from sidecar.config.settings import Settings
+from sidecar.domain.answer import Scored
+from sidecar.domain.scores import SCORE_NAMES
+from sidecar.traces import library_name
+
+_REASONS_SHOWN = 4
+_TOOLS_SHOWN = 15
+_TOOL_ADVICE = {
+    "deterministic": "a deterministic tool adds no entropy; if it is a model, return its "
+    "probabilities, or describe it in a [tools.NAME] section",
+    "unknown": "for an unknown one, call sidecar.sdk.record_distribution(probabilities) or "
+    "sidecar.sdk.record_retrieval(scores) where it runs; LangChain's stock retriever drops the "
+    "scores that similarity_search_with_score gives",
+}
+
+
+class Coverage:
+    """Keeps counts only, so it can take a file of any size."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._groups: defaultdict[tuple[str, str], _Group] = defaultdict(_Group)
+
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
+    def add(self, scored: Scored) -> None:
+        turn = scored.turn
+        source = f"traced by {library_name(turn.library)}" if turn.part_ids else "sent as records"
+        self._groups[turn.service, source].add(scored, self._settings)
+
+    def sections(self) -> list[Section]:
+        return [
+            Section(f"{service}, {source}: {counted(group.answers, 'answer')}", group.findings())
+            for (service, source), group in sorted(self._groups.items())
+        ]
+
+
+class _Group:
+    def __init__(self) -> None:
+        self.answers = 0
+        self._states: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._tools: Counter[tuple[str, str]] = Counter()
+
+    def add(self, scored: Scored, settings: Settings) -> None:
+        self.answers += 1
+        turn = scored.turn
+        lost = [turn.gaps[gap] for gap in ("question", "answer") if gap in turn.gaps]
+        self._count("question, answer", "blocked" if lost else "present", lost)
+        if not turn.replied:
+            return
+        for score, prospect in prospects_of(scored, settings).items():
+            self._count(score, prospect.state, list(prospect.obstacles))
+        for use, reading in zip(turn.tools, scored.assessment.tools, strict=True):
+            self._tools[use.name, "failed" if use.error else reading.kind] += 1
+
+    def findings(self) -> list[Finding]:
+        names = [name for name in ("question, answer", *SCORE_NAMES) if name in self._states]
+        findings = [self._finding(name) for name in names]
+        if self._tools:
+            common = self._tools.most_common(_TOOLS_SHOWN)
+            kinds = ", ".join(f"{name}: {kind} ({count:,})" for (name, kind), count in common)
+            findings.append(Finding("note", "tools", kinds, self._tool_advice()))
+        return findings
+
+    def _count(self, name: str, state: str, reasons: list[str]) -> None:
+        self._states[name][state] += 1
+        self._reasons[name].update(dict.fromkeys(reasons, 1))
+
+    def _finding(self, name: str) -> Finding:
+        states = self._states[name]
+        total = states.total() - states["not_applicable"]
+        if not total:
+            return Finding("note", name, "does not apply: no reply chose a tool or a route")
+        detail = f"{states['present']:,} of {total:,}"
+        if states["by_resampling"]:
+            detail += f"; resampling can supply {states['by_resampling']:,} more"
+        state: State = "partly" if states["blocked"] else "ok"
+        fixes = tuple(
+            reason if count == total else f"{reason} ({counted(count, 'answer')})"
+            for reason, count in self._reasons[name].most_common(_REASONS_SHOWN)
+        )
+        return Finding("missing" if states["blocked"] == total else state, name, detail, fixes)
+
+    def _tool_advice(self) -> tuple[str, ...]:
+        kinds = {kind for _, kind in self._tools}
+        return tuple(advice for kind, advice in _TOOL_ADVICE.items() if kind in kinds)

@@ -1,0 +1,64 @@
+"""Checks the brokers and the topics. It joins no group and creates no topic."""
+
+from typing import Any
+
+from kafka import KafkaConsumer, TopicPartition
+from kafka.errors import KafkaError
+
+from sidecar.cli.checkup.findings import Finding, Section
+from sidecar.cli.terminal import counted
+from sidecar.config.settings import Settings
+
+_TIMEOUT_MS = 5000
+_NOT_USED = "not used: input comes over HTTP; set `kafka` to read the Collector's topics"
+_UNREACHABLE = "check `kafka` in the settings, and that the brokers advertise a reachable address"
+_PURPOSES = {
+    "spans": "traces come on it",
+    "logs": "only libraries that put messages in OTLP logs need it",
+    "feedback": "only labels sent through Kafka need it",
+    "flagged": "flagged answers are written to it",
+}
+
+
+def check_kafka(settings: Settings) -> Section:
+    if not settings.kafka:
+        return Section("Kafka", [Finding("note", "brokers", _NOT_USED)])
+    brokers = ",".join(settings.kafka)
+    try:
+        consumer = KafkaConsumer(
+            bootstrap_servers=list(settings.kafka),
+            group_id=settings.kafka_group,
+            client_id="sidecar-doctor",
+            enable_auto_commit=False,
+            allow_auto_create_topics=False,
+            bootstrap_timeout_ms=_TIMEOUT_MS,
+        )
+        try:
+            existing = consumer.topics()
+            topics = [_topic(consumer, existing, settings, key) for key in _PURPOSES]
+        finally:
+            consumer.close(autocommit=False, timeout_ms=_TIMEOUT_MS)
+    except (KafkaError, OSError) as error:
+        failure = Finding("failed", "brokers", f"cannot use {brokers}: {error}", (_UNREACHABLE,))
+        return Section("Kafka", [failure])
+    return Section("Kafka", [Finding("ok", "brokers", brokers), *topics])
+
+
+def _topic(consumer: Any, existing: set[str], settings: Settings, key: str) -> Finding:
+    topic = getattr(settings.topics, key)
+    if topic not in existing:
+        fix = f"create it, or set [topics] {key} to the right name: {_PURPOSES[key]}"
+        return Finding("failed" if key == "spans" else "missing", topic, "no such topic", (fix,))
+    partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
+    detail = counted(len(partitions), "partition")
+    if key != "flagged":
+        unread = counted(_unread(consumer, partitions), "message")
+        detail += f", {unread} not yet read by the group {settings.kafka_group}"
+    return Finding("ok", topic, detail)
+
+
+def _unread(consumer: Any, partitions: list[Any]) -> int:
+    starts = consumer.beginning_offsets(partitions, timeout_ms=_TIMEOUT_MS)
+    ends = consumer.end_offsets(partitions, timeout_ms=_TIMEOUT_MS)
+    committed = {each: consumer.committed(each, timeout_ms=_TIMEOUT_MS) or 0 for each in partitions}
+    return sum(ends[each] - max(starts[each], committed[each]) for each in partitions)

@@ -1,0 +1,65 @@
+"""Looks at the answers in trace files."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+
+from sidecar.cli.checkup.coverage import Coverage
+from sidecar.cli.checkup.findings import Finding, Section
+from sidecar.cli.progress import file_progress
+from sidecar.cli.terminal import counted
+from sidecar.config.settings import Settings
+from sidecar.pipeline.files import Piece, Refusal, gather, read_files
+from sidecar.pipeline.scoring import Scorer
+
+_REFUSALS_SHOWN = 10
+_NO_CALLS = (
+    "nothing here is a model call: instrument the model's client, for example with "
+    "openinference-instrumentation-openai (docs/connecting.md lists the libraries)"
+)
+_NO_FINAL_CALL = (
+    "every model call here failed or ended in a tool call: include the traces that hold the "
+    "final replies"
+)
+_NO_ROOTS = (
+    "no root span is here, so each answer waits for [ingest] idle_timeout: export the app's own "
+    "spans too, and do not filter them out in the Collector"
+)
+
+
+def check_files(files: Sequence[Path], settings: Settings) -> list[Section]:
+    scorer, coverage, now = Scorer(settings), Coverage(settings), datetime.now(UTC)
+    seen: Counter[str] = Counter()
+    refusals: list[str] = []
+    with file_progress(files) as progress:
+        pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
+        for found in gather(_counting(pieces, seen), progress.assembling):
+            if not isinstance(found, Refusal):
+                coverage.add(scorer.score(*found, now))
+                continue
+            seen["refused"] += 1
+            if len(refusals) < _REFUSALS_SHOWN:
+                refusals.append(str(found))
+    amounts = ", ".join(counted(seen[noun], noun) for noun in ("span", "GenAI log", "record"))
+    findings = [Finding("ok", "read", amounts)]
+    if refusals:
+        refused = counted(seen["refused"], "input")
+        findings.append(Finding("failed", "refused", refused, tuple(refusals)))
+    if not coverage:
+        fixes = () if refusals else (_NO_FINAL_CALL if seen["call"] else _NO_CALLS,)
+        findings.append(Finding("failed", "answers", "none found", fixes))
+    elif seen["span"] and not seen["root"]:
+        findings.append(Finding("missing", "root spans", "none found", (_NO_ROOTS,)))
+    return [Section("Files", findings), *coverage.sections()]
+
+
+def _counting(pieces: Iterable[Piece | Refusal], seen: Counter[str]) -> Iterator[Piece | Refusal]:
+    for piece in pieces:
+        if isinstance(piece, Piece):
+            seen["record"] += len(piece.payload.records)
+            for part in piece.payload.parts:
+                seen["span" if part.log_index is None else "GenAI log"] += 1
+                seen["root"] += part.root
+                seen["call"] += bool(part.reading and part.reading.call)
+        yield piece

@@ -1,0 +1,78 @@
+"""`sidecar doctor`: says what the traces or the set-up lack, and the fix."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sidecar.cli.options import ConfigOption
+from sidecar.cli.serve import DatabaseOption
+
+if TYPE_CHECKING:
+    from sidecar.cli.checkup.findings import Section
+    from sidecar.config.settings import Settings
+
+_NO_BACKEND = (
+    "to resample, add to the settings file a [[backends]] table with "
+    'kind = "openai" and base_url = "http://127.0.0.1:8000/v1", or with kind = "transformers" '
+    'and model = "NAME"'
+)
+
+
+def doctor(
+    files: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="OTLP traces and logs, or records. Without any, the database's recent answers.",
+            readable=False,
+        ),
+    ] = None,
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+    kafka: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Brokers, separated by commas.")
+    ] = None,
+) -> None:
+    """Say which scores are possible and how to get the others; check what the sidecar needs."""
+    from sidecar.cli.checkup.findings import show
+    from sidecar.config.load import load_settings
+
+    failed = False
+    for section in _sections(files or [], load_settings(config, database=database, kafka=kafka)):
+        show(section)
+        failed |= any(finding.state == "failed" for finding in section.findings)
+    if failed:
+        raise typer.Exit(1)
+
+
+def _sections(files: list[Path], settings: "Settings") -> Iterator["Section"]:
+    """With files, a database or Kafka is checked only if the settings name one."""
+    if files:
+        from sidecar.cli.checkup.trace_files import check_files
+
+        yield from check_files(files, settings)
+    if not files or "database" in settings.model_fields_set:
+        from sidecar.cli.checkup.database import check_database
+
+        yield from check_database(settings, with_answers=not files)
+    if not files or settings.kafka:
+        from sidecar.cli.checkup.kafka import check_kafka
+
+        yield check_kafka(settings)
+    yield _backends(settings)
+
+
+def _backends(settings: "Settings") -> "Section":
+    from sidecar.cli.checkup.findings import Finding, Section
+    from sidecar.sampling.checks import check_backends
+
+    if not settings.backends:
+        detail = "none is configured, so only the free scores are made"
+        return Section("Backends", [Finding("note", "backends", detail, (_NO_BACKEND,))])
+    findings = [
+        Finding("ok" if check.ok else "failed", check.name, check.detail)
+        for check in check_backends(settings)
+    ]
+    return Section("Backends", findings)
