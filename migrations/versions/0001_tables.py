@@ -167,6 +167,7 @@ def upgrade() -> None:
         sa.Column("fitted", sa.Text(), nullable=False),
         sa.Column("progress", sa.Text(), nullable=False),
         sa.Column("summary", sa.Text(), nullable=True),
+        sa.Column("report", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint(
             "service", "model", "score_version", name=op.f("calibrations_pkey")
         ),
