@@ -3,9 +3,8 @@
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import AnyHttpUrl, Field, model_validator
 
 from sidecar.config.section import Duration, Section
 
@@ -34,9 +33,10 @@ class ModelSettings(Section):
             raise ValueError('kind = "transformers" needs `model`, a model\'s name or folder')
         if self.kind == "openai" and not {"base_url", "api_key_env"} & self.model_fields_set:
             raise ValueError('kind = "openai" needs `base_url`, or `api_key_env` for OpenAI itself')
-        url = urlsplit(self.base_url)
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ValueError("write `base_url` like http://127.0.0.1:8000/v1")
+        try:
+            AnyHttpUrl(self.base_url)
+        except ValueError:
+            raise ValueError("write `base_url` like http://127.0.0.1:8000/v1") from None
         return self
 
 
@@ -63,7 +63,7 @@ class ResampleSettings(Section):
     max_tokens: int = Field(512, gt=0)
     """The longest sample or vote."""
     closed_mass: float = Field(0.95, gt=0.5, le=1)
-    """A closed set of answers replaces sampling when it holds this much of the probability."""
+    """A closed set replaces sampling when it holds this much probability. 1 turns that off."""
     paraphrases: int = Field(15, ge=0, le=100)
     """Variants of the question that vote. 0 turns the ensemble off."""
     min_paraphrases: int = Field(5, ge=2)

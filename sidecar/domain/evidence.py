@@ -7,6 +7,7 @@ class Sample(Struct, frozen=True, omit_defaults=True):
     text: str
     token_logprobs: tuple[float | None, ...] | None = None
     meaning: int | None = None  # Samples with one number mean the same; None until grouped.
+    is_call: bool = False  # The model called a tool in place of answering; `text` says which.
 
 
 class Vote(Struct, frozen=True, omit_defaults=True):

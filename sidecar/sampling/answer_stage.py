@@ -26,7 +26,8 @@ class AnswerStage:
         self._backends = backends
 
     def run(self, cases: Sequence[Replay]) -> None:
-        if self._settings.resample.temperature == 1:
+        resample = self._settings.resample
+        if resample.temperature == 1 and resample.closed_mass < 1:
             self._weigh([case for case in cases if case.samples_left])
         while open_cases := [case for case in cases if case.samples_left]:
             prompts = [self._prompt(case) for case in open_cases]
@@ -37,14 +38,18 @@ class AnswerStage:
     def group(self, case: Case) -> None:
         """Number the samples by meaning. A judge is loaded only when the rules are not enough."""
         samples = case.evidence.samples
-        texts, labels = [sample.text for sample in samples], self._labels(case)
+        texts = list(dict.fromkeys(sample.text for sample in samples if not sample.is_call))
+        labels = self._labels(case)
         meanings = group_meanings(texts, labels, None)
         if meanings is None:
             meanings = self._judge(case, texts, labels)
-        numbers: Sequence[int | None] = meanings or [None] * len(samples)
-        case.update(
-            samples=tuple(replace(s, meaning=n) for s, n in zip(samples, numbers, strict=True))
-        )
+        numbers: dict[str, int] = {}
+        if meanings is not None:
+            numbers = dict(zip(texts, meanings, strict=True))
+            # Calls are canonical text, so only equal ones mean the same.
+            for sample in samples:
+                numbers.setdefault(sample.text, max(numbers.values(), default=-1) + 1)
+        case.update(samples=tuple(replace(s, meaning=numbers.get(s.text)) for s in samples))
 
     def _judge(self, case: Case, texts: list[str], labels: Sequence[str]) -> list[int] | None:
         if case.sameness is None:

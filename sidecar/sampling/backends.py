@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Mapping
 from functools import lru_cache
 from importlib.util import find_spec
 
@@ -20,9 +21,16 @@ _SERVER_MODELS = 256
 
 
 class Backends:
+    """`loaded` holds local models, by name, that this process has already paid to load."""
+
     def __init__(
-        self, settings: Settings, meter: Meter | None = None, stop: threading.Event | None = None
+        self,
+        settings: Settings,
+        meter: Meter | None = None,
+        stop: threading.Event | None = None,
+        loaded: Mapping[str, Model] | None = None,
     ) -> None:
+        self._loaded = loaded or {}
         self._settings = settings
         self._meter = meter or Meter()
         self._stop = stop
@@ -39,7 +47,8 @@ class Backends:
         if key not in self._local:
             from sidecar.sampling.local import LocalModel
 
-            self._local[key] = MeteredModel(LocalModel(*key, stop=self._stop), self._meter)
+            model = self._loaded.get(name) or LocalModel(*key, stop=self._stop)
+            self._local[key] = MeteredModel(model, self._meter)
         return self._local[key]
 
     def judge(self, turn: Turn) -> Judge | str:

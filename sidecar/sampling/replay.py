@@ -71,7 +71,8 @@ def sample_of(completion: Completion, turn: Turn) -> Sample:
     if completion.tool_calls:
         call = vote_of("", completion.tool_calls, turn)
         text = f"(calls {call.choice} with {call.parameters or 'no arguments'})"
-    return Sample(clean_text(text), visible_logprobs(completion.tokens or ()) or None)
+    logprobs = visible_logprobs(completion.tokens or ()) or None
+    return Sample(clean_text(text), logprobs, is_call=bool(completion.tool_calls))
 
 
 def _asking(request: ChatRequest, question: str) -> int | None:

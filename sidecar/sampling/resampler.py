@@ -1,7 +1,7 @@
 """Gathers evidence about turns from models. It needs no database."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
@@ -11,6 +11,7 @@ from sidecar.sampling.backends import Backends
 from sidecar.sampling.call_stage import CallStage
 from sidecar.sampling.case import ENSEMBLE, SEMANTIC, Case, Replay, Task
 from sidecar.sampling.meter import Meter
+from sidecar.sampling.model import Model
 from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
 from sidecar.sampling.paraphrasing import MemoryCache, VariantCache
 
@@ -31,10 +32,11 @@ class Resampler:
         meter: Meter | None = None,
         cache: VariantCache | None = None,
         stop: threading.Event | None = None,
+        loaded: Mapping[str, Model] | None = None,
         backends: Backends | None = None,
     ) -> None:
         self._settings = settings
-        self._backends = backends or Backends(settings, meter, stop)
+        self._backends = backends or Backends(settings, meter, stop, loaded)
         self._answers = AnswerStage(settings, self._backends)
         self._calls = CallStage(settings, self._backends, cache or MemoryCache())
 

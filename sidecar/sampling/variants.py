@@ -96,7 +96,7 @@ def _numbers_keep_their_roles(asked: Words, reworded: Words) -> bool:
 
 def _is_requalified(lead: list[str], new_lead: list[str], asked: Words) -> bool:
     """As when "sepal length" becomes "petal length", which NLI models let through."""
-    if len(lead) < 2 or len(new_lead) < 2 or lead[-1] != new_lead[-1]:
+    if len(lead) < 2 or len(new_lead) < 2 or lead[-1] != new_lead[-1] or not lead[-1].isalpha():
         return False
     return lead[-2] not in new_lead and new_lead[-2] not in asked
 

@@ -19,6 +19,7 @@ from sidecar.pipeline.purse import Purse
 from sidecar.sampling.backends import require_installed
 from sidecar.sampling.costs import expected_tokens
 from sidecar.sampling.meter import OVER_BUDGET
+from sidecar.sampling.model import Model
 from sidecar.sampling.needs import Route, find_route
 from sidecar.sampling.resampler import Resampler, Task
 from sidecar.store import answers, jobs, paraphrases
@@ -39,14 +40,16 @@ Batch = dict[Lease, Task]
 class ResampleWorker:
     """Raises `SettingsError` at once for a missing extra or key."""
 
-    def __init__(self, context: Context, stop: threading.Event) -> None:
+    def __init__(
+        self, context: Context, stop: threading.Event, loaded: Mapping[str, Model] | None = None
+    ) -> None:
         require_installed(context.settings)
         self._context, self._stop = context, stop
         self._settings = context.settings.resample
         self._purse = Purse(context)
         self._cache = _StoredVariants(context)
         self._resampler = Resampler(
-            context.settings, meter=self._purse, cache=self._cache, stop=stop
+            context.settings, meter=self._purse, cache=self._cache, stop=stop, loaded=loaded
         )
 
     def step(self) -> bool:

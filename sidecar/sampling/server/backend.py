@@ -19,8 +19,8 @@ from sidecar.sampling.model import ClosedQuestion, Completion, Odds, Prompt, Rep
 from sidecar.sampling.server.exchange import Bill, Exchange, Server
 from sidecar.sampling.server.failures import RequestError, Wording
 from sidecar.sampling.server.odds import odds_along
-from sidecar.sampling.server.replays import Replays
-from sidecar.sampling.server.wire import Body, Response, request_body
+from sidecar.sampling.server.replays import Drawn, Replays
+from sidecar.sampling.server.wire import Body, request_body
 
 _CACHED = "a cache replays one response id for different draws; bypass it for the sidecar"
 _NO_TEMPERATURE = "the server refuses `temperature`, so its default was used"
@@ -48,6 +48,7 @@ class ServerModel:
         self._gives_top_logprobs = True
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        self._replays.start_batch()
         return self._run(self._generate, prompts)
 
     def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
@@ -90,7 +91,7 @@ class ServerModel:
 
     async def _generate(self, exchange: Exchange, prompt: Prompt) -> Reply:
         bill = Bill(prompt_tokens(prompt.request))
-        drawn: list[tuple[Response, str]] = []
+        drawn: list[Drawn] = []
         completions: list[Completion] = []
         problem = None
         while len(completions) < prompt.n and not problem:
@@ -98,9 +99,7 @@ class ServerModel:
             asked = await asyncio.gather(*(self._draw(exchange, body, bill) for body in bodies))
             problem = next((each for each in asked if isinstance(each, str)), None)
             drawn += [each for each in asked if not isinstance(each, str)]
-            fresh = [
-                response for response, draw in drawn if not self._replays.is_replay(response, draw)
-            ]
+            fresh = [each.response for each in drawn if not self._replays.is_replay(each)]
             completions = [choice.completion() for each in fresh for choice in each.choices]
             # One repeat can be chance: some servers draw their ids from a small range.
             if len(drawn) - len(fresh) > max(len(fresh), 1):
@@ -121,14 +120,12 @@ class ServerModel:
             for index, start in enumerate(range(0, choices, size))
         ]
 
-    async def _draw(self, exchange: Exchange, body: Body, bill: Bill) -> tuple[Response, str] | str:
+    async def _draw(self, exchange: Exchange, body: Body, bill: Bill) -> Drawn | str:
         try:
             response = await exchange.ask(body, bill)
         except RequestError as error:
             return str(error)
-        draw = digest(body)
-        self._replays.see(response, draw)
-        return response, draw
+        return self._replays.see(body, response)
 
     async def _weigh(self, exchange: Exchange, question: ClosedQuestion) -> Odds:
         refused = self._server.quirks.refused & {"logprobs", "top_logprobs"}

@@ -1,30 +1,44 @@
 """Notices a cache in front of the server, which would make every draw agree."""
 
-from collections import OrderedDict
+from typing import NamedTuple
 
 from sidecar.domain.values import digest
-from sidecar.sampling.server.wire import Response
+from sidecar.sampling.server.wire import Body, Response
 
-_REMEMBERED = 10_000
+_REMEMBERED = 2000
+
+
+class Drawn(NamedTuple):
+    response: Response
+    identity: tuple[str, str]  # Its id and content.
+    request: str
 
 
 class Replays:
-    """A response is a replay when its id and content were first given to another draw."""
+    """A response is a replay when its id and content were first given to another request."""
 
     def __init__(self) -> None:
-        # By response id. None marks an id that came with unlike contents, and so proves nothing.
-        self._first: OrderedDict[str, tuple[str, str] | None] = OrderedDict()
+        self._first: dict[tuple[str, str], tuple[str, int]] = {}  # The request, and its choices.
+        self._contents: dict[tuple[str, str], str] = {}  # By id and prompt.
+        self._meaningless: set[str] = {""}
 
-    def see(self, response: Response, draw: str) -> None:
-        if not response.id:
-            return
-        content = digest([choice.message for choice in response.choices])
-        first = self._first.setdefault(str(response.id), (content, draw))
-        if first and first[0] != content:
-            self._first[str(response.id)] = None
-        if len(self._first) > _REMEMBERED:
-            self._first.popitem(last=False)
+    def start_batch(self) -> None:
+        """Forgets single draws: Ollama, which gives only those, has just a thousand ids."""
+        several = [(identity, first) for identity, first in self._first.items() if first[1] > 1]
+        self._first = dict(several[-_REMEMBERED:])
+        self._contents.clear()
+        if len(self._meaningless) > _REMEMBERED:
+            self._meaningless = {""}
 
-    def is_replay(self, response: Response, draw: str) -> bool:
-        first = self._first.get(str(response.id))
-        return first is not None and first[1] != draw
+    def see(self, body: Body, response: Response) -> Drawn:
+        name, content = str(response.id or ""), digest([c.message for c in response.choices])
+        # No cache gives one prompt two replies under one id: this server does not vary its ids.
+        if self._contents.setdefault((name, digest(body["messages"])), content) != content:
+            self._meaningless.add(name)
+        drawn = Drawn(response, (name, content), digest(body))
+        self._first.setdefault(drawn.identity, (drawn.request, len(response.choices)))
+        return drawn
+
+    def is_replay(self, drawn: Drawn) -> bool:
+        first, _ = self._first[drawn.identity]
+        return drawn.identity[0] not in self._meaningless and first != drawn.request

@@ -1,0 +1,68 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from sidecar.config.settings import Settings
+from sidecar.domain.record import read_record
+from sidecar.pipeline.resampling import plan
+from sidecar.pipeline.scoring import Scorer
+from tests.support.replayable import replayable_record
+
+NOW = datetime(2030, 1, 1, tzinfo=UTC)
+BACKENDS = [{"kind": "transformers", "model": "local", "models": ["gpt-4o*"]}]
+SURE = replayable_record(top=0.999, token_logprobs=[-0.001])
+NEAR = replayable_record(top=0.85, token_logprobs=[-0.1])
+PROSE = ["You will find it at the capital.", "The capital, naturally."]
+
+
+def planned(record, audit_rate=0, backends=BACKENDS, **resample):
+    settings = Settings(backends=backends, resample=resample, flag={"audit_rate": audit_rate})
+    return plan(Scorer(settings).score_record(read_record(record), NOW), settings, None, NOW)
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "cause"),
+    [
+        (replayable_record(top=0.999), {}, "missing"),
+        (NEAR, {}, "near"),
+        (SURE, {"audit_rate": 1}, "audit"),
+        (SURE, {"when": "always"}, "always"),
+        (SURE | {"samples": PROSE}, {}, "grouping"),
+        (SURE | {"samples": PROSE}, {"backends": [], "when": "never"}, "grouping"),
+    ],
+)
+def test_a_job_is_planned_where_it_can_matter(record, options, cause):
+    job = planned(record, **options)
+    assert (job.cause, job.deadline) == (cause, NOW + timedelta(minutes=15))
+
+
+@pytest.mark.parametrize(
+    ("record", "options", "reason"),
+    [
+        (SURE, {}, "not needed"),
+        (replayable_record(top=0.5, token_logprobs=[-0.1]), {}, "not needed"),
+        (NEAR, {"backends": []}, "[[backends]]"),
+        (NEAR | {"model": "llama3"}, {}, "no backend matches the model 'llama3'"),
+        (NEAR | {"messages": []}, {}, "cannot be replayed"),
+        (NEAR, {"when": "never", "audit_rate": 1}, "resampling is off"),
+        (NEAR | {"time": "2029-12-31T22:59:00Z"}, {"audit_rate": 1}, "max_age"),
+    ],
+)
+def test_an_answer_without_a_job_gets_the_reason(record, options, reason):
+    assert reason in planned(record, **options)
+
+
+def test_a_record_that_brings_everything_needs_no_job():
+    record = NEAR | {"samples": ["Versicolor", "virginica."], "votes": ["a", "b"]}
+    assert planned(record, when="always", audit_rate=1) is None
+
+
+def test_the_audit_outranks_all_and_a_settled_flag_ranks_last():
+    ranked = [
+        planned(SURE, audit_rate=1),
+        planned(NEAR),
+        planned(replayable_record(top=0.999)),
+        planned(replayable_record(top=0.5)),
+    ]
+    priorities = [job.priority for job in ranked]
+    assert priorities == sorted(set(priorities), reverse=True)
