@@ -70,7 +70,7 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
         values, free = numbers(columns[measure]), np.full(size, np.nan)
         if measure in SCORE_NAMES:
             free[resampled] = numbers([getattr(scores, measure) for scores in free_scores])
-        drawn = resampled & np.isnan(free)
+        drawn = resampled & ~np.isclose(values, free, rtol=1e-12, atol=0)
         if measure in FREE_FEATURES:
             put(FREE_FEATURES[measure], free, ~np.isnan(free))
             drawn = resampled

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 
 import numpy as np
-from msgspec.structs import replace
 
 from sidecar.calibration.drift import drift
 from sidecar.calibration.features import measure_of
@@ -61,11 +60,6 @@ def group_report(
         true_label_share=_true_label_share(traffic),
         warnings=tuple(label_warnings(traffic, weighting)),
     )
-
-
-def without_curves(report: GroupReport) -> GroupReport:
-    scores = (replace(s, histogram=None, reliability=(), catch_curve=()) for s in report.scores)
-    return replace(report, scores=tuple(scores))
 
 
 def compare(first: GroupReport, second: GroupReport) -> Comparison:

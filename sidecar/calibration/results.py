@@ -1,9 +1,10 @@
 """What calibration reports. Intervals are at 95%; whatever labels cannot support is null."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Literal, Self
 
 from msgspec import UNSET, Struct, UnsetType, field
+from msgspec.structs import replace
 
 
 class Estimate(Struct, frozen=True):
@@ -179,6 +180,10 @@ class GroupReport(Struct, frozen=True, kw_only=True):
     classes: tuple[ClassFigures, ...]
     true_label_share: Estimate
     warnings: tuple[str, ...]
+
+    def without_curves(self) -> Self:
+        scores = (replace(s, histogram=None, reliability=(), catch_curve=()) for s in self.scores)
+        return replace(self, scores=tuple(scores))
 
 
 class Comparison(Struct, frozen=True):

@@ -36,7 +36,9 @@ snapshots = Table(
     Column("fitted_at", UtcTime, nullable=False),
     Column("fitted", Text, nullable=False),
     Column("progress", Text, nullable=False),
-    Column("summary", Text),  # Null when the window holds no answers.
+    # Both are null when the window holds no answers. The summary is the report without curves.
+    Column("summary", Text),
+    Column("report", Text),
 )
 _CURRENT = snapshots.c.score_version == SCORE_VERSION
 
@@ -44,6 +46,7 @@ _CURRENT = snapshots.c.score_version == SCORE_VERSION
 class Snapshot(Struct, frozen=True):
     fitted_at: datetime
     report: GroupReport
+    label_version: int
 
 
 class Stamp(Struct, frozen=True):
@@ -59,7 +62,7 @@ class Refit(Struct, frozen=True):
     fitted_at: datetime
     fitted: Fitted
     progress: Progress
-    summary: GroupReport | None
+    report: GroupReport | None
 
 
 def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitted], int]:
@@ -72,9 +75,12 @@ def fitted_since(connection: Connection, version: int) -> tuple[dict[Group, Fitt
 
 def summaries(connection: Connection) -> list[Snapshot]:
     """The figures of every group that has answers in its window, without their curves."""
-    query = select(*snapshots.c["fitted_at", "summary"]).order_by(*snapshots.primary_key)
-    rows = connection.execute(query.where(_CURRENT, snapshots.c.summary.is_not(None)))
-    return [Snapshot(at, msgspec.json.decode(text, type=GroupReport)) for at, text in rows]
+    return _read(connection, snapshots.c.summary, _CURRENT)
+
+
+def report_of(connection: Connection, group: Group) -> Snapshot | None:
+    """One group's figures at its last refit, with their curves."""
+    return next(iter(_read(connection, snapshots.c.report, *_of(group))), None)
 
 
 def stamps(connection: Connection) -> dict[Group, Stamp]:
@@ -100,12 +106,24 @@ def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | 
         "fitted_at": refit.fitted_at,
         "fitted": _text(refit.fitted),
         "progress": _text(refit.progress),
-        "summary": _text(refit.summary) if refit.summary else None,
+        "summary": _text(refit.report.without_curves()) if refit.report else None,
+        "report": _text(refit.report) if refit.report else None,
     }
     key = {"service": group[0], "model": group[1], "score_version": SCORE_VERSION}
     statement = insert(connection, snapshots).values(key | values)
     connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=values))
     return True
+
+
+def _read(
+    connection: Connection, column: Column[str], *where: ColumnElement[bool]
+) -> list[Snapshot]:
+    query = select(snapshots.c.fitted_at, column, snapshots.c.label_version)
+    query = query.where(column.is_not(None), *where).order_by(*snapshots.primary_key)
+    return [
+        Snapshot(fitted_at, msgspec.json.decode(text, type=GroupReport), label_version)
+        for fitted_at, text, label_version in connection.execute(query)
+    ]
 
 
 def _of(group: Group) -> tuple[ColumnElement[bool], ...]:

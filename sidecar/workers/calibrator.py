@@ -4,7 +4,7 @@ import time
 from datetime import datetime, timedelta
 
 from sidecar.calibration import Fitted
-from sidecar.calibration.report import group_report, without_curves
+from sidecar.calibration.report import group_report
 from sidecar.calibration.targets import advance
 from sidecar.pipeline.context import Context
 from sidecar.store import groups, snapshots, traffic
@@ -47,13 +47,12 @@ class Calibrator:
         rows, risk = window.traffic, window.risk
         period = settings.calibration.window.total_seconds()
         progress = advance(progress, rows, risk.models, settings.flag, now.timestamp(), period)
-        report = group_report(group, rows, risk, progress, settings) if len(rows) else None
         refit = Refit(
             label_version=window.state[0],
             fitted_at=now,
             fitted=Fitted(risk.models, progress.gate, risk.reason),
             progress=progress,
-            summary=without_curves(report) if report else None,
+            report=group_report(group, rows, risk, progress, settings) if len(rows) else None,
         )
         with context.database.transaction() as connection:
             snapshots.save(connection, group, refit, replacing)

@@ -57,7 +57,9 @@ def test_a_refit_follows_a_label_at_once_and_traffic_after_a_while(api, context,
     clock.advance(seconds=31)
     eventually(calibrator.step)
     with context.database.read() as connection:
-        [snapshot] = snapshots.summaries(connection)
+        [snapshot], full = snapshots.summaries(connection), snapshots.report_of(connection, GROUP)
+    assert full.report.scores[0].histogram
+    assert full.report.without_curves() == snapshot.report
     assert (snapshot.report.answers, snapshot.report.n_incorrect) == (2, 1)
     clock.advance(days=31)
     eventually(calibrator.step)
