@@ -60,9 +60,7 @@ class Consumer:
             client_id="sidecar",
             enable_auto_commit=False,
             auto_offset_reset="earliest",
-            # Topics are the Collector's or the operator's to create; we notice them appear.
-            allow_auto_create_topics=False,
-            metadata_max_age_ms=3000,
+            metadata_max_age_ms=3000,  # So that new topics and partitions are noticed soon.
             bootstrap_timeout_ms=_CALL_MS,
             session_timeout_ms=_SESSION_SECONDS * 1000,
             fetch_max_bytes=8 * 2**20,

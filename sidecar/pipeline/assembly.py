@@ -138,7 +138,7 @@ def _is_replay(work: Work, old: Scored, turn: Turn) -> bool:
     """A closed trace that comes again may lack spans that link the others, and differ for that."""
     ingest = work.settings.ingest
     closed = work.now - old.received_at >= ingest.revision_window - ingest.idle_timeout
-    return closed and set(old.turn.part_ids) == set(turn.part_ids)
+    return closed and old.turn.replied and not set(old.turn.part_ids) < set(turn.part_ids)
 
 
 def _revised(work: Work, old: Scored, turn: Turn) -> Scored:

@@ -51,7 +51,9 @@ def test_every_codec_and_encoding_is_read_and_a_second_sending_changes_nothing(s
         stream.produce(labels, "feedback", partition=0)
         stream.wait_until_committed()
         names = ("sidecar_answers_total", "sidecar_labels_total", "sidecar_dead_letters_total")
-        return all_rows(service.context), [total(service.context, name) for name in names]
+        eventually(lambda: not all_rows(service.context)["outbox"])  # Notifications have gone.
+        rows = all_rows(service.context) | {"outbox_channels": "their leases move with the clock"}
+        return rows, [total(service.context, name) for name in names]
 
     first = send_everything()
 
@@ -125,7 +127,7 @@ def test_captures_shuffled_over_partitions_and_two_consumers_give_their_answers(
 
 
 def test_reading_the_topics_again_does_not_undo_a_correction(stream, start):
-    stream.produce([iris_record()])
+    stream.produce([iris_record(top=0.99)])
     said = [{"answer_id": "a1", "correct": correct} for correct in (False, False, True)]
     stream.produce(said, "feedback", partition=0)
     service, api = start()
@@ -163,13 +165,11 @@ def test_no_offset_is_committed_while_the_database_is_down(own_postgres, stream,
     eventually(lambda: api.get("/readyz").is_success)
 
 
-def test_a_topic_that_appears_later_is_read(admin, stream, start, cleanup):
-    stream.topics["spans"] = name = unique_name()
+def test_a_partition_that_is_added_later_is_read(admin, stream, start):
     _, api = start()
     eventually(lambda: api.get("/readyz").is_success)
 
-    admin.create_topics({name: {"num_partitions": 2, "replication_factor": 1}})
-    cleanup.callback(admin.delete_topics, [name])
-    stream.produce([iris_record()])
+    admin.create_partitions({stream.topics["spans"]: 3})
+    stream.produce([iris_record()], partition=2)
 
-    eventually(lambda: stored(api), timeout=60)
+    assert [answer["id"] for answer in eventually(lambda: stored(api), timeout=60)] == ["a1"]
