@@ -1,6 +1,7 @@
 """Whether the scores predict errors, for one service and model."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -8,10 +9,15 @@ from fastapi import Query, Request, Response
 from sidecar.calibration import results, wording
 from sidecar.calibration.results import GroupReport, ScoreFigures
 from sidecar.pipeline.context import Context
+from sidecar.store import snapshots, traffic
+from sidecar.store.snapshots import Group
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.calibration_charts import charts_of
 from sidecar.web.pages.rendering import page_router, render
+
+# With this many labels the page leaves a refit to the worker; one label changes little by then.
+_SLOW_TO_FIT = 1000
 
 router = page_router()
 
@@ -29,7 +35,7 @@ def calibration(
     # An address cannot name the unknown model, so it stands first among its service's.
     groups = choices.groups(context, service, model or "") if service else []
     groups = groups or choices.groups(context, service, model)
-    report = _report(context, *groups[0]) if groups else None
+    report, behind_since = _report(context, groups[0]) if groups else (None, None)
     if report is None:
         return render(request, "calibration_empty", groups=choices.groups(context), group=None)
     figures, fallback = _chosen(report.scores, score, method), None
@@ -49,6 +55,7 @@ def calibration(
         groups=choices.groups(context),
         group=groups[0],
         report=report,
+        behind_since=behind_since,
         figures=figures,
         charts=charts_of(figures) if figures else [],
         class_name=class_name or None,
@@ -57,8 +64,16 @@ def calibration(
     )
 
 
-def _report(context: Context, service: str, model: str) -> GroupReport | None:
-    return next(iter(context.reports.report(service, model).groups), None)
+def _report(context: Context, group: Group) -> tuple[GroupReport | None, datetime | None]:
+    """The figures, and when they were fitted if labels have come since."""
+    with context.database.read() as connection:
+        snapshot = snapshots.report_of(connection, group)
+        version = traffic.label_version(connection, group)
+    if snapshot and snapshot.label_version == version:
+        return snapshot.report, None
+    if snapshot and snapshot.report.n_correct + snapshot.report.n_incorrect >= _SLOW_TO_FIT:
+        return snapshot.report, snapshot.fitted_at
+    return next(iter(context.reports.report(*group).groups), None), None
 
 
 def _chosen(
