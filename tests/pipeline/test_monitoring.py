@@ -11,7 +11,8 @@ from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import bury
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.workers.calibrator import Calibrator
-from tests.support.doubt import classified, doubtful, label, store, sure
+from tests.support.doubt import doubtful, label, store, sure
+from tests.support.labelled import classified
 from tests.support.scrapes import scrape
 from tests.support.services.server import free_port
 from tests.support.waiting import eventually

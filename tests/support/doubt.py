@@ -5,13 +5,7 @@ import msgspec
 from sidecar.domain.record import Record
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
 from sidecar.pipeline.records import store_records
-
-
-def classified(answer_id, top, **fields):
-    odds = {"versicolor": top, "virginica": 1 - top}
-    tool = {"name": "classify", "result": {"label": "versicolor", "probabilities": odds}}
-    record = {"id": answer_id, "service": "clinic", "model": "small", "tools": [tool]}
-    return record | {"question": "Which species is it?", "answer": "Versicolor."} | fields
+from tests.support.labelled import classified
 
 
 def doubtful(answer_id, **fields):

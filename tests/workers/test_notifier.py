@@ -84,7 +84,7 @@ def test_a_flagged_answer_is_posted_once_with_a_link_and_no_text(replica, hook):
 
 def test_text_goes_out_on_request_but_is_never_kept_in_the_outbox(replica, hook):
     context, notifier = replica(include_text=True)
-    store(context, doubtful("a1"))
+    store(context, doubtful("a1", question="Which species is it?", answer="Versicolor."))
     with context.database.read() as connection:
         assert "species" not in repr(connection.execute(outbox.outbox.select()).one().notice)
     drain(notifier)

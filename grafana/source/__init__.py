@@ -1,0 +1,1 @@
+"""Builds the dashboards. To write them: python -m grafana.source"""
