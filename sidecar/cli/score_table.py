@@ -1,5 +1,7 @@
 """Answers as a table for people."""
 
+import io
+import sys
 from collections import Counter
 
 from rich import box
@@ -23,6 +25,7 @@ _FLAGS = {True: ("YES", "bold red"), False: ("no", "green"), None: ("?", "dim")}
 _PAGE = 100
 _PIPED_WIDTH = 140
 _LEAST_WIDTH = 80
+_ROOMY_WIDTH = 110
 _TEXT_LENGTH = 200
 _REASONS_SHOWN = 8
 _REASONS_KEPT = 1000
@@ -30,6 +33,9 @@ _REASONS_KEPT = 1000
 
 class ScoreTable:
     def __init__(self) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # A legacy locale cannot show every user's text.
+            sys.stdout.reconfigure(errors="replace")
         console = Console(highlight=False)
         console.width = max(console.width, _LEAST_WIDTH) if console.is_terminal else _PIPED_WIDTH
         self._console = console
@@ -50,12 +56,13 @@ class ScoreTable:
         self._print_page()
         for (name, reason), count in self._reasons.most_common(_REASONS_SHOWN):
             line = printable(f"- {name} is missing for {count:,}: {reason}")
-            self._console.print(Text(line, "dim"))
+            self._console.print(Text(line, "dim"), soft_wrap=True)
 
     def _print_page(self) -> None:
         if not self._page:
             return
-        table = Table(box=box.HORIZONTALS, show_lines=True, expand=True, padding=0)
+        padding = (0, 0 if self._console.width < _ROOMY_WIDTH else 1)
+        table = Table(box=box.HORIZONTALS, show_lines=True, expand=True, padding=padding)
         table.add_column("Answer", ratio=1, overflow="fold")
         for heading in _COLUMNS.values():
             table.add_column(heading, justify="right", min_width=5, no_wrap=True)

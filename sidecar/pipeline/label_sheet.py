@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -35,7 +36,9 @@ _VERDICTS = {
     **dict.fromkeys((*_YES.split(), "verdadeiro", *"\u2713\u2714\u2705\U0001f44d"), True),
     **dict.fromkeys((*_NO.split(), "not correct", *"\u2717\u2718\u274c\U0001f44e"), False),
 }
-_ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?")
+_ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?(?:e\+0+)?")
+# A column of numeric ids with a gap in it becomes a column of floats.
+_WHOLE_FLOAT = re.compile(r"(\d{1,15})[.,]0+")
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _FORMULA_TEXT = re.compile(r'="(.*)"', re.DOTALL)
@@ -60,7 +63,8 @@ class _Layout(Struct, frozen=True):
 
 
 def read_verdict(text: str) -> bool | None:
-    word = " ".join(text.replace("\ufe0f", "").casefold().split()).rstrip(".!").lstrip("'")
+    text = unicodedata.normalize("NFKC", text).replace("\ufe0f", "")
+    word = " ".join(text.casefold().split()).rstrip(".!").lstrip("'")
     if digit := _ONE_OR_ZERO.fullmatch(word):
         return digit[1] == "1"
     return _VERDICTS.get(word.removeprefix("=").removesuffix("()"))
@@ -187,7 +191,10 @@ def _feedback(cells: list[str], layout: _Layout) -> Feedback | None:
             f"a spreadsheet rounded the id to {values[targets[0]]}: import that column as text"
         )
     kept = {field: text for field, text in values.items() if field not in TARGETS}
-    return read_feedback(kept | {whole[0]: values[whole[0]], "correct": correct})
+    identifier = values[whole[0]]
+    if number := _WHOLE_FLOAT.fullmatch(identifier):
+        identifier = number[1]
+    return read_feedback(kept | {whole[0]: identifier, "correct": correct})
 
 
 def _fitted(cells: list[str], layout: _Layout) -> list[str]:

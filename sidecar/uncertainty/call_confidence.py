@@ -61,7 +61,7 @@ def _spelling(tokens: Sequence[Token], name: str) -> list[Token]:
     found = re.search(rf"""(?<=["']){escaped}["'](?!\s*:)""", text) or re.search(
         rf"(?<!\w){escaped}(?:\W|$)", text
     )
-    return tokens_within(tokens, *found.span()) if found else []
+    return tokens_within(tokens, [found.span()]) if found else []
 
 
 def _probability(tokens: Sequence[Token], method: str) -> Estimate:

@@ -16,7 +16,7 @@ from sidecar.uncertainty.text import fold
 from sidecar.uncertainty.thinking import visible_text
 from sidecar.uncertainty.votes import class_of, served_vote, vote_for_calls, vote_for_value
 
-_NO_VOTES = "there are no votes: add a [[backends]] entry, or send votes in a record"
+_NO_VOTES = "there are no votes: serve with a [[backends]] entry, or send them in a record"
 _TOOL_VERB = re.compile(
     r"(?:web_?)?search|get|fetch|find|look_?up|list|query|retrieve|classify|predict|calcul"
 )

@@ -60,7 +60,8 @@ def same_meaning(a: Reply, b: Reply) -> bool | None:
         if _ECHO.issuperset(a.words[1:] + b.words[1:]):
             return True
     if a.claim and b.claim:
-        return _same_claim(a.claim, b.claim)
+        says_more = _has_two_clauses(a) and _has_two_clauses(b)
+        return None if says_more and a.claim == b.claim else _same_claim(a.claim, b.claim)
     return False if _is_option_letter(a.words) and _is_option_letter(b.words) else None
 
 
@@ -73,6 +74,10 @@ def _without_lead_in(words: Words) -> Words:
 
 def _is_option_letter(words: Words) -> bool:
     return len(words) == 1 and len(words[0]) == 1 and words[0].isascii()
+
+
+def _has_two_clauses(reply: Reply) -> bool:
+    return "and" in reply.words or ";" in reply.text
 
 
 def _same_claim(a: Claim, b: Claim) -> bool | None:

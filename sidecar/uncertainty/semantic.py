@@ -14,7 +14,7 @@ NEEDS_JUDGE = (
     "only a judge can tell whether these samples mean the same: "
     "send the answer to a sidecar that has a backend, at /v1/answers"
 )
-_NO_SAMPLES = "there are no samples: add a [[backends]] entry, or send samples in a record"
+_NO_SAMPLES = "there are no samples: serve with a [[backends]] entry, or send them in a record"
 
 
 def semantic_entropy(turn: Turn, evidence: Evidence, labels: Sequence[str]) -> Estimate:

@@ -15,7 +15,7 @@ COMMENTARY = frozenset(
 )
 _PROSE_WORDS = 4
 
-_WRAPPER = re.compile(r"```\w*\s*(.*)```|<tool_call>(.*)</tool_call>|`(.*)`", re.DOTALL)
+_WRAPPER = re.compile(r"```\w*+\s*+(.*)```|<tool_call>(.*)</tool_call>|`(.*)`", re.DOTALL)
 _CALL = re.compile(r"([A-Za-z_][\w.-]*)\s*\((.*)\)", re.DOTALL)
 _NUMERAL = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d{1,15})?")
 

@@ -1,7 +1,9 @@
 """Leaves a reasoning model's thoughts out: only the visible answer is scored."""
 
 import re
-from collections.abc import Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from sidecar.domain.chat import Token
 
@@ -18,7 +20,7 @@ def visible_tokens(tokens: Sequence[Token]) -> Sequence[Token]:
     if "<" not in text or not _TAG.search(text):
         return tokens
     spans = [_trimmed(text, start, end) for start, end in _visible_spans(text)]
-    return [token for start, end in spans for token in tokens_within(tokens, start, end)]
+    return tokens_within(tokens, spans)
 
 
 def visible_logprobs(tokens: Sequence[Token]) -> tuple[float | None, ...]:
@@ -33,16 +35,16 @@ def spelled(tokens: Sequence[Token]) -> str:
     return "".join([token.text or "" for token in tokens])
 
 
-def tokens_within(tokens: Sequence[Token], start: int, end: int) -> list[Token]:
-    """The tokens that overlap a range of the text that they spell."""
-    found, position = [], 0
-    for token in tokens:
-        if position >= end or start >= end:
-            break
-        position += len(token.text or "")
-        if position > start:
-            found.append(token)
-    return found
+def tokens_within(tokens: Sequence[Token], spans: Iterable[tuple[int, int]]) -> list[Token]:
+    """The tokens that overlap some ranges of the text that they spell."""
+    ends = list(accumulate(len(token.text or "") for token in tokens))
+    indices = {
+        index
+        for start, end in spans
+        if start < end
+        for index in range(bisect_right(ends, start), bisect_left(ends, end) + 1)
+    }
+    return [tokens[index] for index in sorted(indices)]
 
 
 def _visible_spans(text: str) -> list[tuple[int, int]]:

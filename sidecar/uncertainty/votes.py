@@ -18,6 +18,8 @@ _EMPTY = "(empty)"
 _FREE_TEXT = "(text)"
 _MAX_CHOICE = 200
 
+# One word, or up to three with no mark of a sentence. Any more would vary with each paraphrase.
+_CLASS_NAME = re.compile(r"[^\s!?]{1,80}|[\w/&-]{1,40}(?: [\w/&-]{1,40}){1,2}")
 _ROUTE_KEYS = (
     *("endpoint", "route", "tool", "tool_name", "function", "action", "intent"),
     *("label", "class", "category", "classification", "decision", "choice", "destination", "next"),
@@ -35,14 +37,15 @@ def served_vote(turn: Turn) -> Vote | None:
     if calls := served_calls(turn):
         return vote_for_calls(calls)
     answer = visible_text(turn.answer or "")
-    if not answer:
+    if not answer or "answer" in turn.gaps:
         return None
     if (structure := structure_of(answer)) is not None:
         return vote_for_value(structure)
     if _offers_tools(turn):
         return Vote(NO_TOOL)
-    choice = class_of(answer, labels_of(turn, ()))
-    return None if is_prose(choice) else Vote(choice)
+    labels = labels_of(turn, ())
+    is_a_class = _CLASS_NAME.fullmatch(answer) or label_in(answer, labels)
+    return Vote(class_of(answer, labels)) if is_a_class else None
 
 
 def vote_of(

@@ -53,6 +53,7 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(form):
         ("TRUE", "FALSE"),
         ("1", "0"),
         ("1.0", "0,00"),
+        ("1E+00", "\uff10"),
         ("Y", "n"),
         ("WAHR", "FAUX"),
         ("Correct", "incorrect"),
@@ -61,6 +62,11 @@ def test_a_sheet_as_people_save_it_reads_like_a_clean_one(form):
 )
 def test_verdicts_have_many_spellings(yes, no):
     assert [row.feedback.correct for row in rows(f"id;label\na;{yes}\nb;{no}")] == [True, False]
+
+
+def test_a_numeric_id_that_became_a_float_is_whole_again():
+    found = rows("id,correct\n1001.0,1\n0012,1\n1.5,1")
+    assert [row.feedback.id for row in found] == ["1001", "0012", "1.5"]
 
 
 def test_two_columns_need_no_header():

@@ -70,6 +70,7 @@ FOR_A_JUDGE = [
     ("setosa", "I am not sure that it is setosa."),
     ("setosa", "Is it setosa?"),
     ("not setosa", "virginica"),
+    ("It is setosa, and Oslo is sunny.", "It is setosa, and Oslo is wet."),
     ("[1, 2]", "[2, 1]"),
     ('{"answer": "It is in the north."}', '{"answer": "You find it up north."}'),
     ("\u0915\u093e\u092e", "\u0915\u092e"),

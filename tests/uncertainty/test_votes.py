@@ -134,6 +134,8 @@ def test_declining_the_offered_tools_is_a_vote_and_plain_prose_is_not():
     prose = "Paris is the capital of France."
     assert served_vote(turn(answer=prose, request=offered)) == Vote(NO_TOOL)
     assert served_vote(turn(answer=prose)) is None
+    assert served_vote(turn(answer="Hello there!")) is None
+    assert served_vote(turn(answer="Par", gaps={"answer": "it was cut"})) is None
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from sidecar.uncertainty.entropy import binary_entropy, entropy, softmax
 
 OTHER = "(other)"
 _MAX_SHOWN = 200
+_MAX_LABEL = 200
 # Three thirds, written with two decimals, sum to 0.99.
 _ROUNDING = 0.0101
 _INVALID = (
@@ -30,7 +31,7 @@ class Prediction(Struct, frozen=True):
 def sums_to(values: Sequence[float], whole: float) -> bool:
     """Whether values are the parts of a whole, but for rounding."""
     excess = sum(values) / whole - 1
-    return min(values) >= 0 and -_ROUNDING <= excess <= _excess_allowed(len(values))
+    return min(values, default=0) >= 0 and -_ROUNDING <= excess <= _excess_allowed(len(values))
 
 
 def read_predictions(predictions: Sequence[Prediction], settings: ToolSettings) -> ToolReading:
@@ -50,7 +51,7 @@ def read_accuracy(label: str | None, accuracy: float, settings: ToolSettings) ->
         return ToolReading("categorical", value)
     rest = [name for name in settings.labels if name != label]
     rest = rest if len(rest) == others else [OTHER]
-    shares = {label: accuracy} | dict.fromkeys(rest, (1 - accuracy) / len(rest))
+    shares = {label[:_MAX_LABEL]: accuracy} | dict.fromkeys(rest, (1 - accuracy) / len(rest))
     return ToolReading("categorical", value, distribution=shares)
 
 
@@ -111,5 +112,5 @@ def _ranked(labels: Sequence[str], shares: Sequence[float]) -> dict[str, float]:
     ranked: dict[str, float] = {}
     for label, share in sorted(zip(labels, shares, strict=False), key=lambda pair: -pair[1]):
         if len(ranked) < _MAX_SHOWN:
-            ranked.setdefault(label, share)
+            ranked.setdefault(label[:_MAX_LABEL], share)
     return ranked

@@ -7,7 +7,7 @@ from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.uncertainty.estimate import Estimate, missing
-from sidecar.uncertainty.tools.classifier import find_predictions, stated_label
+from sidecar.uncertainty.tools.classifier import find_predictions
 from sidecar.uncertainty.tools.distribution import Prediction, read_accuracy, read_predictions
 from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
 from sidecar.uncertainty.tools.retrieval import (
@@ -16,6 +16,7 @@ from sidecar.uncertainty.tools.retrieval import (
     read_rankings,
     sounds_like_a_retriever,
 )
+from sidecar.uncertainty.tools.shapes import stated_label
 from sidecar.uncertainty.tools.values import at_path, decoded, numbers_of
 from sidecar.uncertainty.tools.vocabulary import tool_hint
 
@@ -111,7 +112,7 @@ def _read_result(use: ToolUse, settings: ToolSettings) -> ToolReading:
         searches = sounds_like_a_retriever(use.name) or find_rankings(result, expected=False)
         kind = "retrieval" if searches else "categorical"
     if kind == "retrieval":
-        return _retrieval(_stated_rankings(result), settings)
+        return _retrieval(_search_rankings(result, is_sure=True), settings)
     if kind == "categorical":
         return _stated_classifier(result, settings)
     if kind == "regression":
@@ -126,7 +127,7 @@ def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
         predictions = find_predictions(result, "stated") if is_probability else []
         return read_predictions(predictions, settings) if predictions else _CERTAIN
     searches = sounds_like_a_retriever(tool)
-    rankings = find_rankings(result, expected=True) if searches else []
+    rankings = _search_rankings(result, is_sure=False) if searches else []
     if not rankings:
         if predictions := find_predictions(result, hint):
             return read_predictions(predictions, settings)
@@ -149,12 +150,15 @@ def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
     return read_predictions(predictions, settings) if predictions else _unknown(_NO_PROBABILITIES)
 
 
-def _stated_rankings(result: Any) -> list[Ranking]:
+def _search_rankings(result: Any, is_sure: bool) -> list[Ranking]:
+    """Bare numbers are scores too. From a tool that may not be a retriever, only fractions are."""
     if rankings := find_rankings(result, expected=True):
         return rankings
     values = result.values() if isinstance(result, dict) else result
     scores = numbers_of(values) if isinstance(result, dict | list) else None
-    return [Ranking(scores)] if scores else []
+    if scores and (is_sure or (len(scores) > 1 and all(0 < score < 1 for score in scores))):
+        return [Ranking(scores)]
+    return []
 
 
 def _retrieval(rankings: Sequence[Ranking], settings: ToolSettings) -> ToolReading:

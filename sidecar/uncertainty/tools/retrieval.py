@@ -12,11 +12,11 @@ from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import entropy, softmax
 from sidecar.uncertainty.tools import vocabulary as words
 from sidecar.uncertainty.tools.values import (
-    children,
     decoded,
     fields_of,
     first_key,
     numbers_of,
+    search_inside,
     snake,
 )
 
@@ -40,6 +40,7 @@ _DOCUMENT_KEYS = (
     *("doc_id", "document_id", "chunk_id", "corpus_id", "docid"),
 )
 _HIT_KEYS = ("id", "title", "url", "source", "metadata", "payload", "path", "index", "body")
+_POST_KEYS = ("author", "user", "rating", "votes", "comments", "year", "price")
 _DOCUMENT_LISTS = ("documents", "docs", "passages", "chunks", "source_nodes", "contexts")
 _HIT_LISTS = (*_DOCUMENT_LISTS, "hits", "matches", "ids", "nodes", "points", "neighbors", "sources")
 _RETRIEVER = re.compile(
@@ -66,11 +67,12 @@ def find_rankings(value: Any, expected: bool, key: str = "", depth: int = 0) -> 
     if isinstance(value, dict):
         found = _parallel_lists(fields_of(value), expected)
     elif isinstance(value, list) and value:
-        found = _hits(value, expected or key in _HIT_LISTS) or _unscored(value, key)
+        found = _hits(value, expected or key in _HIT_LISTS) or _unscored(value[0], key, expected)
     if found:
         return found
-    for name, child in children(value, key, depth):
-        found += find_rankings(child, expected, name, depth + 1)
+    found = search_inside(
+        value, key, depth, lambda child, name: find_rankings(child, expected, name, depth + 1)
+    )
     return [ranking for ranking in found if ranking.scores] or found
 
 
@@ -124,26 +126,36 @@ def _hits(items: list[Any], expected: bool) -> list[Ranking]:
     key = first_key(head, [name for name in _SCALE_OF_KEY if head.get(name) is not None])
     if key is None or not _is_document(fields_of(items[0]), key, expected):
         return []
-    scores = numbers_of(
-        _flattened(item).get(key) if isinstance(item, dict) else None for item in items
-    )
+    scores = numbers_of([_score_of(item, key) for item in items])
     # Whole numbers from a tool that does not search are points or votes.
     if not expected and scores and all(score.is_integer() for score in scores):
         return []
     return [Ranking(scores or (), _SCALE_OF_KEY[key])]
 
 
+def _score_of(item: Any, key: str) -> Any:
+    if not isinstance(item, dict):
+        return None
+    score = item.get(key)
+    return _flattened(item).get(key) if score is None else score
+
+
 def _is_document(fields: dict[str, Any], key: str, expected: bool) -> bool:
     # A distance to a shop is not a distance between embeddings.
     if key == "distance" and first_key(fields, ("name", "address", "lat", "latitude", "unit")):
         return False
-    if key == "score" and first_key(fields, ("author", "user", "rating", "votes", "comments")):
+    # The score of a post or a film is its rating. A similarity is a fraction.
+    fraction = isinstance(fields.get(key), float) and abs(fields[key]) < 1
+    if key == "score" and key in fields and first_key(fields, _POST_KEYS) and not fraction:
         return False
     if first_key(fields, _DOCUMENT_KEYS):
         return expected or first_key(fields, ("label", "sentiment", "class")) is None
     if key not in ("score", "distance"):
         return True
-    return expected and (len(fields) == 1 or first_key(fields, _HIT_KEYS) is not None)
+    if expected:
+        return len(fields) == 1 or first_key(fields, _HIT_KEYS) is not None
+    # Nothing but an id and a fraction is how vector stores answer.
+    return fraction and len(fields) > 1 and all(name in (key, *_HIT_KEYS) for name in fields)
 
 
 def _flattened(item: dict[str, Any]) -> dict[str, Any]:
@@ -166,9 +178,12 @@ def _pairs(items: list[Any], expected: bool) -> list[Ranking]:
     return [Ranking(scores)] if scores else []
 
 
-def _unscored(items: list[Any], key: str) -> list[Ranking]:
-    is_document = isinstance(items[0], dict) and "page_content" in fields_of(items[0])
-    has_text = isinstance(items[0], str) or (
-        isinstance(items[0], dict) and first_key(items[0], _DOCUMENT_KEYS)
+def _unscored(first: Any, key: str, expected: bool) -> list[Ranking]:
+    fields = fields_of(first) if isinstance(first, dict) else {}
+    has_text = first_key(fields, _DOCUMENT_KEYS) is not None
+    is_document = (
+        "page_content" in fields
+        or (key in _DOCUMENT_LISTS and (has_text or isinstance(first, str)))
+        or (expected and has_text and fields.keys().isdisjoint(_POST_KEYS))
     )
-    return [Ranking(())] if is_document or (key in _DOCUMENT_LISTS and has_text) else []
+    return [Ranking(())] if is_document else []

@@ -2,15 +2,21 @@
 
 import math
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable
 from functools import lru_cache
-from typing import Any
+from itertools import repeat
+from typing import Any, TypeVar
 
 from sidecar.domain.literals import parse_value
 
+T = TypeVar("T")
+
+_CONTAINERS = (dict, list)
+_NESTING = (dict, list, str)
 # These bound the work on a large result that holds no distribution, such as a table.
 _MAX_DEPTH = 8
-_MAX_ITEMS = 100
+_KEYS_PROBED = 50
+_ITEMS_PROBED = 5
 _HUGE = 1e150
 
 _NUMERAL = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(%?)\s*")
@@ -71,17 +77,23 @@ def decoded(value: Any) -> Any:
     return parse_value(value)
 
 
-def children(value: Any, key: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """The objects and lists directly inside a value. A list's items keep the list's key."""
-    if depth >= _MAX_DEPTH:
-        return
-    if isinstance(value, dict):
-        items: Iterable[tuple[str, Any]] = value.items()
-    else:
-        items = [(key, item) for item in value[:_MAX_ITEMS]] if isinstance(value, list) else ()
+def search_inside(value: Any, key: str, depth: int, find: Callable[[Any, str], list[T]]) -> list[T]:
+    """All that `find` finds in the objects and lists directly inside a value, given their keys.
+
+    A list's items keep the list's key. They are alike, so a few barren ones speak for the rest.
+    """
+    found: list[T] = []
+    if depth >= _MAX_DEPTH or not isinstance(value, _CONTAINERS):
+        return found
+    items = value.items() if isinstance(value, dict) else zip(repeat(key), value)
+    patience = _KEYS_PROBED if isinstance(value, dict) else _ITEMS_PROBED
     for name, item in items:
-        if isinstance(item, dict | list | str) and isinstance(inner := decoded(item), dict | list):
-            yield snake(name[:100]), inner
+        if isinstance(item, _NESTING) and isinstance(inner := decoded(item), _CONTAINERS):
+            found += find(inner, snake(name[:100]))
+            patience -= 1
+            if patience <= 0 and not found:
+                break
+    return found
 
 
 def at_path(value: Any, path: str) -> Any:

@@ -1,17 +1,28 @@
 """The key and tool names that tell a distribution from numbers that only look like one."""
 
 import re
+from collections.abc import Container
 from functools import lru_cache
 from typing import Literal
 
-from sidecar.uncertainty.tools.values import snake
+from sidecar.uncertainty.tools.values import first_key, snake
 
 # How much a name suggests that numbers under it are the probabilities of classes.
 Hint = Literal["stated", "likely", "neutral", "unlikely"]
+CLASSIFYING = ("stated", "likely")
 
 LABEL_KEYS = (
     *("label", "predicted_label", "top_label", "class", "predicted_class", "class_name"),
-    *("prediction", "predicted", "intent", "sentiment", "entity_group", "token_str", "answer"),
+    *(
+        "prediction",
+        "predicted",
+        "diagnosis",
+        "intent",
+        "sentiment",
+        "entity_group",
+        "token_str",
+        "answer",
+    ),
 )
 # These also name the rows of ordinary tables, so a bare `score` beside one proves nothing.
 NAME_KEYS = ("category", "name", "display_name", "tag_name", "tag", "language", "species", "result")
@@ -19,6 +30,7 @@ LABEL_LISTS = (
     *("labels", "classes", "class_names", "class_labels", "target_names", "candidate_labels"),
     *("categories", "display_names", "intents"),
 )
+_LABELS_OR_LISTS = (*LABEL_KEYS, *LABEL_LISTS)
 CONFIDENCE_KEYS = (
     *("probability", "prob", "proba", "confidence", "confidence_score", "conf", "certainty"),
     *("confidence_percent", "confidence_pct", "likelihood"),
@@ -33,7 +45,7 @@ _PREFIX = (
 )
 PROBABILITIES = re.compile(
     _PREFIX + r"(?:probabilit(?:y|ies)|probs?|probas?|confidences|softmax|posteriors?"
-    r"|probability_distribution|confidence_scores)(?:_pct|_percent|_(?:by|per)_(?:class|label))?"
+    r"|probability_distribution|confidence_scores|category_scores)(?:_pct|_percent|_(?:by|per)_(?:class|label))?"
 )
 LOGITS = re.compile(_PREFIX + r"(?:logits?|log_?prob(?:s|as?|abilities))")
 SCORES = re.compile(_PREFIX + r"(?:scores?|distribution|confidence|likelihoods)")
@@ -41,7 +53,7 @@ _WRAPPERS = re.compile(r"|results?|outputs?|data|response|value|body|content|pay
 _CLASSIFIER = re.compile(
     r"classif|predict|proba|sentiment|intent|detect|categori[sz]|diagnos|recogni[sz]|identif"
     r"|moderat|emotion|triage|infer|zero_shot"
-    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes)(?:_|$)"
+    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes|cats)(?:_|$)"
 )
 _GETTER = re.compile(
     r"^(?:get|fetch|list|read|load|look_?up|query|select|calc|calculate|compute|convert)(?:_|$)"
@@ -61,7 +73,7 @@ _QUANTITIES = frozenset(
 )
 _CLASSES = re.compile(
     r"yes|no|true|false|positive|negative|neutral|pos|neg|spam|ham|benign|malignant|fraud|legit"
-    r"|entailment|contradiction|(?:label|class)_?\d+|(?:not|non|no)_.+"
+    r"|entailment|contradiction|(?:label|class)?_?\d|(?:not|non|no)_.+"
 )
 
 
@@ -83,6 +95,10 @@ def key_hint(key: str, outer: Hint) -> Hint:
     if _WRAPPERS.fullmatch(key) or SCORES.fullmatch(key):
         return outer
     return "likely" if outer == "stated" or tool_hint(key) == "likely" else "unlikely"
+
+
+def has_labels(fields: Container[str]) -> bool:
+    return first_key(fields, _LABELS_OR_LISTS) is not None
 
 
 def names_quantities(keys: list[str]) -> bool:

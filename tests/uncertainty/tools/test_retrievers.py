@@ -32,6 +32,7 @@ SHAPES = [
     ([{"index": 0, "relevance_score": s} for s in COSINES], COSINES),
     ([{"title": "T", "text": "Text", "category": "faq", "score": s} for s in COSINES], COSINES),
     ({"documents": ["a", "b", "c"], "scores": COSINES}, COSINES),
+    ([{"id": "a", "score": s} for s in COSINES], COSINES),
     (documents(DISTANCES, "distance"), DISTANCES),
     ([{"text": "Text", "_additional": {"distance": d}} for d in DISTANCES], DISTANCES),
     ({"ids": [["a", "b", "c"]], "distances": [DISTANCES]}, DISTANCES),
@@ -75,6 +76,10 @@ def test_a_retriever_without_scores_is_unknown(result, is_retriever):
     found = reading("r", result, retriever=is_retriever)
     assert (found.kind, found.entropy) == ("unknown", None)
     assert "no scores" in found.reason
+
+
+def test_a_search_tool_s_passages_without_scores_are_unknown():
+    assert reading("web_search", {"results": [{"url": "u", "snippet": "Text"}]}).kind == "unknown"
 
 
 def test_declared_scores_keep_their_declared_scale():
