@@ -39,7 +39,7 @@ _VERDICTS = {
 _ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?(?:e\+0+)?")
 # A column of numeric ids with a gap in it becomes a column of floats.
 _WHOLE_FLOAT = re.compile(r"(\d{1,15})[.,]0+")
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*', re.IGNORECASE)
+_SEPARATOR_LINE = re.compile(r'"?sep=([^"])"?[,;\t ]*', re.IGNORECASE)
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _FORMULA_TEXT = re.compile(r'="(.*)"', re.DOTALL)
 _GUARDED = re.compile(r"'(?=['=+\-@\s\d])")
