@@ -42,7 +42,7 @@ _WHOLE_FLOAT = re.compile(r"(\d{1,15})[.,]0+")
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"])"?[,;\t ]*', re.IGNORECASE)
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _FORMULA_TEXT = re.compile(r'="(.*)"', re.DOTALL)
-_GUARDED = re.compile(r"'(?=['=+\-@\s\d])")
+_GUARDED = re.compile(r"'(?=['=+\-@\s\d\uff1d\uff0b\uff0d\uff20])")
 _PADDING = " \t\n\u00a0\u202f\u200b\ufeff\x1a"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 

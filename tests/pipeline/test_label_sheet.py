@@ -79,10 +79,10 @@ def test_two_columns_need_no_header():
 def test_an_export_comes_back_with_its_guards_removed_and_its_blank_labels_skipped():
     first, second = rows(
         "answer_id,trace_id,question,label,correct,true_label\n"
-        "'-a1,t1,\"Two\nlines\",x,false,'=b\n"
+        "'-a1,t1,\"Two\nlines\",x,false,'\uff1db\n"
         "a2,t2,Q,x,,\n"
     )
-    assert first.feedback == Feedback(False, "-a1", true_label="=b")
+    assert first.feedback == Feedback(False, "-a1", true_label="\uff1db")
     assert (second.line, second.feedback, second.problem) == (4, None, None)
 
 
