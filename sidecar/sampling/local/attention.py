@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, AttentionMaskInterface
@@ -27,7 +28,7 @@ def _attend(
     if mask is None or len(query) > 1:
         return sdpa_attention_forward(module, query, key, value, mask, **options)
     # Each key head stands as one sequence of a batch, and its query heads see a view of it.
-    queries = query[0].unflatten(0, (key.shape[1], -1))
+    queries = torch.unflatten(query[0], 0, (key.shape[1], -1))
     keys, values = (each[0, :, None].expand(-1, queries.shape[1], -1, -1) for each in (key, value))
     output = scaled_dot_product_attention(queries, keys, values, mask, scale=options.get("scaling"))
     return output.permute(2, 0, 1, 3).flatten(1, 2)[None].contiguous(), None

@@ -15,7 +15,7 @@ from sidecar.sampling.local.families import reads_as_tree
 from sidecar.sampling.local.loading import Loaded, load_generator
 from sidecar.sampling.local.plain import PlainReader
 from sidecar.sampling.local.reader import Path, Reader
-from sidecar.sampling.local.tree import Limits, TreeReader, default_limits
+from sidecar.sampling.local.tree import Limits, TreeReader
 from sidecar.sampling.local.weighing import Weigher
 from sidecar.sampling.model import ClosedQuestion, Odds, Prompt, Reply
 
@@ -42,7 +42,7 @@ class LocalModel:
         network = self.loaded.network
         with torch.inference_mode():
             self.reader: Reader = (
-                TreeReader(network, limits or default_limits(network.device))
+                TreeReader(network, limits)
                 if reads_as_tree(network.config)
                 else PlainReader(network)
             )

@@ -1,6 +1,9 @@
 """Chooses a device, and loads a network with its tokenizer onto it."""
 
+import math
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +14,7 @@ from sidecar.sampling.local.packing import pack_linear_layers
 
 # What a tokenizer reports as its limit when it has none.
 _UNLIMITED = 10**9
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
 class Loaded(NamedTuple):
@@ -63,6 +67,7 @@ def load_classifier(name: str, device: str) -> Loaded:
 def _load(
     name: str, kind: Callable[[Any], Any], device: torch.device, dtype: torch.dtype
 ) -> Loaded:
+    _fit_threads_to_quota()
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -81,6 +86,16 @@ def _load(
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
     pack_linear_layers(network)
     return Loaded(network, tokenizer)
+
+
+def _fit_threads_to_quota() -> None:
+    """Torch counts the host's cores, and a container's limit would then throttle it to a crawl."""
+    try:
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+    except (OSError, ValueError):
+        return
+    if "OMP_NUM_THREADS" not in os.environ:
+        torch.set_num_threads(min(torch.get_num_threads(), math.ceil(quota / period)))
 
 
 def context_length(loaded: Loaded) -> int:

@@ -13,7 +13,7 @@ class Path(NamedTuple):
     """A prompt, and tokens that might follow it."""
 
     prompt: Ids
-    reply: Ids = ()
+    reply: Ids
 
 
 class Rows(Protocol):

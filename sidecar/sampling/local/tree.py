@@ -11,22 +11,20 @@ from sidecar.sampling.local.prefixes import PrefixCache
 from sidecar.sampling.local.reader import Ids, Path, cache_keyword, shared_length
 from sidecar.sampling.local.workspace import Workspace
 
-_MIB = 2**20
-
 
 class Limits(NamedTuple):
     rows: int  # Sequences in a batch.
     prompt_tokens: int  # In a batch, beyond its first prompt. Each costs attention for the rest.
     pass_tokens: int  # Read in one forward pass.
-    batch_bytes: int  # Keys and values of a batch whose replies all reach their limit.
-    cache_bytes: int  # Keys and values kept between batches.
+    batch_tokens: int  # Held by a batch whose replies all reach their limit.
+    cache_tokens: int  # Kept between batches.
 
 
-def default_limits(device: torch.device) -> Limits:
-    if device.type != "cuda":
-        return Limits(128, 1024, 384, 640 * _MIB, 256 * _MIB)
-    free = torch.cuda.mem_get_info(device)[0]
-    return Limits(512, 16384, 2048, min(free // 3, 8192 * _MIB), min(free // 8, 4096 * _MIB))
+def _default_limits(token_states: Tensor) -> Limits:
+    if token_states.device.type != "cuda":
+        return Limits(128, 1024, 384, 8192, 3072)
+    free = torch.cuda.mem_get_info(token_states.device)[0] // token_states.nbytes
+    return Limits(512, 16_384, 2048, min(free // 3, 65_536), min(free // 8, 32_768))
 
 
 class Layout:
@@ -73,16 +71,15 @@ class TreeRows:
 
 
 class TreeReader:
-    def __init__(self, network: Any, limits: Limits) -> None:
-        self.most_rows = limits.rows
-        self._network = network
-        self._limits = limits
+    def __init__(self, network: Any, limits: Limits | None) -> None:
         use_grouped_attention(network)
+        self._network = network
         self._token_states = _states_of_one_token(network)
-        self.prefixes = PrefixCache(self._allocate(limits.cache_bytes // self._token_states.nbytes))
+        self._limits = limits or _default_limits(self._token_states)
+        self.most_rows = self._limits.rows
+        self.prefixes = PrefixCache(self._allocate(self._limits.cache_tokens))
 
     def fitting(self, demands: Sequence[tuple[Ids, int]]) -> int:
-        capacity = self._limits.batch_bytes // self._token_states.nbytes
         first = len(demands[0][0])
         previous: Ids = ()
         read = written = 0
@@ -93,7 +90,7 @@ class TreeReader:
             if read - first > self._limits.prompt_tokens:
                 return count
             # A long prompt still gets company, or its samples would be drawn one by one.
-            if read + written > max(capacity, first * 1.5):
+            if read + written > max(self._limits.batch_tokens, first * 1.5):
                 return count
         return len(demands)
 
@@ -102,17 +99,21 @@ class TreeReader:
         workspace = self._open(layout, room)
         ends = [places[-1] for places in layout.places]
         logits: dict[int, Tensor] = {}
-        for places, rows in self._read(workspace, layout, [Path(ids) for ids in prompts], ends):
+        for places, rows in self._read(workspace, layout, prompts, ends):
             logits.update(zip(places, rows, strict=True))
         stacked = torch.stack([logits[end] for end in ends])
         return TreeRows(workspace, layout.membership(workspace.device), stacked)
 
     def follow(self, paths: Sequence[Path]) -> Iterator[tuple[list[Path], Tensor]]:
-        layout = Layout([path.prompt + path.reply for path in paths])
-        ending: dict[int, list[Path]] = {}
-        for path, places in zip(paths, layout.places, strict=True):
-            ending.setdefault(places[-1], []).append(path)
-        for ends, logits in self._read(self._open(layout, 0), layout, paths, list(ending)):
+        stems = {Path(path.prompt, path.reply[:-1]) for path in paths if path.reply}
+        leaves = [path for path in paths if path not in stems]
+        layout = Layout([leaf.prompt + leaf.reply for leaf in leaves])
+        ending: dict[int, set[Path]] = {}
+        for leaf, places in zip(leaves, layout.places, strict=True):
+            for length, place in enumerate(places[len(leaf.prompt) - 1 :]):
+                ending.setdefault(place, set()).add(Path(leaf.prompt, leaf.reply[:length]))
+        prompts = [leaf.prompt for leaf in leaves]
+        for ends, logits in self._read(self._open(layout, 0), layout, prompts, list(ending)):
             rows = [row for row, end in enumerate(ends) for _ in ending[end]]
             yield [path for end in ends for path in ending[end]], logits[rows]
 
@@ -122,12 +123,15 @@ class TreeReader:
         return workspace
 
     def _read(
-        self, workspace: Workspace, layout: Layout, paths: Sequence[Path], ends: Sequence[int]
+        self, workspace: Workspace, layout: Layout, prompts: Sequence[Ids], ends: Sequence[int]
     ) -> Iterator[tuple[list[int], Tensor]]:
-        """Compute what the cache lacks, and yield the logits at `ends` a pass at a time."""
-        prompts = {path.prompt: places for path, places in zip(paths, layout.places, strict=True)}
+        """Compute what the cache lacks, and yield the logits at `ends` a pass at a time.
+
+        `prompts` holds the start of each of the layout's sequences, which is what gets cached.
+        """
+        placed = dict(zip(prompts, layout.places, strict=True))
         wanted = set(ends)
-        known = self._recall(workspace, prompts) - wanted
+        known = self._recall(workspace, placed) - wanted
         unread = [place for place in range(len(layout.tokens)) if place not in known]
         members = layout.membership(workspace.device)
         for start in range(0, len(unread), self._limits.pass_tokens):
@@ -140,7 +144,7 @@ class TreeReader:
             logits = workspace.read(tokens, places, visible, kept)
             if kept:
                 yield [chunk[index] for index in kept], logits
-        for prompt, own_places in prompts.items():
+        for prompt, own_places in placed.items():
             self.prefixes.keep(prompt, workspace.states, own_places)
 
     def _recall(self, workspace: Workspace, prompts: dict[Ids, list[int]]) -> set[int]:

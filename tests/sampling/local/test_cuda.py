@@ -55,7 +55,7 @@ def test_auto_picks_the_gpu_in_half_precision(tmp_path):
 
 def test_a_real_lack_of_memory_halves_the_batch(caplog):
     # Room for 256 replies takes 256 MiB, which is more than the process may have.
-    limits = Limits(256, 1024, 256, batch_bytes=2**40, cache_bytes=2**20)
+    limits = Limits(256, 1024, 256, batch_tokens=2**30, cache_tokens=1024)
     tiny = Tiny(device="cuda", limits=limits, max_position_embeddings=8192)
     request = asking("Hello", stop=tuple("abcdefghijklmnopqrstuvwxyz"))
     prompts = [Prompt(request, 256, max_tokens=4096)]

@@ -14,8 +14,7 @@ from sidecar.sampling.local.tree import Limits
 from sidecar.sampling.model import ClosedQuestion, Prompt
 from tests.support.tiny_models import END, Tiny, asking
 
-TOKEN_BYTES = 2 * 2 * 2 * 8 * 4
-CRAMPED = Limits(5, 12, 7, batch_bytes=60 * TOKEN_BYTES, cache_bytes=24 * TOKEN_BYTES)
+CRAMPED = Limits(rows=5, prompt_tokens=12, pass_tokens=7, batch_tokens=60, cache_tokens=24)
 HELLO = asking("Hello there")
 
 

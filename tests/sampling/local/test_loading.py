@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from sidecar.domain.errors import SettingsError
-from sidecar.sampling.local import LocalModel
+from sidecar.sampling.local import LocalModel, loading
 from sidecar.sampling.local.loading import choose_device
 from sidecar.sampling.model import Prompt
 from tests.support.tiny_models import asking, random_network, save
@@ -43,3 +43,15 @@ def test_a_checkpoint_without_some_weights_is_refused_and_not_filled_at_random(t
     headless = random_network("llama", tie_word_embeddings=False).model
     with pytest.raises(SettingsError, match=r"no weights for lm_head\.weight"):
         LocalModel(save(tmp_path, headless), "cpu")
+
+
+@pytest.mark.parametrize(("quota", "threads"), [("150000 100000", [2]), ("max 100000", [])])
+def test_threads_are_held_to_a_containers_cpu_limit(tmp_path, monkeypatch, quota, threads):
+    chosen = []
+    (tmp_path / "cpu.max").write_text(quota)
+    monkeypatch.setattr(loading, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
+    monkeypatch.setattr(torch, "set_num_threads", chosen.append)
+    LocalModel(save(tmp_path, random_network("llama")), "cpu")
+    assert chosen == threads
