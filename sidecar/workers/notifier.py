@@ -44,8 +44,7 @@ class Notifier(ABC):
             return False
         shift, parcel = started
         try:
-            if parcel.size:
-                self._deliver(parcel)
+            self._deliver(parcel)
         except DeliveryError as error:
             self._back_off(shift, error)
             return False
@@ -82,6 +81,9 @@ class Notifier(ABC):
             if shift is None:
                 return None
             parcel = self._pick(work.connection, shift, work.now)
+            if not parcel.size:  # Another replica has just sent the last one.
+                outbox.end(work.connection, shift, shift.pace, work.now)
+                return None
             return shift, replace(parcel, notices=self._completed(work.connection, parcel))
 
     def _completed(self, connection: Connection, parcel: Parcel) -> list[Notice]:
@@ -152,7 +154,7 @@ class WebhookNotifier(Notifier):
 
     def _deliver(self, parcel: Parcel) -> None:
         if parcel.counts:
-            self._webhook.post(slack.summarise(parcel.counts, f"{self._public_url()}/"))
+            self._webhook.post(slack.summarise(parcel.counts, f"{self._public_url()}/queue"))
         for notice in parcel.notices:
             self._webhook.post(slack.describe(notice), fallback=slack.describe_barely(notice))
 

@@ -182,7 +182,7 @@ def test_the_excess_over_the_rate_limit_is_summed_up(replica, hook, clock):
     assert linked_ids(hook) == ["a0", "a1"]
     assert hook.texts[2] == (
         "*7 more doubtful answers*, too many to post one by one\n"
-        f"• 4 from `app0`\n• 3 from `app1`\n<{PAGES}/|Review them>"
+        f"• 4 from `app0`\n• 3 from `app1`\n<{PAGES}/queue|Review them>"
     )
     store(context, doubtful("late"))
     drain(notifier)
@@ -209,6 +209,16 @@ def test_replicas_share_the_limit_and_account_for_every_answer(replica, hook, cl
     drain(replicas[0][1])
     assert len(set(linked_ids(hook))) == len(linked_ids(hook))
     assert len(linked_ids(hook)) + sum(summed_up(hook)) == 45
+
+
+def test_a_turn_that_finds_nothing_left_uses_none_of_the_limit(replica, hook, monkeypatch):
+    context, notifier = replica(max_messages=1)
+    with monkeypatch.context() as late:
+        late.setattr(outbox, "is_due", lambda *_: True)
+        assert not notifier.step()
+    store(context, doubtful("a1"))
+    drain(notifier)
+    assert linked_ids(hook) == ["a1"]
 
 
 def test_a_stalled_replica_blocks_no_writes_and_loses_its_turn(replica, hook, clock):
