@@ -242,7 +242,6 @@ def upgrade() -> None:
     op.create_table(
         "outbox_channels",
         sa.Column("name", sa.Text(), nullable=False),
-        sa.Column("served_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("token", sa.Text(), nullable=True),
         sa.Column("free_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("failures", sa.Integer(), nullable=False),
