@@ -4,7 +4,7 @@ from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Literal, Self
 
-from pydantic import AnyHttpUrl, Field, model_validator
+from pydantic import AnyHttpUrl, Field, JsonValue, model_validator
 
 from sidecar.config.section import Duration, Section
 
@@ -26,6 +26,11 @@ class ModelSettings(Section):
     """For `openai`: how long one request may take."""
     retries: int = Field(3, ge=0, le=10)
     """For `openai`: how often a request is repeated after a 429, a 5xx or a broken connection."""
+    extra_body: dict[str, JsonValue] = {}
+    """For `openai`: fields to add to every request, such as `{top_k = 0, min_p = 0}`."""
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -34,9 +39,12 @@ class ModelSettings(Section):
         if self.kind == "openai" and not {"base_url", "api_key_env"} & self.model_fields_set:
             raise ValueError('kind = "openai" needs `base_url`, or `api_key_env` for OpenAI itself')
         try:
-            AnyHttpUrl(self.base_url)
+            url = AnyHttpUrl(self.base_url)
         except ValueError:
             raise ValueError("write `base_url` like http://127.0.0.1:8000/v1") from None
+        # URLs end up in logs and errors.
+        if url.username or url.password or url.query:
+            raise ValueError("`base_url` takes no password or query; name a key with `api_key_env`")
         return self
 
 
@@ -51,8 +59,8 @@ class BackendSettings(ModelSettings):
 class ResampleSettings(Section):
     when: Literal["never", "needed", "always"] = "needed"
     """Which answers are resampled."""
-    min_chance: float = Field(0.1, ge=0, le=1)
-    """Under `needed`: resample when the flag is at least this likely to change."""
+    min_nearness: float = Field(0.1, ge=0, le=1)
+    """Under `needed`: how near the free scores must be to changing the flag, from 0 to 1."""
     max_age: Duration = timedelta(hours=1)
     """An older answer gets no job and no notification."""
 

@@ -16,7 +16,7 @@ _TOO_OLD = "it was older than [resample] max_age when it came, so it was not res
 _NOT_NEEDED = "resampling was not needed for the flag; ask with POST /v1/answers/{id}/resample"
 
 # Jobs of the other causes rank by the chance that they change the flag, from 0 to 1.
-_PRIORITY: dict[Cause, float] = {"grouping": 2, "requested": 3, "audit": 4}
+_PRIORITY: dict[Cause, float] = {"grouping": 2, "audit": 3, "requested": 4}
 _UNMEASURED_CHANCE = 0.5
 
 
@@ -75,7 +75,7 @@ def _choose(
     scores = scored.assessment.scores
     if scores.predictive_entropy is None or scores.tool_entropy is None:
         return "missing", chance if scored.verdict.flagged else max(chance, _UNMEASURED_CHANCE)
-    return ("near", chance) if chance >= resample.min_chance else _NOT_NEEDED
+    return ("near", chance) if chance >= resample.min_nearness else _NOT_NEEDED
 
 
 def _needs_grouping(scored: Scored, settings: Settings) -> bool:

@@ -1,7 +1,9 @@
 """Opens the models that the settings name, each when it is first needed."""
 
+import logging
 import os
 import threading
+import time
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib.util import find_spec
@@ -13,11 +15,14 @@ from sidecar.domain.turn import Turn
 from sidecar.sampling.judging import PromptedJudge
 from sidecar.sampling.meter import Meter, MeteredModel
 from sidecar.sampling.model import Judge, Model
-from sidecar.sampling.needs import find_route
+from sidecar.sampling.needs import Route, find_route
+
+log = logging.getLogger(__name__)
 
 _INSTALL = "install the extra: pip install 'llm-uncertainty-sidecar[local]'"
 # A backend's patterns can let traces name any number of models on its server.
 _SERVER_MODELS = 256
+_NLI_RETRY_SECONDS = 600
 
 
 class Backends:
@@ -37,6 +42,7 @@ class Backends:
         self._local: dict[tuple[str, str], Model] = {}
         self._served = lru_cache(_SERVER_MODELS)(self._connect)
         self._nli: Judge | None = None
+        self._nli_problem, self._nli_retry_at = "", 0.0
 
     def model(self, settings: ModelSettings, name: str) -> Model:
         """`name` is what to run when the settings name nothing."""
@@ -45,9 +51,7 @@ class Backends:
             return self._served(settings, name)
         key = name, settings.device
         if key not in self._local:
-            from sidecar.sampling.local import LocalModel
-
-            model = self._loaded.get(name) or LocalModel(*key, stop=self._stop)
+            model = self._loaded.get(name) or self._load(*key)
             self._local[key] = MeteredModel(model, self._meter)
         return self._local[key]
 
@@ -56,11 +60,14 @@ class Backends:
         resample = self._settings.resample
         if resample.judge == "rules":
             return 'rules cannot compare these texts, and [resample] judge is "rules"'
+        route = find_route(turn, self._settings.backends)
         if uses_nli(self._settings):
-            return self.nli()
+            nli = self._nli_or_problem()
+            has_server = isinstance(route, Route) and route.backend.kind == "openai"
+            if not (isinstance(nli, str) and resample.judge == "auto" and has_server):
+                return nli
         if resample.judge_server:
             return PromptedJudge(self.model(resample.judge_server, ""))
-        route = find_route(turn, self._settings.backends)
         if isinstance(route, str):
             return f"nothing can compare these texts: {route}; or {_INSTALL}"
         return PromptedJudge(self.model(route.backend, route.model))
@@ -73,6 +80,23 @@ class Backends:
             resample = self._settings.resample
             self._nli = NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
         return self._nli
+
+    def _nli_or_problem(self) -> Judge | str:
+        """A download that fails can take minutes, so it is not tried for every job."""
+        if time.monotonic() >= self._nli_retry_at:
+            try:
+                return self.nli()
+            except SettingsError as error:
+                log.warning("%s", error)
+                self._nli_problem = str(error)
+                self._nli_retry_at = time.monotonic() + _NLI_RETRY_SECONDS
+        return self._nli_problem
+
+    def _load(self, name: str, device: str) -> Model:
+        require_torch('kind = "transformers"')
+        from sidecar.sampling.local import LocalModel
+
+        return LocalModel(name, device, stop=self._stop)
 
     def _connect(self, settings: ModelSettings, name: str) -> Model:
         from sidecar.sampling.server import ServerModel

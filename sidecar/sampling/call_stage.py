@@ -11,13 +11,16 @@ from sidecar.sampling.batches import generate_all, weigh_all
 from sidecar.sampling.case import ENSEMBLE, Replay
 from sidecar.sampling.model import ClosedQuestion, Completion, Prompt, Reply
 from sidecar.sampling.paraphrasing import MAX_QUESTION, Paraphraser, Rewording, VariantCache
-from sidecar.sampling.replay import first_call, reworded, vote_length
+from sidecar.sampling.replay import first_call, preamble, reworded, vote_length
 from sidecar.uncertainty import NO_TOOL, vote_of
 from sidecar.uncertainty.votes import served_calls
 
 _DECIDED = "the ensemble was not run, because no votes could have changed the flag"
 _TOO_LONG = f"the question is over {MAX_QUESTION} characters, too long to paraphrase"
 _NO_CALLS = "the replayed request offers no tools and led to no call; record the tool definitions"
+# Not calling is an outcome too, so the calls need not hold the mass. But next to none means that
+# the model writes its calls in some other way than the one that was weighed.
+_LEAST_CALL_MASS = 0.05
 
 
 @dataclass
@@ -40,13 +43,13 @@ class CallStage:
         asked = [
             (case, ClosedQuestion(first, tuple(tool.name for tool in first.tools), calls=True))
             for case in cases
-            if served_calls(case.turn) and not case.turn.call_tokens
+            if served_calls(case.turn) and not case.turn.call_tokens and not preamble(case.turn)
             if isinstance(first := first_call(case.turn), ChatRequest) and first.tools
         ]
         weighed = weigh_all([(case.model, question) for case, question in asked])
         for (case, _), odds in zip(asked, weighed, strict=True):
             case.spend(odds.tokens_spent)
-            if sum(odds.probabilities.values()) >= self._settings.closed_mass:
+            if sum(odds.probabilities.values()) >= _LEAST_CALL_MASS:
                 case.update(call_odds=odds.probabilities)
 
     def run(self, cases: Sequence[Replay]) -> None:

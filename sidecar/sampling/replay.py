@@ -58,11 +58,14 @@ def vote_length(turn: Turn, most: int) -> int:
     calls = served_calls(turn)
     if not calls:
         return sample_length(turn, most)
-    # Some models say what they are about to do, before the call.
-    messages = turn.request.messages if turn.request else ()
-    said = next((m.content for m in messages if m.tool_calls == calls and m.content), "")
-    written = said + msgspec.json.encode(calls).decode()
+    written = preamble(turn) + msgspec.json.encode(calls).decode()
     return min(_room(written, len(turn.call_tokens or ())), most)
+
+
+def preamble(turn: Turn) -> str:
+    """What the model said before its first call. Some say what they are about to do."""
+    calls, messages = served_calls(turn), turn.request.messages if turn.request else ()
+    return next((m.content for m in messages if calls and m.tool_calls == calls and m.content), "")
 
 
 def sample_of(completion: Completion, turn: Turn) -> Sample:

@@ -57,7 +57,7 @@ def test_a_record_that_brings_everything_needs_no_job():
     assert planned(record, when="always", audit_rate=1) is None
 
 
-def test_the_audit_outranks_all_and_a_settled_flag_ranks_last():
+def test_the_audit_ranks_first_and_a_settled_flag_ranks_last():
     ranked = [
         planned(SURE, audit_rate=1),
         planned(NEAR),

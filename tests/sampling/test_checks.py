@@ -48,6 +48,7 @@ def test_a_missing_extra_is_named(monkeypatch, settings):
         ({"backends": [{"kind": "openai"}]}, "needs `base_url`"),
         ({"backends": [{"kind": "openai", "base_url": "localhost:8000"}]}, "write `base_url`"),
         ({"backends": [{"kind": "openai", "base_url": "http://a:port/v1"}]}, "write `base_url`"),
+        ({"backends": [{"kind": "openai", "base_url": "http://me:pw@a/v1"}]}, "no password"),
         ({"resample": {"samples": 1}}, "one draw"),
     ],
 )

@@ -3,6 +3,9 @@ import math
 import pytest
 
 from sidecar.config.settings import Settings
+from sidecar.domain.errors import SettingsError
+from sidecar.sampling import backends
+from sidecar.sampling.model import Odds, Reply
 from sidecar.sampling.resampler import Resampler
 from sidecar.uncertainty import assess
 from tests.support.model_server import (
@@ -268,3 +271,46 @@ def test_voting_stops_only_when_the_rest_cannot_matter(server, threshold, cast):
     )
     assert len(evidence.votes) == cast
     assert bool(evidence.stopped_early) == (cast < 15)
+
+
+@pytest.mark.parametrize("judge", ["auto", "nli"])
+def test_an_nli_model_that_cannot_be_loaded_costs_no_other_score(server, monkeypatch, judge):
+    def unloadable(self):
+        raise SettingsError("cannot download the NLI model")
+
+    monkeypatch.setattr(backends, "has_torch", lambda: True)
+    monkeypatch.setattr(backends.Backends, "nli", unloadable)
+    server.scripts["sample"] = in_turn("The capital, naturally.", "It lies in the capital.")
+    evidence, assessment = resampled(server, replayable_record(), judge=judge)
+    assert None not in (assessment.scores.sta_p, assessment.scores.ensemble_certainty)
+    if judge == "auto":
+        assert (evidence.judge, assessment.scores.semantic_entropy) == ("gpt-4o-mini", 0)
+    else:
+        assert "cannot download" in assessment.unavailable["semantic_entropy"]
+
+
+class Undecided:
+    """A local model that opens with a call to each tool with the given probability."""
+
+    name = "gpt-4o-mini"
+
+    def __init__(self, **odds):
+        self.odds = odds
+
+    def generate(self, prompts):
+        return [Reply(problem="it only weighs")] * len(prompts)
+
+    def weigh(self, questions):
+        assert all(each.calls and set(each.options) == set(self.odds) for each in questions)
+        return [Odds(self.odds)] * len(questions)
+
+
+@pytest.mark.parametrize(("share", "confidence"), [(0.4, 0.4), (1e-6, None)])
+def test_the_offered_tools_are_weighed_when_the_call_has_no_logprobs(share, confidence):
+    model, task = Undecided(classify_iris=share, search=share / 2), task_of(replayable_record())
+    settings = Settings(
+        backends=[{"kind": "transformers", "model": model.name}],
+        resample={"samples": 0, "judge": "rules"},
+    )
+    [evidence] = Resampler(settings, loaded={model.name: model}).resample([task])
+    assert assess(task.turn, evidence, {}).scores.call_confidence == confidence

@@ -14,7 +14,7 @@ import pytest
 
 _FIELDS = {
     *("model", "messages", "tools", "response_format", "stop", "n", "seed", "temperature"),
-    *("top_p", "logprobs", "top_logprobs", "max_tokens", "max_completion_tokens"),
+    *("top_p", "logprobs", "top_logprobs", "max_tokens", "max_completion_tokens", "top_k"),
 }
 _NAME = re.compile(r"[\w-]{1,64}")
 OPENINGS = (

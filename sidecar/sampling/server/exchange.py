@@ -167,12 +167,11 @@ class Exchange:
     async def _send(self, sent: Body) -> Response:
         server = self._server
         seconds = server.settings.timeout.total_seconds()
+        body = {**server.settings.extra_body, "model": server.model, **sent}
         try:
             # The client's own time-out is for each read, so a trickle would never meet it.
             async with asyncio.timeout(seconds):
-                data = await self._client.post(
-                    "/chat/completions", body={"model": server.model, **sent}, cast_to=bytes
-                )
+                data = await self._client.post("/chat/completions", body=body, cast_to=bytes)
             return read_response(data)
         except TimeoutError:
             reason = f"{server.wording.server} timed out after {seconds:g} s"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from sidecar.domain.values import clean_text
 
@@ -34,19 +34,15 @@ class PassingError(Exception):
 
 
 class Wording:
-    """Names a server and quotes its errors, without the key or the URL's password."""
+    """Names a server and quotes its errors, without the key."""
 
     def __init__(self, base_url: str, key: str | None) -> None:
-        url = urlsplit(base_url)
-        self.server = f"the model server at {url.netloc.rpartition('@')[2]}"
-        values = [pair.partition("=")[2] for pair in url.query.split("&")]
-        secrets = [key, url.password, unquote(url.password or ""), *values]
-        self._secrets = [secret for secret in secrets if secret]
+        self.server = f"the model server at {urlsplit(base_url).netloc}"
+        self._key = key
 
     def quote(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
-        text = re.sub(r"\b(Bearer|Basic) [\w.~+/=-]{8,}", r"\1 [hidden]", text)
+        if self._key:
+            text = text.replace(self._key, "[hidden]")
         return clean_text(" ".join(text.split())[:_QUOTED])
 
     def failure(
