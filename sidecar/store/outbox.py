@@ -18,6 +18,7 @@ from sqlalchemy import (
     Text,
     and_,
     func,
+    or_,
     select,
 )
 
@@ -26,7 +27,7 @@ from sidecar.domain.notice import Channel, Notice
 from sidecar.store.database import insert
 from sidecar.store.tables import Serial, UtcTime, answers, metadata
 
-# A channel that no process has served for this long has been taken out of the settings.
+# A channel that is left untried for this long has been taken out of the settings.
 _RETIRED_AFTER = timedelta(hours=1)
 
 outbox = Table(
@@ -46,7 +47,6 @@ channels = Table(
     "outbox_channels",
     metadata,
     Column("name", Text, primary_key=True),
-    Column("served_at", UtcTime, nullable=False),
     Column("token", Text),
     # The end of a lease, of the wait before a retry, or of a window that is used up.
     Column("free_at", UtcTime, nullable=False),
@@ -86,15 +86,17 @@ class Parcel(Struct, frozen=True):
 
 def serve(connection: Connection, channel: Channel, now: datetime) -> None:
     """Say that a process delivers on a channel, so that every replica writes to it."""
-    fresh = {"name": channel, "served_at": now, "free_at": now} | asdict(Pace(0, now, 0))
-    statement = insert(connection, channels).values(fresh)
-    renew = statement.on_conflict_do_update(index_elements=["name"], set_={"served_at": now})
-    connection.execute(renew)
+    fresh = {"name": channel, "free_at": now} | asdict(Pace(0, now, 0))
+    connection.execute(insert(connection, channels).on_conflict_do_nothing(), fresh)
 
 
 def served(connection: Connection, now: datetime) -> set[Channel]:
-    query = select(channels.c.name).where(channels.c.served_at > now - _RETIRED_AFTER)
-    return set(connection.scalars(query))
+    """All channels but those whose notifications no process has lately tried to deliver."""
+    since = now - _RETIRED_AFTER
+    waiting = select(outbox.c.created_at).where(outbox.c.channel == channels.c.name)
+    oldest = waiting.order_by(outbox.c.number).limit(1).scalar_subquery()
+    in_use = or_(channels.c.free_at > since, oldest.is_(None), oldest > since)
+    return set(connection.scalars(select(channels.c.name).where(in_use)))
 
 
 def add(

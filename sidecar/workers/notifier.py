@@ -20,7 +20,6 @@ from sidecar.store.outbox import Pace, Parcel, Shift
 
 log = logging.getLogger(__name__)
 
-_SIGN_IN_EVERY = timedelta(minutes=1)
 _LONGEST_BACKOFF = 60
 _KAFKA_BATCH = 1000
 # A delivery waits at most about five times: to connect, for metadata, to write, and so on.
@@ -35,7 +34,7 @@ class Notifier(ABC):
     def __init__(self, context: Context, public_url: Callable[[], str]) -> None:
         self._context, self._public_url = context, public_url
         self._settings = context.settings.notify
-        self._signed_in: datetime | None = None
+        self._signed_in = False
 
     def step(self) -> bool:
         self._sign_in()
@@ -65,11 +64,10 @@ class Notifier(ABC):
         return pace, now
 
     def _sign_in(self) -> None:
-        now = self._context.clock()
-        if self._signed_in is None or now - self._signed_in >= _SIGN_IN_EVERY:
+        if not self._signed_in:
             with self._context.work() as work:
-                outbox.serve(work.connection, self.channel, now)
-            self._signed_in = now
+                outbox.serve(work.connection, self.channel, work.now)
+            self._signed_in = True
 
     def _begin(self) -> tuple[Shift, Parcel] | None:
         with self._context.database.read() as connection:

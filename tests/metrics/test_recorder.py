@@ -86,15 +86,15 @@ def test_known_label_values_start_at_zero():
     assert seen.by("reason", "flag_reasons_total") == dict.fromkeys([*MEASURES, "risk"], 0)
 
 
-@pytest.mark.parametrize("answer_id", ["a1", "a/b ?é", "x" * 119, "x" * 120, "é" * 200, 'a"\\\n'])
-def test_an_exemplar_leads_to_its_answer(api, context, answer_id):
-    store(context, doubtful(answer_id, trace_id="ab" * 16))
-    exemplars = [sample.exemplar.labels for sample in scrape(context).samples if sample.exemplar]
-    assert len(exemplars) == 3
-    for labels in exemplars:
-        found = api.get(f"/v1/answers/{quote(labels['answer_id'], safe='')}").json()
-        assert found["id"] == answer_id
-        assert labels.get("trace_id") == (None if len(answer_id) == 119 else "ab" * 16)
+def test_an_exemplar_leads_to_its_answer(api, context):
+    for answer_id in ("a1", "a/b ?é", "x" * 119, "x" * 120, "é" * 200, 'a"\\\n'):
+        store(context, doubtful(answer_id, trace_id="ab" * 16))
+        exemplars = [each.exemplar.labels for each in scrape(context).samples if each.exemplar]
+        assert len(exemplars) == 3
+        for labels in exemplars:
+            found = api.get(f"/v1/answers/{quote(labels['answer_id'], safe='')}").json()
+            assert found["id"] == answer_id
+            assert labels.get("trace_id") == (None if len(answer_id) == 119 else "ab" * 16)
 
 
 def test_values_past_a_labels_cap_share_the_overflow_value():

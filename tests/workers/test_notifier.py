@@ -18,6 +18,7 @@ from sidecar.store import answers, outbox
 from sidecar.workers.notifier import KafkaNotifier, WebhookNotifier
 from tests.support.doubt import doubtful, store, sure
 from tests.support.receiver import SECRET_PATH, Receiver
+from tests.support.running import all_rows
 from tests.support.services.server import free_port
 from tests.support.waiting import eventually
 
@@ -129,12 +130,25 @@ def test_a_replica_without_the_settings_writes_for_those_that_have_them(
     store(bare, doubtful("before"))
     _, notifier = replica()
     drain(notifier)
+    clock.advance(days=2)
     store(bare, doubtful("during"))
     drain(notifier)
     assert linked_ids(hook) == ["during"]
-    clock.advance(hours=2)
-    store(bare, doubtful("after the webhook was retired"))
-    assert waiting(bare) == 0
+
+    for answer_id in ("never tried", "after the webhook was retired"):
+        clock.advance(hours=2)
+        store(bare, doubtful(answer_id))
+    assert waiting(bare) == 1
+
+
+def test_an_idle_notifier_writes_nothing_even_after_a_restart(replica, clock):
+    context, notifier = replica()
+    notifier.step()
+    before = all_rows(context)
+    clock.advance(days=1)
+    notifier.step()
+    replica()[1].step()
+    assert all_rows(context) == before
 
 
 def test_failures_are_retried_after_growing_pauses(replica, hook, clock):
