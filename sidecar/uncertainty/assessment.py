@@ -18,10 +18,11 @@ from sidecar.uncertainty.labels import labels_of
 from sidecar.uncertainty.likelihood import predictive_entropy, served_entropy
 from sidecar.uncertainty.semantic import NEEDS_JUDGE, semantic_entropy
 from sidecar.uncertainty.tools.distribution import OTHER
-from sidecar.uncertainty.tools.reading import read_tools, tool_entropy
+from sidecar.uncertainty.tools.reading import read_tools, settings_mark, tool_entropy
 from sidecar.uncertainty.votes import route_of
 
 _MAX_CLASS = 200
+_WITH_TOOLS = ("tool_entropy", "sta_p", "sta_s")
 
 
 def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> Assessment:
@@ -45,6 +46,8 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     }
     scores = Scores(**{name: estimate.value for name, estimate in estimates.items()})
     methods = {name: estimate.method for name, estimate in estimates.items() if estimate.method}
+    if mark := settings_mark(turn, tools):
+        methods.update({name: methods[name] + mark for name in _WITH_TOOLS if name in methods})
     if ensemble and ensemble.served_share is not None:
         methods["served_share"] = methods["ensemble_certainty"]
     free = _free_scores(tool, served, served_call) if _was_resampled(evidence) else scores

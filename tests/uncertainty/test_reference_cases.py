@@ -2,11 +2,15 @@
 
 import json
 import math
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from sidecar.domain.evidence import Evidence, Sample, Vote
+from sidecar.uncertainty.alternatives import sequence_entropy, weighted_semantic_entropy
+from sidecar.uncertainty.entropy import entropy
+from sidecar.uncertainty.likelihood import mean_surprise
 from tests.support.assessing import assessed, assessed_record
 
 FILE = Path(__file__).parents[1] / "fixtures" / "reference" / "entropy-cases.json"
@@ -16,6 +20,24 @@ SEVERAL = [case for case in CASES if len(case["texts"]) > 1]
 
 def each(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case["id"])
+
+
+@each(CASES)
+def test_the_bare_formulas_give_every_expected_value(case):
+    logprobs = [tuple(map(float, tokens)) for tokens in case["token_logprobs"]]
+    samples = list(map(Sample, case["texts"], logprobs, case["cluster_ids"]))
+    counts = Counter(case["cluster_ids"]).values()
+    computed = {
+        "discrete_se": entropy(counts),
+        "one_minus_top_vote": 1 - max(counts) / len(samples),
+        "pe_mean": mean_surprise(logprobs),
+        "pe_sum": sequence_entropy(samples),
+        "weighted_se_mean": weighted_semantic_entropy(samples),
+        "weighted_se_sum": weighted_semantic_entropy(samples, per_token=False),
+        "weighted_se_sum_dedup": weighted_semantic_entropy(samples, per_token=False, distinct=True),
+    }
+    available = {name: value for name, value in computed.items() if value is not None}
+    assert available == pytest.approx(case["expected"], abs=1e-9)
 
 
 @each(CASES)

@@ -6,6 +6,7 @@ from typing import Any
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse, Turn
+from sidecar.domain.values import digest
 from sidecar.uncertainty.estimate import Estimate, missing
 from sidecar.uncertainty.tools.classifier import find_predictions
 from sidecar.uncertainty.tools.distribution import Prediction, read_accuracy, read_predictions
@@ -35,13 +36,19 @@ _NO_PROBABILITIES = (
 
 
 def read_tools(turn: Turn, tools: Mapping[str, ToolSettings]) -> tuple[ToolReading, ...]:
+    return tuple([read_tool(use, _settings_of(use, tools)) for use in turn.tools])
+
+
+def settings_mark(turn: Turn, tools: Mapping[str, ToolSettings]) -> str:
+    """A suffix for methods. Other settings give another scale, which calibration must not pool."""
+    applied = {_settings_of(use, tools) for use in turn.tools} - {_DEFAULTS} if tools else ()
+    written = sorted(each.model_dump_json(exclude_defaults=True) for each in applied)
+    return f"+set_{digest(written)[:6]}" if written else ""
+
+
+def _settings_of(use: ToolUse, tools: Mapping[str, ToolSettings]) -> ToolSettings:
     # Names that come from SIDECAR_TOOLS__ variables are in lower case.
-    return tuple(
-        [
-            read_tool(use, tools.get(use.name) or tools.get(use.name.lower(), _DEFAULTS))
-            for use in turn.tools
-        ]
-    )
+    return tools.get(use.name) or tools.get(use.name.lower(), _DEFAULTS)
 
 
 def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> Estimate:
