@@ -52,8 +52,7 @@ def test_every_codec_and_encoding_is_read_and_a_second_sending_changes_nothing(s
         stream.wait_until_committed()
         names = ("sidecar_answers_total", "sidecar_labels_total", "sidecar_dead_letters_total")
         eventually(lambda: not all_rows(service.context)["outbox"])  # Notifications have gone.
-        rows = all_rows(service.context) | {"outbox_channels": "their leases move with the clock"}
-        return rows, [total(service.context, name) for name in names]
+        return all_rows(service.context), [total(service.context, name) for name in names]
 
     first = send_everything()
 
