@@ -48,7 +48,8 @@ class Cell:
 
 def newest_time(connection: Connection, service: str | None) -> datetime | None:
     query = select(answers.c.time).where(*matching(service=service))
-    return connection.scalar(query.order_by(answers.c.time.desc()).limit(1))
+    newest: datetime | None = connection.scalar(query.order_by(answers.c.time.desc()).limit(1))
+    return newest
 
 
 def sample_of(connection: Connection, since: datetime, service: str | None) -> Sample:
@@ -66,15 +67,14 @@ def sample_of(connection: Connection, since: datetime, service: str | None) -> S
 def cells(connection: Connection, sample: Sample, since: datetime, step: timedelta) -> list[Cell]:
     seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
     steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
-    keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]
+    stage = answers.c.stage_in_doubt.label("stage")
+    keys = [steps, stage, *answers.c["service", "model", "tool", "flagged"]]
     counts = [func.count(answers.c[name]).label(name) for name in SCORE_NAMES]
-    query = select(*keys, func.count().label("size"), *counts).where(*sample.conditions)
+    query = select(*keys, func.count().label("count"), *counts).where(*sample.conditions)
+    rows = connection.execute(query.group_by(*keys)).mappings()
     return [
-        Cell(
-            *row[: len(keys) + 1],
-            with_score=dict(zip(SCORE_NAMES, row[len(keys) + 1 :], strict=True)),
-        )
-        for row in connection.execute(query.group_by(*keys))
+        msgspec.convert({**row, "with_score": {n: row[n] for n in SCORE_NAMES}}, Cell)
+        for row in rows
     ]
 
 

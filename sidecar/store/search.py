@@ -116,7 +116,7 @@ def _conditions(connection: Connection, filters: Filters) -> tuple[Conditions, C
     """Those that one index answers in order of time, and those that need each row read."""
     named = _named(connection, filters.q.strip()) if filters.q else set()
     # The most selective first.
-    leading = [answers.c.id.in_(named)] if named else []
+    leading: Conditions = [answers.c.id.in_(named)] if named else []
     if filters.confident_wrong or filters.label not in (None, "none"):
         leading.append(_LABELS["any"])
     others = stored.matching(

@@ -80,7 +80,8 @@ class Guard:
 
     def _is_open(self, path: str) -> bool:
         """The sign-in form and its style."""
-        return self._has_pages and (path == sign_in_routes.PATH or path.startswith(f"{STATIC}/"))
+        is_static = path.startswith(f"{STATIC}/")
+        return self._has_pages and (is_static or path in sign_in_routes.OPEN_PATHS)
 
 
 def _name_of(host: str) -> str:

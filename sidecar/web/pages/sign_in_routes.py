@@ -12,6 +12,7 @@ from sidecar.web.credentials import COOKIE, Credentials
 from sidecar.web.pages.rendering import page_router, render
 
 PATH = "/sign-in"
+OPEN_PATHS = (PATH, "/sign-out")
 
 # Anybody may post the form, so it gets far less room than a batch of traces.
 _MAX_FORM = 32_768

@@ -144,7 +144,7 @@ async function moveTo(url, done) {
   } catch (error) {
     shown()?.remove();
     arrive();
-    warn(`${done} The next page did not load: ${error.message}. Reload to go on.`);
+    warn(`That was saved, but the next page did not load: ${error.message}. Reload to go on.`);
   }
 }
 
@@ -165,7 +165,9 @@ function label(correct) {
     });
     steps.push({ href, url: "/queue/label", body: undo, counts: 1 });
     record(1);
-    await moveTo(byId("queue").dataset.href, `Marked ${correct ? "correct" : "incorrect"}.`);
+    const question = byId("question")?.textContent.slice(0, 120) ?? id;
+    const done = `Marked ${correct ? "correct" : "incorrect"}: “${question}”`;
+    await moveTo(byId("queue").dataset.href, done);
   });
 }
 
