@@ -67,14 +67,21 @@ def sample_of(connection: Connection, since: datetime, service: str | None) -> S
 def cells(connection: Connection, sample: Sample, since: datetime, step: timedelta) -> list[Cell]:
     seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
     steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
-    stage = answers.c.stage_in_doubt.label("stage")
-    keys = [steps, stage, *answers.c["service", "model", "tool", "flagged"]]
+    keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]
     counts = [func.count(answers.c[name]).label(name) for name in SCORE_NAMES]
-    query = select(*keys, func.count().label("count"), *counts).where(*sample.conditions)
-    rows = connection.execute(query.group_by(*keys)).mappings()
+    query = select(*keys, func.count().label("size"), *counts).where(*sample.conditions)
     return [
-        msgspec.convert({**row, "with_score": {n: row[n] for n in SCORE_NAMES}}, Cell)
-        for row in rows
+        Cell(
+            step=row.step,
+            service=row.service,
+            model=row.model,
+            tool=row.tool,
+            flagged=row.flagged,
+            stage=row.stage_in_doubt,
+            count=row.size,
+            with_score={name: getattr(row, name) for name in SCORE_NAMES},
+        )
+        for row in connection.execute(query.group_by(*keys))
     ]
 
 
