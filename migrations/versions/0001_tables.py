@@ -228,6 +228,14 @@ def upgrade() -> None:
         "jobs_by_rank", "jobs", [sa.literal_column("priority DESC"), "created_at"], unique=False
     )
     op.create_table(
+        "label_changes",
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("version", sa.BigInteger(), nullable=False),
+        sa.Column("answer_ids", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("service", "model", "version", name=op.f("label_changes_pkey")),
+    )
+    op.create_table(
         "outbox",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("channel", sa.Text(), nullable=False),
