@@ -63,7 +63,8 @@ def fill(context, size, labels):
             right = bool(random.random() > 0.6 * kind["tool_entropy"])
             label = right if random.random() < labels / size else None
             new = {"id": f"a{number}", "lot": random.random(), "label": label, "settle_by": None}
-            rows.append(kind | new | {"time": at, "received_at": at})
+            turn = kind["turn"].replace(f'"{kind["id"]}"', f'"a{number}"')
+            rows.append(kind | new | {"turn": turn, "time": at, "received_at": at})
         with context.database.transaction() as connection:
             connection.execute(table.insert(), rows)
     if not context.database.is_sqlite:
@@ -99,7 +100,7 @@ def serving(database, *roles):
     command = [sys.executable, "-c", "from sidecar.cli.main import main; main()", "serve"]
     command += ["--listen", f"127.0.0.1:{port}", "--database", database]
     command += [word for role in roles for word in ("--role", role)]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(command) as process:
         try:
             while process.poll() is None:
                 with suppress(OSError):
@@ -116,7 +117,7 @@ def refits(context):
         return sum(stamp.version for stamp in snapshots.stamps(connection).values())
 
 
-def ingest(port, seconds, name):
+def ingest(port, name, enough):
     """Send batches back to back while a label changes twice a second."""
     done = threading.Event()
 
@@ -129,8 +130,8 @@ def ingest(port, seconds, name):
 
     labeller = threading.Thread(target=keep_labelling)
     labeller.start()
-    caller, waits, end = Caller(port), [], time.monotonic() + seconds
-    while time.monotonic() < end:
+    caller, waits = Caller(port), []
+    while not enough(sum(waits)):
         batch = [record(f"{name}-{len(waits)}-{number}", number) for number in range(BATCH)]
         waits.append(caller.seconds("/v1/answers", batch))
     done.set()
@@ -168,13 +169,14 @@ def measure(database, options):
             print(f"{path} after a new label: {after_a_label(port, path)}", flush=True)
         if options.queries_only:
             return
-        print(f"ingest without refits: {ingest(port, options.seconds, 'calm')}", flush=True)
+        result = ingest(port, "calm", lambda seconds: seconds > 20)
+        print(f"ingest without refits: {result}", flush=True)
     with serving(database) as port:
         while not refits(context):
             time.sleep(0.2)
         before = refits(context)
-        result = ingest(port, options.seconds, "busy")
-        print(f"ingest with {refits(context) - before} refits: {result}")
+        result = ingest(port, "busy", lambda _: refits(context) >= before + options.refits)
+        print(f"ingest across {options.refits} refits: {result}")
         print(f"/v1/score with p_correct: {score_latency(port)}")
 
 
@@ -183,7 +185,7 @@ def main():
     parser.add_argument("--database", help="an empty database; by default a temporary SQLite file")
     parser.add_argument("--answers", type=int, default=100_000)
     parser.add_argument("--labels", type=int, default=100_000)
-    parser.add_argument("--seconds", type=float, default=30, help="of each ingest run")
+    parser.add_argument("--refits", type=int, default=3, help="how many to ingest through")
     parser.add_argument("--queries-only", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

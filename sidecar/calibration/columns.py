@@ -7,44 +7,49 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import FREE_FEATURES, feature_name
+from sidecar.calibration.features import REPLACED, feature_name, free_name
 from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED, Floats, Mask, Traffic
-from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, Scores
+from sidecar.domain.scores import MEASURES, SCORE_NAMES, Assessment, Scores
 
 Columns = Mapping[str, list[Any]]
 
+_assessment = msgspec.json.Decoder(Assessment).decode
 _free_scores = msgspec.json.Decoder(Scores).decode
 
 
-def traffic_of(columns: Columns, mass: Floats, uniform: Mask, true_share: Floats) -> Traffic:
+def traffic_of(columns: Columns) -> Traffic:
     """Columns have the names that they have in the `answers` table; times are in seconds."""
-    flagged = numbers(columns["flagged"])
+    flagged = _numbers(columns["flagged"])
     features, bought = _features(columns)
     return Traffic(
         features=features,
         bought=bought,
-        wrong=1 - numbers(columns["label"]),
+        wrong=1 - _numbers(columns["label"]),
         flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
-        mass=mass,
-        uniform=uniform,
-        audit=numbers(columns["audit"]) == 1,
-        audit_rate=numbers(columns["audit_rate"]),
-        lot=numbers(columns["lot"]),
-        time=numbers(columns["received_at"]),
-        tokens=numbers(columns["tokens_spent"]),
-        true_share=true_share,
-        group=np.zeros(len(mass), dtype=np.intp),
+        mass=np.ones(len(flagged)),
+        uniform=np.ones(len(flagged), dtype=bool),
+        audit=_numbers(columns["audit"]) == 1,
+        audit_rate=_numbers(columns["audit_rate"]),
+        lot=_numbers(columns["lot"]),
+        time=_numbers(columns["received_at"]),
+        tokens=_numbers(columns["tokens_spent"]),
+        true_share=_numbers(list(map(_true_share, columns["assessment"], columns["true_label"]))),
+        group=np.zeros(len(flagged), dtype=np.intp),
         classes=_classes(columns),
     )
 
 
-def numbers(values: list[Any]) -> Floats:
+def _numbers(values: list[Any]) -> Floats:
     """None becomes NaN."""
+    if values.count(None) == len(values):  # Most columns are, and NumPy is slow to convert None.
+        return np.full(len(values), np.nan)
     return np.array(values, dtype=float)
 
 
-def share_of_votes(ensemble: Ensemble, label: str) -> float:
+def _true_share(assessment: str | None, label: str) -> float | None:
     """The label may name a class of votes, or a tool whatever its parameters."""
+    if assessment is None or (ensemble := _assessment(assessment).ensemble) is None:
+        return None
     wanted = label.strip().casefold()
     for count in filter(None, (ensemble, ensemble.tool)):
         if won := sum(n for choice, n in count.votes.items() if choice.casefold() == wanted):
@@ -67,18 +72,19 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
             features.setdefault(name, np.full(size, np.nan))[rows] = values[rows]
 
     for measure in MEASURES:
-        values, free = numbers(columns[measure]), np.full(size, np.nan)
+        values, free = _numbers(columns[measure]), np.full(size, np.nan)
         if measure in SCORE_NAMES:
-            free[resampled] = numbers([getattr(scores, measure) for scores in free_scores])
-        drawn = resampled & ~np.isclose(values, free, rtol=1e-12, atol=0)
-        if measure in FREE_FEATURES:
-            put(FREE_FEATURES[measure], free, ~np.isnan(free))
-            drawn = resampled
+            free[resampled] = _numbers([getattr(scores, measure) for scores in free_scores])
         for number, made_by in enumerate(methods):
             name, rows = feature_name(measure, made_by), (kind == number) & ~np.isnan(values)
             put(name, values, rows)
-            if name != FREE_FEATURES.get(measure) and (rows & drawn).any():
-                bought[name] = bought.get(name, np.zeros(size, dtype=bool)) | (rows & drawn)
+            drawn = rows & resampled
+            if measure in REPLACED and name != free_name(measure, made_by):
+                put(free_name(measure, made_by), free, rows & ~np.isnan(free))
+            else:
+                drawn &= np.isnan(free)
+            if drawn.any():
+                bought[name] = bought.get(name, np.zeros(size, dtype=bool)) | drawn
     return features, bought
 
 

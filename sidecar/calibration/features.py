@@ -5,11 +5,17 @@ from collections.abc import Mapping
 from sidecar.domain.scores import HIGH_IS_CERTAIN, Assessment
 
 # Resampling replaces these scores. Their free values came from the served reply's logprobs.
-FREE_FEATURES = {"predictive_entropy": "predictive_entropy/served", "sta_p": "sta_p/served"}
+REPLACED = ("predictive_entropy", "sta_p")
 
 
 def feature_name(measure: str, methods: Mapping[str, str]) -> str:
     return f"{measure}/{methods.get(measure, '')}"
+
+
+def free_name(measure: str, methods: Mapping[str, str]) -> str:
+    """The feature of a replaced score's free value. A sum keeps the mark of the tools' settings."""
+    _, plus, mark = methods.get("tool_entropy", "").partition("+")
+    return f"{measure}/served" + (plus + mark if measure == "sta_p" else "")
 
 
 def measure_of(feature: str) -> str:
@@ -28,9 +34,9 @@ def features_of(assessment: Assessment) -> dict[str, float]:
         if value is not None
     }
     if assessment.free_scores is not None:
-        for measure, name in FREE_FEATURES.items():
+        for measure in REPLACED:
             if (value := getattr(assessment.free_scores, measure)) is not None:
-                features.setdefault(name, value)
+                features.setdefault(free_name(measure, assessment.methods), value)
     return features
 
 

@@ -83,7 +83,9 @@ def auroc(sample: Labelled) -> tuple[float, float, float]:
     area, pull = auroc_terms(sample)
     low, high = _newcombe(area, *sample.sizes())
     if _ROUNDING < area < 1 - _ROUNDING:
-        margin = Z95 * np.sqrt(pull @ pull) / (area * (1 - area))
+        # A few heavy labels carry the variance, and a sample that lacks them would understate it.
+        unseen = (area - 0.5) * sample.weights.max() / sample.weights[sample.wrong].sum()
+        margin = Z95 * np.hypot(np.linalg.norm(pull), unseen) / (area * (1 - area))
         low = min(low, float(expit(logit(area) - margin)))
         high = max(high, float(expit(logit(area) + margin)))
     return area, low, high

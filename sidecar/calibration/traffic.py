@@ -106,12 +106,16 @@ class Traffic:
 _COLUMNS = [field.name for field in fields(Traffic) if field.name not in ("features", "bought")]
 
 
-def join(parts: Sequence[Traffic]) -> Traffic:
+def join(groups: Sequence[Traffic]) -> Traffic:
     """One table of several groups, which are still weighted apart."""
+    numbers = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return replace(stack(groups), group=numbers)
+
+
+def stack(parts: Sequence[Traffic]) -> Traffic:
     columns: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS
     }
-    columns["group"] = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     features = {
         name: np.concatenate([part.column(name) for part in parts])
         for name in sorted({name for part in parts for name in part.features})

@@ -14,7 +14,8 @@ from sidecar.calibration.traffic import RISK, RISK_FEATURE, Traffic, join
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import InvalidInputError, NotFoundError
 from sidecar.domain.scores import MEASURES
-from sidecar.store import groups, snapshots, traffic
+from sidecar.store import groups, snapshots
+from sidecar.store import traffic as traffic_store
 from sidecar.store.database import Database
 from sidecar.store.snapshots import Group
 
@@ -27,6 +28,7 @@ _CACHED_WINDOWS = 8
 @dataclass(frozen=True)
 class Window:
     traffic: Traffic
+    labels: traffic_store.Labels
     state: tuple[int, datetime | None, int]  # Label version, last receipt and sample size.
     read_at: datetime
 
@@ -85,12 +87,16 @@ class Reports:
         size = min(sample_size or limits.sample_size, limits.sample_size)
         with self._reading, self._database.read() as connection:
             now = self._clock()
-            version = traffic.label_version(connection, group)
-            state = (version, traffic.last_received(connection, group), size)
+            version = groups.label_version(connection, group)
+            state = (version, traffic_store.last_received(connection, group), size)
             window = self._windows.pop(group, None)
             if not window or window.state != state or now - window.read_at > limits.refit_interval:
-                rows = traffic.read(connection, group, now - limits.window, limits.max_labels, size)
-                window = Window(rows, state, now)
+                since, known = now - limits.window, window.labels if window else None
+                labels = traffic_store.read_labels(
+                    connection, group, since, limits.max_labels, known
+                )
+                rows = traffic_store.read(connection, group, since, labels, size)
+                window = Window(rows, labels, state, now)
             if len(window.traffic) >= _WORTH_CACHING:
                 self._windows[group] = window
             if len(self._windows) > _CACHED_WINDOWS:

@@ -1,12 +1,25 @@
 """The services and models seen, each with a version that tells when its labels changed."""
 
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, select
 
 from sidecar.domain.answer import Scored
 from sidecar.store.database import insert
-from sidecar.store.tables import groups
+from sidecar.store.tables import groups, metadata
+
+_KEPT_CHANGES = 500
+
+# The latest changes of each group, so that a reader with many labels need not read them all again.
+label_changes = Table(
+    "label_changes",
+    metadata,
+    Column("service", Text, primary_key=True),
+    Column("model", Text, primary_key=True),
+    Column("version", BigInteger, primary_key=True),
+    Column("answer_ids", Text, nullable=False),  # A JSON list.
+)
 
 
 def register(connection: Connection, answers: Iterable[Scored]) -> None:
@@ -17,10 +30,33 @@ def register(connection: Connection, answers: Iterable[Scored]) -> None:
     connection.execute(insert(connection, groups).on_conflict_do_nothing(), rows)
 
 
-def touch(connection: Connection, answers: Iterable[Scored]) -> None:
-    for service, model in _keys(answers):
-        group = groups.update().where(groups.c.service == service, groups.c.model == model)
-        connection.execute(group.values(label_version=groups.c.label_version + 1))
+def touch(connection: Connection, answers: Sequence[Scored]) -> None:
+    """Raise the label version of each answer's group, and note which answers changed."""
+    for key in _keys(answers):
+        raised = groups.update().where(*_of(groups, key))
+        raised = raised.values(label_version=groups.c.label_version + 1)
+        version = connection.scalar(raised.returning(groups.c.label_version))
+        ids = json.dumps([scored.id for scored in answers if _key(scored) == key])
+        change = {"service": key[0], "model": key[1], "version": version, "answer_ids": ids}
+        connection.execute(label_changes.insert(), change)
+        old = label_changes.c.version <= (version or 0) - _KEPT_CHANGES
+        connection.execute(label_changes.delete().where(*_of(label_changes, key), old))
+
+
+def changed_ids(
+    connection: Connection, group: tuple[str, str], after: int, until: int
+) -> set[str] | None:
+    """The answers that changed between two label versions; None when that is no longer known."""
+    between = label_changes.c.version.between(after + 1, until)
+    query = select(label_changes.c.answer_ids).where(*_of(label_changes, group), between)
+    changes = connection.scalars(query).all()
+    if len(changes) != until - after:
+        return None
+    return {answer_id for change in changes for answer_id in json.loads(change)}
+
+
+def label_version(connection: Connection, group: tuple[str, str]) -> int:
+    return connection.scalar(select(groups.c.label_version).where(*_of(groups, group))) or 0
 
 
 def label_versions(connection: Connection) -> dict[tuple[str, str], int]:
@@ -31,4 +67,12 @@ def label_versions(connection: Connection) -> dict[tuple[str, str], int]:
 
 
 def _keys(answers: Iterable[Scored]) -> list[tuple[str, str]]:
-    return sorted({(scored.turn.service, scored.turn.model or "") for scored in answers})
+    return sorted(set(map(_key, answers)))
+
+
+def _key(scored: Scored) -> tuple[str, str]:
+    return scored.turn.service, scored.turn.model or ""
+
+
+def _of(table: Table, group: tuple[str, str]) -> tuple[ColumnElement[bool], ...]:
+    return table.c.service == group[0], table.c.model == group[1]

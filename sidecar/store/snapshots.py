@@ -94,25 +94,26 @@ def progress_of(connection: Connection, group: Group) -> Progress:
     return msgspec.json.decode(text, type=Progress) if text else Progress()
 
 
-def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> bool:
-    """Save unless another replica has since, so that no look at the labels counts twice."""
+def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> None:
+    """Save what changed, unless another replica has since: no look at the labels counts twice."""
     lock(connection, "duty", ["save calibration"])  # Versions must also commit in order.
-    stored = connection.scalar(select(snapshots.c.version).where(*_of(group)))
-    if stored != (replacing.version if replacing else None):
-        return False
-    values = {
-        "version": (connection.scalar(select(func.max(snapshots.c.version))) or 0) + 1,
+    stored = connection.execute(select(snapshots).where(*_of(group))).mappings().first()
+    if (stored["version"] if stored else None) != (replacing.version if replacing else None):
+        return
+    values: dict[str, object] = {
         "label_version": refit.label_version,
-        "fitted_at": refit.fitted_at,
         "fitted": _text(refit.fitted),
         "progress": _text(refit.progress),
         "summary": _text(refit.report.without_curves()) if refit.report else None,
         "report": _text(refit.report) if refit.report else None,
     }
+    if stored and all(stored[name] == value for name, value in values.items()):
+        return
+    version = (connection.scalar(select(func.max(snapshots.c.version))) or 0) + 1
+    values |= {"version": version, "fitted_at": refit.fitted_at}
     key = {"service": group[0], "model": group[1], "score_version": SCORE_VERSION}
     statement = insert(connection, snapshots).values(key | values)
     connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=values))
-    return True
 
 
 def _read(

@@ -1,95 +1,118 @@
 """Reads a group's window for calibration, at a cost that does not grow with the table."""
 
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Select, Text, cast, extract, func, select
+from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, extract, func, select
 
-from sidecar.calibration.columns import Columns, numbers, share_of_votes, traffic_of
+from sidecar.calibration.columns import traffic_of
 from sidecar.calibration.drift import RECENT
-from sidecar.calibration.traffic import Floats, Traffic
-from sidecar.domain.scores import MEASURES, SCORE_VERSION, Assessment
+from sidecar.calibration.traffic import Traffic, stack
+from sidecar.domain.scores import MEASURES, SCORE_VERSION
+from sidecar.store import groups
 from sidecar.store.snapshots import Group
-from sidecar.store.tables import answers, groups
+from sidecar.store.tables import answers
+
+Rows = Select[*tuple[Any, ...]]
 
 _NAMES = (
     *MEASURES,
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "lot", "received_at"),
-    *("tokens_spent", "predicted_class", "tool", "tool_names"),
+    *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label"),
 )
-_MAX_TRUE_LABELS = 2000
+_HAS_TRUE_SHARE = answers.c.true_label.is_not(None) & answers.c.ensemble_certainty.is_not(None)
+_COLUMNS = (*answers.c[_NAMES], case((_HAS_TRUE_SHARE, answers.c.assessment)).label("assessment"))
+_NEWEST_FIRST = answers.c.received_at.desc()
+_MAX_CHANGES = 5000
 _TIME_ROUNDING = 0.001
 _UNIX_EPOCH_IN_JULIAN_DAYS = 2440587.5
 
-_assessment = msgspec.json.Decoder(Assessment).decode
-_newest_first = answers.c.received_at.desc()
 
+@dataclass(frozen=True)
+class Labels:
+    """A group's labelled answers, as of a label version."""
 
-def label_version(connection: Connection, group: Group) -> int:
-    query = select(groups.c.label_version).where(
-        groups.c.service == group[0], groups.c.model == group[1]
-    )
-    return connection.scalar(query) or 0
+    rows: Traffic
+    version: int
+    cut_short: bool  # Older ones were left out, as there were too many.
 
 
 def last_received(connection: Connection, group: Group) -> datetime | None:
-    query = select(answers.c.received_at).where(*_of(group)).order_by(_newest_first)
+    query = select(answers.c.received_at).where(*_of(group)).order_by(_NEWEST_FIRST)
     last: datetime | None = connection.scalar(query.limit(1))
     return last
 
 
+def read_labels(
+    connection: Connection, group: Group, since: datetime, limit: int, known: Labels | None = None
+) -> Labels:
+    """The newest labelled answers. With those `known` from before, only changes are read."""
+    version = groups.label_version(connection, group)
+    rows = _updated(connection, group, known, version) if known else None
+    if rows is None or (known and known.cut_short and len(rows) < limit):
+        query = _window(group, since).where(answers.c.label.is_not(None))
+        rows = _read(connection, query.order_by(_NEWEST_FIRST).limit(limit))
+    rows = rows.where(rows.time >= since.timestamp() - _TIME_ROUNDING)
+    if len(rows) > limit:
+        rows = rows.take(np.argsort(-rows.time, kind="stable")[:limit])
+    return Labels(rows, version, cut_short=len(rows) == limit)
+
+
 def read(
-    connection: Connection, group: Group, since: datetime, max_labels: int, sample_size: int
+    connection: Connection, group: Group, since: datetime, labels: Labels, sample_size: int
 ) -> Traffic:
-    """Every labelled answer, the newest answers, and the lowest lots to stand for the rest."""
-    window = select(*answers.c[_NAMES]).where(*_of(group), answers.c.score_version == SCORE_VERSION)
-    with_label = window.where(answers.c.label.is_not(None), answers.c.received_at >= since)
-    labelled = _columns(connection, with_label.order_by(_newest_first).limit(max_labels))
-    if len(labelled["lot"]) == max_labels:
-        since = datetime.fromtimestamp(min(labelled["received_at"]) - _TIME_ROUNDING, UTC)
-    without_label = window.where(answers.c.label.is_(None), answers.c.received_at >= since)
-    newest = without_label.order_by(_newest_first)
+    """Add the newest answers without a label, and the lowest lots to stand for the others."""
+    if labels.cut_short:
+        since = datetime.fromtimestamp(labels.rows.time.min() - _TIME_ROUNDING, UTC)
+    unlabelled = _window(group, since).where(answers.c.label.is_(None))
+    newest = unlabelled.order_by(_NEWEST_FIRST)
+    some = newest.with_only_columns(answers.c.received_at).limit(sample_size + 1).subquery()
+    if connection.scalar(select(func.count()).select_from(some)) != sample_size + 1:
+        return _in_order(stack([labels.rows, _read(connection, unlabelled)]))
+    recent = _read(connection, newest.limit(2 * RECENT))
+    sample = _read(connection, unlabelled.order_by(answers.c.lot).limit(sample_size))
+    rows, cut = stack([labels.rows, recent, sample]), sample.lot.max()
+    certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.lot < cut
+    rows = replace(rows, mass=np.where(certain, 1, 1 / cut), uniform=drawn)
+    return _in_order(rows.where(certain | drawn))
 
-    parts, edge, cut = [labelled], -np.inf, np.inf
-    ids = newest.with_only_columns(answers.c.received_at).limit(sample_size + 1).subquery()
-    if connection.scalar(select(func.count()).select_from(ids)) == sample_size + 1:
-        parts.append(_columns(connection, newest.limit(2 * RECENT)))
-        parts.append(_columns(connection, without_label.order_by(answers.c.lot).limit(sample_size)))
-        edge, cut = min(parts[1]["received_at"], default=edge), max(parts[2]["lot"], default=cut)
-    else:
-        parts.append(_columns(connection, without_label))
 
-    columns = {name: [value for part in parts for value in part[name]] for name in _NAMES}
-    lot = numbers(columns["lot"])
-    certain = ~np.isnan(numbers(columns["label"])) | (numbers(columns["received_at"]) > edge)
-    true_share = _true_shares(connection, with_label, lot)
-    traffic = traffic_of(columns, np.where(certain, 1, 1 / cut), lot < cut, true_share)
-    # Each answer once, in an order that is the same on every replica.
-    _, first = np.unique(lot, return_index=True)
-    return traffic.take(first[(certain | traffic.uniform)[first]])
+def _updated(connection: Connection, group: Group, known: Labels, version: int) -> Traffic | None:
+    """None when the changes cannot be followed: too many, too old, or an answer has gone."""
+    ids = groups.changed_ids(connection, group, known.version, version)
+    if ids is None or len(ids) > _MAX_CHANGES:
+        return None
+    # By id alone: given the group as well, a planner may walk the group's index instead.
+    by_id = select(*_COLUMNS, *answers.c["service", "model", "score_version"])
+    found = by_id.where(answers.c.id.in_(ids)).limit(len(ids)).subquery()
+    current = (found.c.service == group[0]) & (found.c.model == group[1])
+    changed = _read(
+        connection, select(found).where(current, found.c.score_version == SCORE_VERSION)
+    )
+    if len(changed) != len(ids):
+        return None
+    kept = known.rows.where(~np.isin(known.rows.lot, changed.lot))
+    return stack([kept, changed.where(changed.labelled)])
+
+
+def _in_order(rows: Traffic) -> Traffic:
+    """Each answer once, in an order that is the same on every replica."""
+    return rows.take(np.unique(rows.lot, return_index=True)[1])
 
 
 def _of(group: Group) -> tuple[ColumnElement[bool], ...]:
     return answers.c.service == group[0], answers.c.model == group[1]
 
 
-def _true_shares(connection: Connection, labelled: Select[*tuple[Any, ...]], lot: Floats) -> Floats:
-    """For the newest answers with votes and a true label: that label's share of the votes."""
-    query = labelled.with_only_columns(*answers.c["lot", "true_label", "assessment"]).where(
-        answers.c.true_label.is_not(None), answers.c.ensemble_certainty.is_not(None)
-    )
-    found = _columns(connection, query.order_by(_newest_first).limit(_MAX_TRUE_LABELS))
-    shares = {
-        key: share_of_votes(ensemble, label)
-        for key, label, text in zip(*found.values(), strict=True)
-        if (ensemble := _assessment(text).ensemble)
-    }
-    return numbers([shares.get(key) for key in lot.tolist()])
+def _window(group: Group, since: datetime) -> Rows:
+    current = answers.c.score_version == SCORE_VERSION
+    return select(*_COLUMNS).where(*_of(group), current, answers.c.received_at >= since)
 
 
-def _columns(connection: Connection, query: Select[*tuple[Any, ...]]) -> Columns:
+def _read(connection: Connection, query: Rows) -> Traffic:
     """Have the database pack each column as JSON.
 
     Fetching row by row would wait for the interpreter's lock at every row while ingest is busy.
@@ -104,4 +127,5 @@ def _columns(connection: Connection, query: Select[*tuple[Any, ...]]) -> Columns
         return func.json_group_array(column) if on_sqlite else cast(func.json_agg(column), Text)
 
     texts = connection.execute(select(*map(packed, rows.c))).one()
-    return {c.name: msgspec.json.decode(t or "[]") for c, t in zip(rows.c, texts, strict=True)}
+    columns = zip(rows.c.keys(), texts, strict=True)
+    return traffic_of({name: msgspec.json.decode(text or "[]") for name, text in columns})

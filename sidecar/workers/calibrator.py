@@ -1,5 +1,6 @@
 """Refits each group when its labels or its traffic changed."""
 
+import math
 import time
 from datetime import datetime, timedelta
 
@@ -10,18 +11,20 @@ from sidecar.pipeline.context import Context
 from sidecar.store import groups, snapshots, traffic
 from sidecar.store.snapshots import Group, Refit, Stamp
 
-# A refit slower than this is followed by a rest, so that refits take at most a fifth of a core.
-_QUICK_SECONDS = 0.25
-_REST_FACTOR = 4
+# Refits take at most this share of a core, beyond a burst, so that they never crowd out ingest.
+_CORE_SHARE = 0.2
+_BURST_SECONDS = 2.0
 # Answers leave the window even when none arrive.
 _IDLE_INTERVAL = timedelta(hours=1)
+_RETRY_AFTER = timedelta(seconds=15)
 
 
 class Calibrator:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._rest_until = 0.0
-        self._started = context.clock()
+        self._rest_until = -math.inf
+        self._failed: dict[Group, datetime] = {}
+        self._refitted: dict[Group, datetime] = {}  # A refit that changes nothing saves nothing.
         self._quiet: dict[Group, datetime] = {}  # When a group was last seen with no new traffic.
 
     def step(self) -> bool:
@@ -32,11 +35,19 @@ class Calibrator:
             due = self._next_due() if ours else None
             if due is None:
                 return False
-            began = time.thread_time()
-            self.refit(*due)
-        spent = time.thread_time() - began
-        self._rest_until = time.monotonic() + _REST_FACTOR * (spent - _QUICK_SECONDS)
+            self._paced_refit(*due)
         return True
+
+    def _paced_refit(self, group: Group, replacing: Stamp | None) -> None:
+        began = time.thread_time()
+        # A group whose refit fails must not keep the others from theirs.
+        self._failed[group] = self._context.clock()
+        try:
+            self.refit(group, replacing)
+            self._refitted[group] = self._failed.pop(group)
+        finally:
+            saved_up = max(self._rest_until, time.monotonic() - _BURST_SECONDS / _CORE_SHARE)
+            self._rest_until = saved_up + (time.thread_time() - began) / _CORE_SHARE
 
     def refit(self, group: Group, replacing: Stamp | None) -> None:
         """Compute with no transaction open, then save in a short one."""
@@ -48,7 +59,7 @@ class Calibrator:
         period = settings.calibration.window.total_seconds()
         progress = advance(progress, rows, risk.models, settings.flag, now.timestamp(), period)
         refit = Refit(
-            label_version=window.state[0],
+            label_version=window.labels.version,
             fitted_at=now,
             fitted=Fitted(risk.models, progress.gate, risk.reason),
             progress=progress,
@@ -60,7 +71,11 @@ class Calibrator:
     def _next_due(self) -> tuple[Group, Stamp | None] | None:
         with self._context.database.read() as connection:
             versions, stamps = groups.label_versions(connection), snapshots.stamps(connection)
-        for group in sorted(versions, key=lambda g: stamps[g].version if g in stamps else 0):
+        retry_before = self._context.clock() - _RETRY_AFTER
+        ready = [
+            group for group in versions if self._failed.get(group, retry_before) <= retry_before
+        ]
+        for group in sorted(ready, key=lambda g: stamps[g].version if g in stamps else 0):
             stamp = stamps.get(group)
             if not stamp or stamp.label_version != versions[group] or self._stale(group, stamp):
                 return group, stamp
@@ -69,14 +84,17 @@ class Calibrator:
     def _stale(self, group: Group, stamp: Stamp) -> bool:
         now, interval = self._context.clock(), self._context.settings.calibration.refit_interval
         # A snapshot from before this process started may be for other settings.
-        if stamp.fitted_at < self._started or now - stamp.fitted_at >= _IDLE_INTERVAL:
+        if group not in self._refitted:
             return True
-        if now - max(stamp.fitted_at, self._quiet.get(group, stamp.fitted_at)) < interval:
+        fitted_at = max(stamp.fitted_at, self._refitted[group])
+        if now - fitted_at >= _IDLE_INTERVAL:
+            return True
+        if now - max(fitted_at, self._quiet.get(group, fitted_at)) < interval:
             return False
         with self._context.database.read() as connection:
             last = traffic.last_received(connection, group)
         # An answer is stamped before it commits, so look back a little further than the refit.
-        if last and last > stamp.fitted_at - interval / 2:
+        if last and last > fitted_at - interval / 2:
             return True
         self._quiet[group] = now
         return False

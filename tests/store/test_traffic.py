@@ -8,16 +8,50 @@ from sidecar.calibration.features import features_of
 from sidecar.domain.evidence import Evidence, Sample
 from sidecar.store import answers, traffic
 from sidecar.store.tables import answers as table
-from tests.support.labelled import calibrated_answers, classified, send, voted
+from tests.support.labelled import calibrated_answers, classified, label, send, voted
+from tests.support.running import client_of
+
+GROUP = ("clinic", "small")
 
 
-def read(context, group=("clinic", "small"), max_labels=10_000, sample_size=10_000):
+def read_labels(context, limit=10_000, known=None):
     with context.database.read() as connection:
         since = context.clock() - timedelta(days=1)
-        return traffic.read(connection, group, since, max_labels, sample_size)
+        return traffic.read_labels(connection, GROUP, since, limit, known)
 
 
-def test_columns_hold_the_features_that_an_answer_is_judged_by(api, context):
+def read(context, max_labels=10_000, sample_size=10_000):
+    labels = read_labels(context, max_labels)
+    with context.database.read() as connection:
+        since = context.clock() - timedelta(days=1)
+        return traffic.read(connection, GROUP, since, labels, sample_size)
+
+
+@pytest.mark.parametrize("limit", [4, 100])
+def test_following_the_changes_gives_what_reading_afresh_gives(api, context, clock, limit):
+    for number in range(8):
+        send(api, [(classified(f"a{number}", 0.9), True if number < 6 else None)])
+        clock.advance(minutes=1)
+
+    def merge_two():
+        with context.work() as work:
+            answers.merge(work.connection, answers.get(work.connection, "a4"), into="a3")
+
+    known = read_labels(context, limit)
+    for change in ({"a7": False}, {"a5": False, "a0": False}, {"a7": None}, merge_two, {}):
+        change() if callable(change) else label(api, change)
+        known, fresh = read_labels(context, limit, known), read_labels(context, limit)
+        assert known.version == fresh.version
+        followed, afresh = (
+            sorted(zip(x.rows.lot, x.rows.wrong, strict=True)) for x in (known, fresh)
+        )
+        assert followed == afresh
+
+
+@pytest.mark.parametrize("tools", [{}, {"classify": {"kind": "categorical"}}])
+def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, tools):
+    context = make_context(tools=tools)
+    api = client_of(context)
     samples = [{"text": text, "token_logprobs": [-0.7]} for text in ("setosa", "other")]
     records = [
         classified("a", 0.9),
@@ -40,7 +74,8 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(api, context):
         assert rows.time[number] == pytest.approx(scored.received_at.timestamp(), abs=0.002)
     bought = {name.partition("/")[0]: mask.sum() for name, mask in rows.bought.items()}
     assert bought == {"predictive_entropy": 1, "sta_p": 1, "semantic_entropy": 1, "sta_s": 1}
-    assert rows.has(["sta_p/served", "sta_p/samples"]).sum() == 1
+    assert len(rows.variants("sta_p")) == 2
+    assert rows.has(rows.variants("sta_p")).sum() == 1
 
 
 def test_a_large_window_is_sampled_and_keeps_every_label(api, context, clock):

@@ -1,10 +1,12 @@
 import httpx
+import msgspec
 import pytest
 
 from sidecar.store import snapshots
+from sidecar.store.tables import answers as table
 from sidecar.workers.calibrator import Calibrator
 from tests.support.labelled import calibrated_answers, classified, label, send
-from tests.support.running import client_of
+from tests.support.running import all_rows, client_of
 from tests.support.waiting import eventually
 
 GROUP = ("clinic", "small")
@@ -93,6 +95,15 @@ def test_a_flag_rate_target_needs_no_labels(make_context):
     assert (score(context, 0.65)["flagged"], score(context, 0.5)["flagged"]) == (False, True)
 
 
+def test_a_refit_that_changes_nothing_writes_nothing(api, context, clock):
+    send(api, calibrated_answers(80))
+    refit(context)
+    before = all_rows(context)
+    clock.advance(hours=2)
+    refit(context)
+    assert all_rows(context) == before
+
+
 def test_a_refit_that_lost_a_race_is_dropped(api, context):
     send(api, [(classified("a", 0.9), True)])
     refit(context)
@@ -100,6 +111,18 @@ def test_a_refit_that_lost_a_race_is_dropped(api, context):
     Calibrator(context).refit(GROUP, replacing=None)
     with context.database.read() as connection:
         assert snapshots.summaries(connection)[0].report.n_correct == 1
+
+
+def test_a_group_that_cannot_be_refitted_does_not_hold_up_the_others(api, context):
+    send(api, [(classified("a", 0.9), True), (classified("b", 0.9, model="tiny"), True)])
+    with context.database.transaction() as connection:
+        connection.execute(table.update().where(table.c.id == "a").values(methods="{"))
+    calibrator = Calibrator(context)
+    with pytest.raises(msgspec.DecodeError):
+        eventually(lambda: calibrator.step() and False, timeout=5)
+    calibrator.step()
+    with context.database.read() as connection:
+        assert [each.report.model for each in snapshots.summaries(connection)] == ["tiny"]
 
 
 def test_a_running_service_learns_by_itself(serve):

@@ -9,7 +9,7 @@ from fastapi import Query, Request, Response
 from sidecar.calibration import results, wording
 from sidecar.calibration.results import GroupReport, ScoreFigures
 from sidecar.pipeline.context import Context
-from sidecar.store import snapshots, traffic
+from sidecar.store import groups, snapshots
 from sidecar.store.snapshots import Group
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
@@ -68,7 +68,7 @@ def _report(context: Context, group: Group) -> tuple[GroupReport | None, datetim
     """The figures, and when they were fitted if labels have come since."""
     with context.database.read() as connection:
         snapshot = snapshots.report_of(connection, group)
-        version = traffic.label_version(connection, group)
+        version = groups.label_version(connection, group)
     if snapshot and snapshot.label_version == version:
         return snapshot.report, None
     if snapshot and snapshot.report.n_correct + snapshot.report.n_incorrect >= _SLOW_TO_FIT:
