@@ -22,7 +22,8 @@ class ToolUse(Struct, frozen=True, omit_defaults=True):
     result_state: Literal["whole", "cut", "hidden"] = "whole"
     # A retriever's result is a list of {"id"?, "content"?, "score"?, "metadata"?}.
     retriever: bool = False
-    # What the app stated through `sidecar.sdk`; it outranks anything read from the result.
+    # What the app stated through `sidecar.sdk`, or the scores of a retriever inside the tool.
+    # It outranks anything read from the result.
     declared_probabilities: dict[str, float] | None = None
     declared_scores: tuple[float, ...] | None = None
     declared_scale: str | None = None

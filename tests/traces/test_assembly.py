@@ -261,17 +261,33 @@ def test_a_tool_that_ran_after_the_reply_had_no_part_in_it():
 
 
 @pytest.mark.parametrize(
-    ("result", "names"),
-    [([{"score": 0.9}, {"score": 0.2}], ["lookup"]), ("Some text.", ["lookup", "search"])],
+    ("result", "uses"),
+    [
+        ([{"score": 0.9}, {"score": 0.2}], [("lookup", (0.9, 0.2))]),
+        ("The documents' text.", [("lookup", (0.9, 0.2))]),
+        (IRIS, [("lookup", None), ("search", None)]),
+    ],
 )
-def test_a_retriever_inside_a_tool_counts_once(result, names):
+def test_a_retriever_inside_a_tool_counts_once(result, uses):
     trace, call = Trace(), asks(("a", "lookup", {}))
     trace.chat([QUESTION], call)
     tool = trace.tool("lookup", {}, result, "a", at=(30, 50))
-    retrieve(trace, "species", [0.9, 0.2], parent=tool["spanId"], at=(35, 45))
+    outer = retrieve(trace, "species", [0.9, 0.2], parent=tool["spanId"], at=(35, 45))
+    retrieve(trace, "species", [], parent=outer["spanId"], at=(35, 44))
     trace.chat([QUESTION, call, returns("a", result)], "Setosa.")
 
-    assert [use.name for use in turns_of(trace.spans)[0].tools] == names
+    assert [(use.name, use.declared_scores) for use in turns_of(trace.spans)[0].tools] == uses
+
+
+def test_a_call_that_only_rewrites_the_query_is_no_answer():
+    trace = Trace()
+    trace.chat([text("user", "Make this a search query: Which species?")], "iris species\n")
+    retrieve(trace, "iris species", [0.9, 0.2])
+    trace.chat([QUESTION], "Setosa.")
+
+    assert [(turn.answer, scores_of(turn)) for turn in turns_of(trace.spans)] == [
+        ("Setosa.", [[0.9, 0.2]])
+    ]
 
 
 def test_a_tool_traced_by_client_and_server_counts_once():

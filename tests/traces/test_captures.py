@@ -102,7 +102,7 @@ def test_with_content_off_the_answer_names_the_switch_and_is_not_plain_chat(name
         ),
         (
             "traceloop-openai-legacy/long_history",
-            {"question", "answer", "tools", "request"},
+            {"question", "answer", "tools", "request", "logprobs"},
             "COUNT_LIMIT",
         ),
         ("openinference-openai/long_history", set(), "_LIMIT"),

@@ -196,3 +196,23 @@ def test_other_languages_can_set_the_sdks_attributes_on_any_span():
 
     assert [token.logprob for token in turn.tokens + turn.call_tokens] == [-0.5, -0.1, -0.2]
     assert [use.declared_probabilities for use in turn.tools] == [IRIS["probabilities"]]
+
+
+def test_a_plain_completion_has_a_prompt_in_place_of_messages():
+    trace = Trace()
+    fields = {"llm.prompts": ["Which species?"], "output.value": "Versicolor."}
+    trace.span("OpenAI.complete", {"openinference.span.kind": "LLM", **fields})
+
+    assert outcome(trace) == ("Which species?", "Versicolor.", [])
+
+
+def test_a_tool_call_that_litellm_left_on_the_apps_span_does_not_hide_the_reply():
+    trace = Trace()
+    written = {
+        "litellm.call_id": "2",
+        "gen_ai.completion.0.function_call.name": "classify",
+        "gen_ai.response.finish_reasons": '["stop"]',
+    }
+    trace.chat([QUESTION], REPLY, written, parent=None)
+
+    assert outcome(trace) == ("Which species?", "Versicolor.", [])

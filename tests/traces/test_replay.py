@@ -151,3 +151,26 @@ def test_the_choosing_call_is_kept_when_the_final_one_offers_no_tools():
     assert turn.request.tools == ()
     assert [tool.name for tool in turn.call_request.tools] == ["classify"]
     assert "tool_definitions" not in turn.gaps
+
+
+def test_an_earlier_turns_result_is_kept_though_its_call_was_not_recorded():
+    history = [text("user", "Old?"), returns("a", 1), text("assistant", "One.")]
+
+    turn = request_for([*history, text("user", "New?")])
+
+    assert rebuilt_messages(turn.request)[1:3] == [
+        ("assistant", None, [("a", "unknown", {})], None),
+        ("tool", "1", [], "a"),
+    ]
+    assert turn.tools == ()
+
+
+def test_a_prompt_that_was_traced_without_its_results_is_not_replayed():
+    trace = Trace()
+    trace.chat([text("user", "Which?")], asks(("a", "classify", {})))
+    trace.chat([text("user", "Which?")], "One.")
+
+    [turn] = turns_of(trace.spans)
+
+    assert turn.request is None
+    assert all("did not record a tool's result" in turn.gaps[gap] for gap in ("request", "tools"))

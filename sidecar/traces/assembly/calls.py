@@ -12,6 +12,8 @@ from sidecar.traces.shapes.steps import question_index
 
 # JavaScript starts spans on whole milliseconds, so neighbours can seem to overlap.
 CLOCK_SLACK = 2_000_000
+# How many neighbours anything is compared with. It keeps a huge trace from costing n squared.
+LOOKBACK = 100
 
 
 class Step(Struct):
@@ -43,7 +45,8 @@ class Step(Struct):
 
     @property
     def failed(self) -> bool:
-        return self.call.error is not None and not (self.call.reply and self.call.reply.content)
+        reply = self.call.reply
+        return self.call.error is not None and not (reply and (reply.content or reply.tool_calls))
 
     @property
     def awaited(self) -> bool:
@@ -60,11 +63,12 @@ def find_calls(tree: Tree) -> list[Step]:
             spans.append(Step(reading.call, part, [part]))
         elif reading.call:
             logs[part.parent_id].append((part, reading.call))
+    by_id = {step.span.id: step for step in spans}
     unjoined = [
         logged
         for records in logs.values()
         for logged in _logged_calls(tree, records)
-        if not _join_span(logged, spans)
+        if not _join_span(logged, by_id)
     ]
     steps = _merge_duplicates(tree, spans) + unjoined
     return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
@@ -95,26 +99,23 @@ def _logged_call(run: list[tuple[Part, Call]]) -> Step:
     return Step(call, replace(parts[-1], start=parts[0].start), parts)
 
 
-def _join_span(logged: Step, spans: list[Step]) -> bool:
-    emitted_in, response_id = logged.span.parent_id, logged.call.response_id
-    matches = [step for step in spans if step.span.id == emitted_in]
-    if response_id:
-        matches = [step for step in matches if step.call.response_id in (None, response_id)]
-        matches = matches or [step for step in spans if step.call.response_id == response_id]
-    # While streaming, a record may point at the span above the call.
-    matches = matches or [
-        step
-        for step in spans
-        if step.span.parent_id == emitted_in
-        and _within(logged.span, step.span)
-        and not _differ(step.call.response_id, response_id)
-    ]
-    if not matches:
+def _join_span(logged: Step, spans: dict[str, Step]) -> bool:
+    step = spans.get(logged.span.parent_id or "")
+    if step is None or _differ(step.call.response_id, logged.call.response_id):
+        matches = [each for each in spans.values() if _was_logged_beside(each, logged)]
+        step = min(matches, key=lambda each: abs(each.span.end - logged.span.end), default=None)
+    if step is None:
         return False
-    step = min(matches, key=lambda each: abs(each.span.end - logged.span.end))
     step.call = merge_calls(step.call, logged.call)
     step.parts += logged.parts
     return True
+
+
+def _was_logged_beside(step: Step, logged: Step) -> bool:
+    """While streaming, a record may point at the span above the call."""
+    if step.call.response_id and logged.call.response_id:
+        return step.call.response_id == logged.call.response_id
+    return step.span.parent_id == logged.span.parent_id and _within(logged.span, step.span)
 
 
 def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
@@ -134,7 +135,7 @@ def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
 
 
 def _wrapped_call(tree: Tree, outer: Step, earlier: list[Step]) -> Step | None:
-    for inner in reversed(earlier):
+    for inner in reversed(earlier[-LOOKBACK:]):
         if inner.span.end < outer.span.start:
             break
         if _is_same_call(tree, outer, inner):
@@ -145,13 +146,11 @@ def _wrapped_call(tree: Tree, outer: Step, earlier: list[Step]) -> Step | None:
 def _is_same_call(tree: Tree, outer: Step, inner: Step) -> bool:
     if _differ(outer.call.response_id, inner.call.response_id):
         return False
-    for part, reading in tree.above(inner.span):
-        if part.id == outer.span.id:
-            return True
-        if reading.tool:
-            break
-    if outer.span.id in tree.ancestors(inner.span):
-        return False  # A tool ran inside the outer span, and called a model of its own.
+    ancestors = tree.ancestors(inner.span)
+    if outer.span.id in ancestors:
+        # Unless a tool ran inside the outer span, and called a model of its own.
+        between = ancestors[: ancestors.index(outer.span.id)]
+        return not any(read.tool and part.id in between for part, read in tree.above(inner.span))
     if any(part.library == outer.span.library for part in inner.parts):
         return False
     if outer.call.response_id and inner.call.response_id:

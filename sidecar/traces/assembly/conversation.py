@@ -7,8 +7,10 @@ from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest, Message, ToolCall
 from sidecar.domain.part import Call, Said
-from sidecar.traces.assembly.calls import Step
+from sidecar.traces.assembly.calls import LOOKBACK, Step
 from sidecar.traces.shapes.steps import question_index
+
+UNNAMED_TOOL = "unknown"
 
 
 class Exchange(Struct):
@@ -46,19 +48,14 @@ def request_of(call: Call, messages: Sequence[Said]) -> ChatRequest | None:
     """None unless every message of the prompt is there, in full and as text."""
     if not any(said.role == "user" for said in messages) or not all(map(_is_whole, messages)):
         return None
-    rebuilt: list[Message] = []
+    if any(exchange.call is None for exchange in exchanges_in(messages)):
+        return None
     used_ids: set[str] = set()
-    current = question_index(tuple(messages)) or 0
-    history = _group(messages[:current])
-    for position, (said, exchanges) in enumerate(history + _group(messages[current:])):
-        pairs = [(each.call, each.result) for each in exchanges if each.call and each.result]
-        if position >= len(history) and any(each.call is None for each in exchanges):
-            return None
-        calls = tuple(_strict_call(tool_call, used_ids) for tool_call, _ in pairs)
-        if said and (said.content is not None or calls):
-            rebuilt.append(Message(said.role, said.content, calls))
-        for tool_call, (_, result) in zip(calls, pairs, strict=True):
-            rebuilt.append(Message("tool", result.content, tool_call_id=tool_call.id))
+    rebuilt = [
+        message
+        for said, exchanges in _group(messages)
+        for message in _strict_messages(said, exchanges, used_ids)
+    ]
     return ChatRequest(
         messages=tuple(rebuilt),
         tools=call.definitions,
@@ -74,6 +71,26 @@ def request_of(call: Call, messages: Sequence[Said]) -> ChatRequest | None:
 def _is_whole(said: Said) -> bool:
     has_text = said.content is not None or said.role == "assistant"
     return has_text and not said.cut and not said.media
+
+
+def _strict_messages(
+    said: Said | None, exchanges: list[Exchange], used_ids: set[str]
+) -> list[Message]:
+    """A message and the results after it. A call with no result is left out."""
+    calls, results = [], []
+    for exchange in exchanges:
+        if result := exchange.result:
+            # Some libraries record an earlier turn's results without the calls that led to them.
+            asked = exchange.call or ToolCall(result.name or UNNAMED_TOOL, id=result.tool_call_id)
+            calls.append(_strict_call(asked, used_ids))
+            results.append(Message("tool", result.content, tool_call_id=calls[-1].id))
+    if said and said.role != "assistant":
+        opening = Message(said.role, said.content)
+        return [opening, Message("assistant", None, tuple(calls)), *results] if calls else [opening]
+    content = said.content if said else None
+    if content is None and not calls:
+        return []
+    return [Message("assistant", content, tuple(calls)), *results]
 
 
 def _strict_call(call: ToolCall, used_ids: set[str]) -> ToolCall:
@@ -100,47 +117,51 @@ def _group(messages: Sequence[Said]) -> list[tuple[Said | None, list[Exchange]]]
 
 
 def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
+    if not calls and not results:
+        return []
     exchanges = [Exchange(call) for call in calls]
+    # Reversed, so that `pop` gives the first of the calls that share an id.
+    by_id: dict[str | None, list[Exchange]] = {}
+    for call, exchange in zip(reversed(calls), reversed(exchanges), strict=True):
+        by_id.setdefault(call.id, []).append(exchange)
     unplaced = []
     for result in results:
-        same_id = (each for each in exchanges if each.call and each.call.id == result.tool_call_id)
-        exchange = next((each for each in same_id if each.result is None), None)
-        if exchange and result.tool_call_id:
-            exchange.result = result
+        if result.tool_call_id and (same_id := by_id.get(result.tool_call_id)):
+            same_id.pop().result = result
         else:
             unplaced.append(result)
     # Some libraries record no ids, or an item's id in place of the call's.
+    pairs = zip(calls, exchanges, strict=True)
+    waiting = [(call, each) for call, each in pairs if each.result is None] if unplaced else []
     for result in unplaced:
-        waiting = [each for each in exchanges if each.call and each.result is None]
-        named = [each for each in waiting if each.call and each.call.name == result.name]
-        exchange = next(iter(named or waiting), None)
-        if exchange and exchange.call:
-            exchange.call = replace(exchange.call, id=result.tool_call_id or exchange.call.id)
-            exchange.result = result
-        else:
+        if not waiting:
             exchanges.append(Exchange(None, result))
+            continue
+        names = [call.name for call, _ in waiting[:LOOKBACK]]
+        call, exchange = waiting.pop(names.index(result.name) if result.name in names else 0)
+        exchange.call, exchange.result = replace(call, id=result.tool_call_id or call.id), result
     return exchanges
 
 
 def _restore_calls(messages: tuple[Said, ...], replies: list[Said]) -> tuple[Said, ...]:
     """Put back the replies that asked for tools, where a prompt holds only their results."""
+    askers = {call_id: reply for reply in replies for call_id in _call_ids(reply)}
     restored: list[Said] = []
-    asked: tuple[ToolCall, ...] = ()
-    unused = [reply for reply in replies if reply.tool_calls]
+    asked: set[str] = set()
     for said in messages:
         if said.role != "tool":
-            asked = said.tool_calls
-        elif said.tool_call_id and not _asks(asked, said):
-            reply = next((each for each in unused if _asks(each.tool_calls, said)), None)
-            if reply and not (asked and restored[-1].role != "tool"):
-                unused.remove(reply)
-                if restored and restored[-1] == Said("assistant", reply.content):
+            asked = _call_ids(said) if said.tool_calls else set()
+        elif said.tool_call_id not in asked and (reply := askers.get(said.tool_call_id or "")):
+            previous = restored[-1] if restored else None
+            if not (previous and previous.tool_calls):
+                if previous == Said("assistant", reply.content):
                     restored.pop()
                 restored.append(reply)
-                asked = reply.tool_calls
+                asked = _call_ids(reply)
         restored.append(said)
     return tuple(restored)
 
 
-def _asks(calls: tuple[ToolCall, ...], result: Said) -> bool:
-    return any(call.id in (result.tool_call_id, f"fc_{result.tool_call_id}") for call in calls)
+def _call_ids(said: Said) -> set[str]:
+    """Some libraries record the id of a Responses API item, which may be its call's with `fc_`."""
+    return {call.id.removeprefix("fc_") for call in said.tool_calls if call.id}

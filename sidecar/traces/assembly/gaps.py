@@ -76,6 +76,8 @@ def _tool_gaps(
     accounted = bool(turn.tools) and sum(not use.retriever for use in turn.tools) >= len(choosers)
     if "cut" in states:
         gaps["tools"] = _FLAWS.get(call.flaw, _LENGTH_LIMIT)
+    elif "hidden" in states and not call.flaw and any(said.content for said in prompt):
+        gaps["tools"] = _no_result(library)
     elif "hidden" in states or not (prompt or accounted):
         gaps["tools"] = _lost(call, library)
     called = bool(choosers) or any(said.tool_calls for said in prompt)
@@ -100,6 +102,13 @@ def _lost(call: Call, library: Library) -> str:
     return f"message content is off in {library.name}: {library.content}"
 
 
+def _no_result(library: Library) -> str:
+    return (
+        f"{library.name} did not record a tool's result: return it to the model in a tool message "
+        "of Chat Completions, or call sidecar.sdk.record_distribution(probabilities)"
+    )
+
+
 def _no_logprobs(call: Call, library: Library, model: str | None) -> str:
     if "claude" in (model or "").lower():
         return "Anthropic's models give no logprobs: configure a backend, and use semantic entropy"
@@ -118,6 +127,8 @@ def _no_request(thread: Thread, prompt: Sequence[Said], library: Library) -> str
         return _FLAWS[call.flaw]
     if any(said.cut for said in prompt):
         return _LENGTH_LIMIT
+    if thread.lost_results:
+        return _no_result(library)
     if any(said.media for said in prompt):
         return _MEDIA
     if not prompt or any(said.content is None and said.role != "assistant" for said in prompt):

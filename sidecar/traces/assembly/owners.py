@@ -1,11 +1,15 @@
-"""Gives each call, tool run and statement of the app to the thread that it belongs to."""
+"""Gives each call, tool run and enclosing span to the thread that it belongs to."""
 
 from collections import defaultdict
+from itertools import pairwise
 
-from sidecar.domain.part import Logprobs, Part, ToolRun
+from sidecar.domain.part import Part, ToolRun
 from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
-from sidecar.traces.assembly.threads import LOOKBACK, Thread, find_threads
+from sidecar.traces.assembly.statements import give_statements
+from sidecar.traces.assembly.threads import Thread, find_threads
+from sidecar.traces.assembly.timeline import Timeline
 from sidecar.traces.assembly.tree import Tree
+from sidecar.traces.shapes.steps import question_in
 
 
 def share_out(tree: Tree, steps: list[Step]) -> list[Thread]:
@@ -20,11 +24,9 @@ def share_out(tree: Tree, steps: list[Step]) -> list[Thread]:
     for step in steps:
         if owner := owners.get(hosts.get(step.span.id) or ""):
             owner.inner.append(step)
-    for part, reading in tree.readings:
-        if reading.declared:
-            _give_declared(tree, threads, owners, part)
-        for logprobs in reading.logprobs:
-            _give_logprobs(tree, threads, part, logprobs)
+    if runs and len(threads) > 1:
+        threads = _fold_rewrites(threads)
+    give_statements(tree, threads, owners)
     _give_enclosing(tree, threads)
     return threads or _unseen_reply(tree)
 
@@ -38,14 +40,14 @@ def _give_runs(
 ) -> dict[str, Thread]:
     owners: dict[str, Thread] = {}
     askers = _askers(threads) if runs else {}
-    awaited = Thread()
+    timeline, awaited = Timeline(tree, threads), Thread()
     # Outer runs first: what runs inside a tool goes where that tool went.
     for part, run in sorted(runs, key=lambda pair: len(tree.ancestors(pair[0]))):
         owner = owners.get(_outermost_tool(tree, part) or "")
-        if owner is None and (asked_by := askers.get(run.call_id or "")):
-            owner = _next_reply(tree, asked_by, part, part.start) or asked_by[-1]
-        if owner is None:
-            owner = _next_reply(tree, threads, part, part.start, run)
+        asked_by = askers.get(run.call_id or "", [])
+        if owner is None and len(asked_by) == 1:
+            owner = asked_by[0]
+        owner = owner or _next_reply(timeline, part, run)
         # What ran after the last reply had no part in it, unless a model asked for it.
         if owner is None and (run.call_id or not threads):
             owner = awaited
@@ -73,30 +75,21 @@ def _askers(threads: list[Thread]) -> dict[str, list[Thread]]:
     return askers
 
 
-def _next_reply(
-    tree: Tree, threads: list[Thread], part: Part, time: int, run: ToolRun | None = None
-) -> Thread | None:
-    """The closest thread whose reply had not been given at that time."""
-    later = [
-        thread
-        for thread in threads
-        if thread.steps and (not thread.replied or not 0 < thread.steps[-1].span.end < time)
-    ]
-    if len(later) <= 1:
-        return later[0] if later else None
-
-    def closeness(thread: Thread) -> tuple[int, bool, bool, int]:
-        final = thread.steps[-1]
-        after = final.span.start + CLOCK_SLACK >= time
-        return tree.kinship(part, final.span), after, _mentions(thread, run), -final.span.end
-
-    return max(later[:LOOKBACK], key=closeness)
+def _next_reply(timeline: Timeline, part: Part, run: ToolRun) -> Thread | None:
+    """The closest thread whose reply had not been given when the run began."""
+    for span_id in timeline.outwards(part):
+        waiting = timeline.not_over(span_id, part.start)
+        if len(waiting) > 1:
+            began = part.start - CLOCK_SLACK
+            waiting = [each for each in waiting if each.steps[-1].span.start >= began] or waiting
+            return next((each for each in waiting if _mentions(each, run)), waiting[0])
+        if waiting:
+            return waiting[0]
+    return None
 
 
-def _mentions(thread: Thread, run: ToolRun | None) -> bool:
+def _mentions(thread: Thread, run: ToolRun) -> bool:
     """Whether the thread asked for this run, or its question is this retriever's query."""
-    if run is None:
-        return False
     if run.kind != "tool":
         return isinstance(run.arguments, str) and run.arguments in (thread.steps[-1].question or "")
     replies = [step.call.reply for step in thread.steps if step.call.reply]
@@ -104,49 +97,17 @@ def _mentions(thread: Thread, run: ToolRun | None) -> bool:
     return (run.name, run.arguments) in asked
 
 
-def _give_declared(
-    tree: Tree, threads: list[Thread], owners: dict[str, Thread], part: Part
-) -> None:
-    for declared in part.reading.declared if part.reading else ():
-        owner = owners.get(part.id) or owners.get(_outermost_tool(tree, part) or "")
-        enclosed = [each for each in threads if each.steps and _holds(tree, part, each.steps[-1])]
-        owner = owner or _next_reply(tree, enclosed or threads, part, declared.time)
-        if owner := owner or (enclosed[-1] if enclosed else None):
-            owner.declared.append((part, declared))
-            if not enclosed:
-                owner.others.append(part)
-
-
-def _give_logprobs(tree: Tree, threads: list[Thread], part: Part, logprobs: Logprobs) -> None:
-    pairs = [(thread, step) for thread in threads for step in thread.steps]
-    pairs = [pair for pair in pairs if _may_describe(logprobs, pair[1])]
-    if logprobs.source != "echo" and not logprobs.response_id:
-        if _outermost_tool(tree, part) or (part.reading and part.reading.tool):
-            pairs = [pair for pair in pairs if _holds(tree, part, pair[1])]
+def _fold_rewrites(threads: list[Thread]) -> list[Thread]:
+    """A reply that became the query of the next turn's retriever was not meant for the user."""
+    kept = []
+    for thread, following in pairwise(threads):
+        reply = thread.steps[-1].call.reply if thread.replied and not thread.runs else None
+        queries = [question_in(run.arguments) for _, run in following.runs if run.kind != "tool"]
+        if reply and reply.content and reply.content.strip() in queries:
+            following.inner += thread.steps + thread.inner
         else:
-            pairs = [pair for pair in pairs if _holds(tree, part, pair[1])] or pairs
-    begun = [pair for pair in pairs if pair[1].span.start <= logprobs.time]
-    if not begun:
-        return
-    # Stated as an attribute, it bears the span's last moment: a call's are the first choice's.
-    stated_late = logprobs.source == "call" and logprobs.time == part.end
-    thread, step = begun[0] if stated_late else max(begun, key=lambda pair: pair[1].span.start)
-    thread.logprobs.append((step, logprobs))
-    if not any(_holds(tree, part, each) for other in threads for each in other.steps):
-        thread.others.append(part)
-
-
-def _may_describe(logprobs: Logprobs, step: Step) -> bool:
-    if logprobs.response_id and step.call.response_id:
-        return logprobs.response_id == step.call.response_id
-    if logprobs.source == "echo":
-        spelled = "".join(token.text or "" for token in logprobs.tokens)
-        return step.call.reply is not None and step.call.reply.content == spelled
-    return not step.failed and step.asks_for_tools == (logprobs.source == "call")
-
-
-def _holds(tree: Tree, part: Part, step: Step) -> bool:
-    return part.id in tree.ancestors(step.span) or any(each is part for each in step.parts)
+            kept.append(thread)
+    return [*kept, threads[-1]]
 
 
 def _give_enclosing(tree: Tree, threads: list[Thread]) -> None:

@@ -1,13 +1,13 @@
 """Chains model calls into threads: the calls that serve one turn of the user."""
 
+from bisect import bisect, bisect_left
+
 from msgspec import Struct
 
-from sidecar.domain.part import Declared, Logprobs, Part, ToolRun
-from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
+from sidecar.domain.chat import ToolCall
+from sidecar.domain.part import Declared, Logprobs, Part, Said, ToolRun
+from sidecar.traces.assembly.calls import CLOCK_SLACK, LOOKBACK, Step
 from sidecar.traces.assembly.tree import Tree
-
-# How many earlier threads a call is compared with. It keeps a huge trace from costing n squared.
-LOOKBACK = 200
 
 
 class Thread(Struct):
@@ -24,6 +24,14 @@ class Thread(Struct):
             return False
         last = self.steps[-1]
         return not (last.asks_for_tools or last.failed or last.awaited)
+
+    @property
+    def lost_results(self) -> bool:
+        """The last prompt, as traced, only repeats the one that led to tool calls."""
+        if len(self.steps) < 2 or not self.steps[-2].asks_for_tools:
+            return False
+        prompt = self.steps[-1].call.messages
+        return bool(prompt) and prompt == self.steps[-2].call.messages
 
     @property
     def ends_elsewhere(self) -> bool:
@@ -45,35 +53,37 @@ def _chain(steps: list[Step]) -> list[Thread]:
     """Join each call to the one whose reply its prompt repeats."""
     threads: list[Thread] = []
     for step in steps:
-        best, strongest = None, 0
-        if step.since_question:
-            for thread in threads[-LOOKBACK:]:
-                strength = _echo(thread.steps[-1], step)
-                if strength and strength >= strongest:
-                    best, strongest = thread, strength
-        if best is None:
-            threads.append(Thread([step]))
+        if host := _repeated_by(step, threads[-LOOKBACK:]):
+            host.steps.append(step)
         else:
-            best.steps.append(step)
+            threads.append(Thread([step]))
     return threads
 
 
-def _echo(earlier: Step, later: Step) -> int:
-    """2 if the later prompt has the earlier reply's call ids, 1 if only its content, else 0."""
-    reply = earlier.call.reply
-    if reply is None or not _may_share_question(earlier, later):
-        return 0
-    recent = later.since_question
+def _repeated_by(step: Step, threads: list[Thread]) -> Thread | None:
+    """The latest thread whose call ids the prompt has, or else whose last reply it quotes."""
+    recent = step.since_question if threads else ()
+    if not recent:
+        return None
     calls = [call for said in recent for call in said.tool_calls]
     ids = {said.tool_call_id for said in recent} | {call.id for call in calls}
-    if any(call.id and call.id in ids for call in reply.tool_calls):
-        return 2
-    if not later.sees_end:
-        return 0
+    quoted = None
+    for thread in reversed(threads):
+        reply = thread.steps[-1].call.reply
+        if reply is None or not _may_share_question(thread.steps[-1], step):
+            continue
+        if any(call.id and call.id in ids for call in reply.tool_calls):
+            return thread
+        if quoted is None and step.sees_end and _is_among(reply, recent, calls):
+            quoted = thread
+    return quoted
+
+
+def _is_among(reply: Said, messages: tuple[Said, ...], calls: list[ToolCall]) -> bool:
     if reply.tool_calls:
-        asked = [(call.name, call.arguments) for call in calls]
-        return int(any((call.name, call.arguments) in asked for call in reply.tool_calls))
-    return int(bool(reply.content) and any(said.content == reply.content for said in recent))
+        asked = [(call.name, call.arguments) for call in calls[:LOOKBACK]]
+        return any((call.name, call.arguments) in asked for call in reply.tool_calls)
+    return bool(reply.content) and any(said.content == reply.content for said in messages)
 
 
 def _may_share_question(earlier: Step, later: Step) -> bool:
@@ -139,14 +149,15 @@ def _join_loose_ends(tree: Tree, threads: list[Thread]) -> list[Thread]:
 def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
     if earlier.span.end > later.span.start + CLOCK_SLACK:
         return False
+    reply = earlier.call.reply
+    if reply and not (earlier.asks_for_tools or earlier.failed):
+        return False
     if not _may_share_question(earlier, later):
         # The app may put the question and the tool's result into a new prompt.
         return earlier.asks_for_tools and _quotes(later, earlier.question or "")
     if earlier.asks_for_tools or earlier.failed or earlier.awaited:
         return True
-    if earlier.call.reply is not None:
-        return False
-    ran_a_tool = any(earlier.span.end <= start <= later.span.start for start in tool_starts)
+    ran_a_tool = bisect_left(tool_starts, earlier.span.end) < bisect(tool_starts, later.span.start)
     return earlier.call.finish is None or ran_a_tool
 
 

@@ -7,22 +7,21 @@ from msgspec.structs import replace
 
 from sidecar.domain.chat import ToolCall
 from sidecar.domain.literals import parse_value
-from sidecar.domain.part import Declared, Part, Said, ToolRun
+from sidecar.domain.part import Declared, Said, ToolRun
 from sidecar.domain.turn import ToolUse
-from sidecar.traces.assembly.calls import Step
-from sidecar.traces.assembly.conversation import Exchange, exchanges_in
+from sidecar.traces.assembly.calls import LOOKBACK, Step
+from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange, exchanges_in
+from sidecar.traces.assembly.runs import Run, distinct_runs
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.tools import error_text, state_of
-from sidecar.traces.shapes.values import as_json, fill, mapping, sequence
-
-UNNAMED_TOOL = "unknown"
+from sidecar.traces.shapes.values import mapping
 
 
 class _Entry(Struct):
     use: ToolUse
     call_id: str | None = None
-    span_ids: tuple[str, ...] = ()
+    run: Run | None = None
 
 
 def list_tools(tree: Tree, thread: Thread, prompt: Sequence[Said]) -> tuple[ToolUse, ...]:
@@ -30,10 +29,10 @@ def list_tools(tree: Tree, thread: Thread, prompt: Sequence[Said]) -> tuple[Tool
     _add_unlisted(exchanges, thread.steps + thread.inner)
     entries = [_Entry(use_of(each), _call_id(each)) for each in exchanges]
     if thread.runs:
-        _add_runs(entries, _distinct_runs(tree, thread.runs))
+        _add_runs(entries, distinct_runs(tree, thread.runs))
     for part, declared in thread.declared:
         _declare(entries, (part.id, *tree.ancestors(part)), declared)
-    return tuple(entry.use for entry in entries)
+    return tuple(map(_with_inner_scores, entries))
 
 
 def use_of(exchange: Exchange) -> ToolUse:
@@ -80,63 +79,37 @@ def _result_of(call: ToolCall, later: list[Step]) -> Said | None:
     return None
 
 
-def _distinct_runs(
-    tree: Tree, runs: list[tuple[Part, ToolRun]]
-) -> list[tuple[tuple[str, ...], ToolRun]]:
-    """Merge the spans that show one run, so that its entropy is not counted twice."""
-    kept: list[tuple[list[Part], ToolRun]] = []
-    for part, run in sorted(runs, key=lambda pair: (pair[0].start, len(tree.ancestors(pair[0])))):
-        for position in reversed(range(len(kept))):
-            parts, other = kept[position]
-            if _repeats(tree, part, run, parts, other):
-                kept[position] = ([*parts, part], _merge_runs(other, run))
-                break
-        else:
-            kept.append(([part], run))
-    return [(tuple(part.id for part in parts), run) for parts, run in kept]
-
-
-def _repeats(tree: Tree, part: Part, run: ToolRun, parts: list[Part], other: ToolRun) -> bool:
-    if run.kind == "reranker" and other.kind != "tool":
-        return True
-    if parts[0].id not in tree.ancestors(part):
-        same_id = run.call_id is not None and (run.call_id, run.name) == (other.call_id, other.name)
-        return same_id and part.library != parts[0].library
-    if run.kind == "tool":
-        passed_on = isinstance(run.result, dict | list) and run.result == other.result
-        return passed_on or run.name == other.name
-    if other.kind != "tool":
-        return True
-    scores = [mapping(document).get("score") for document in sequence(run.result)]
-    shown = as_json(other.result)
-    return bool(scores) and all(score is not None and str(score) in shown for score in scores)
-
-
-def _merge_runs(outer: ToolRun, inner: ToolRun) -> ToolRun:
-    reranked = inner.kind == "reranker" and outer.kind != "tool" and inner.result
-    if reranked or (outer.result_state != "whole" and inner.result_state == "whole"):
-        outer = replace(outer, result=inner.result, result_state=inner.result_state)
-    return replace(fill(outer, inner), error=outer.error)
-
-
-def _add_runs(entries: list[_Entry], runs: list[tuple[tuple[str, ...], ToolRun]]) -> None:
+def _add_runs(entries: list[_Entry], runs: list[Run]) -> None:
     tests: tuple[Callable[[_Entry, ToolRun], bool], ...] = (
         lambda entry, run: run.call_id is not None and run.call_id == entry.call_id,
         lambda entry, run: run.name == entry.use.name and _same_arguments(entry.use, run),
         lambda entry, run: run.name == entry.use.name,
     )
     for test in tests:
-        unmatched = []
-        for span_ids, run in runs:
-            entry = next((each for each in entries if not each.span_ids and test(each, run)), None)
-            if entry:
-                entry.use, entry.span_ids = _with_run(entry.use, run), span_ids
+        free, unmatched = [entry for entry in entries if entry.run is None], []
+        for run in runs:
+            place = next(
+                (i for i, each in enumerate(free[:LOOKBACK]) if test(each, run.tool)), None
+            )
+            if place is None:
+                unmatched.append(run)
             else:
-                unmatched.append((span_ids, run))
+                entry = free.pop(place)
+                entry.use, entry.run = _with_run(entry.use, run.tool), run
         runs = unmatched
-    for span_ids, run in runs:
-        unseen = ToolUse(run.name, result_state="hidden")
-        entries.append(_Entry(_with_run(unseen, run), run.call_id, span_ids))
+    for run in runs:
+        unseen = ToolUse(run.tool.name, result_state="hidden")
+        entries.append(_Entry(_with_run(unseen, run.tool), run.tool.call_id, run))
+
+
+def _with_inner_scores(entry: _Entry) -> ToolUse:
+    if entry.run is None or entry.run.scores is None or _is_declared(entry.use):
+        return entry.use
+    return replace(entry.use, declared_scores=entry.run.scores)
+
+
+def _is_declared(use: ToolUse) -> bool:
+    return use.declared_probabilities is not None or use.declared_scores is not None
 
 
 def _same_arguments(use: ToolUse, run: ToolRun) -> bool:
@@ -179,15 +152,11 @@ def _declare(entries: list[_Entry], span_ids: tuple[str, ...], declared: Declare
 def _declared_entry(
     entries: list[_Entry], span_ids: tuple[str, ...], declared: Declared
 ) -> _Entry | None:
-    free = [
-        entry
-        for entry in entries
-        if entry.use.declared_probabilities is None and entry.use.declared_scores is None
-    ]
+    free = [entry for entry in entries if not _is_declared(entry.use)]
     named = [entry for entry in free if entry.use.name == declared.name]
     for span_id in span_ids:
         for entry in named or free:
-            if span_id in entry.span_ids:
+            if entry.run and span_id in entry.run.span_ids:
                 return entry
     if declared.name:
         return next(iter(named), None)

@@ -13,17 +13,18 @@ class Tree:
         self.parts = {part.id: part for part in parts}
         ordered = sorted(self.parts.values(), key=_order)
         self.readings = [(part, part.reading) for part in ordered if part.reading]
+        self._agents = {part.id for part, reading in self.readings if reading.agent}
         self._ancestors: dict[str, tuple[str, ...]] = {}
 
     def ancestors(self, part: Part) -> tuple[str, ...]:
         """Nearest first. The last may name a span that has not come."""
         if part.id not in self._ancestors:
-            chain: list[str] = []
+            chain: dict[str, None] = {}
             above: Part | None = part
             while above and above.parent_id and len(chain) < MAX_DEPTH:
                 if above.parent_id == part.id or above.parent_id in chain:
                     break
-                chain.append(above.parent_id)
+                chain[above.parent_id] = None
                 above = self.parts.get(above.parent_id)
             self._ancestors[part.id] = tuple(chain)
         return self._ancestors[part.id]
@@ -38,7 +39,10 @@ class Tree:
         return len({a.id, *self.ancestors(a)}.intersection(self.ancestors(b)))
 
     def agent_of(self, part: Part) -> str | None:
-        return next((each.id for each, reading in self.above(part) if reading.agent), None)
+        """The nearest agent's span above."""
+        if not self._agents:
+            return None
+        return next(filter(self._agents.__contains__, self.ancestors(part)), None)
 
 
 def _order(part: Part) -> tuple[int, int, str]:

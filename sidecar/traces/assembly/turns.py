@@ -86,7 +86,7 @@ def _request(
 ) -> ChatRequest | None:
     call = thread.steps[-1].call
     restored = call.flaw == "server_history" and thread.steps[0].call.flaw is None
-    if call.flaw and not restored:
+    if (call.flaw and not restored) or thread.lost_results:
         return None
     if call.seed is None:
         call = replace(call, seed=next((r.seed for r in readings if r.seed is not None), None))

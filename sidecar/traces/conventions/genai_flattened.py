@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.part import Call, Reading, Said
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_definitions, read_finish
@@ -30,7 +30,8 @@ def read_span(span: Span) -> Reading | None:
     if attributes.keys().isdisjoint(_MARKERS) or _is_other_request(attributes):
         return None
     inputs = unflatten(attributes, _INPUTS)
-    output = unflatten(attributes, _OUTPUTS).get(0)
+    outputs = unflatten(attributes, _OUTPUTS)
+    output = outputs.get(0)
     roles = {index: fields.get("role") for index, fields in inputs.items()}
     flaw = flaw_of(span, roles, _INPUTS, _OUTPUTS) if inputs else None
     # A plain completion has a prompt with no role.
@@ -39,12 +40,25 @@ def read_span(span: Span) -> Reading | None:
     call = Call(
         messages=read_messages([_message(fields, default_role) for fields in inputs.values()]),
         flaw=flaw,
-        reply=read_reply(_message(output, "assistant")) if output else None,
+        reply=_reply(outputs, attributes),
         finish=read_finish((output or {}).get("finish_reason")),
         definitions=definitions,
         definitions_cut=cut,
     )
     return Reading(call=call)
+
+
+def _reply(outputs: dict[int, dict[str, Any]], attributes: dict[str, Any]) -> Said | None:
+    if 0 not in outputs:
+        return None
+    if "litellm.call_id" not in attributes:
+        return read_reply(_message(outputs[0], "assistant"))
+    # LiteLLM numbers a reply's calls like choices. It may write call after call onto the app's
+    # span, where the tool calls of an earlier one stay behind.
+    if read_finish(attributes.get("gen_ai.response.finish_reasons")) == "stop":
+        return read_reply({"content": outputs[0].get("content")})
+    calls = [call for fields in outputs.values() for call in _message(fields, None)["tool_calls"]]
+    return read_reply({"content": outputs[0].get("content"), "tool_calls": calls})
 
 
 def _is_other_request(attributes: dict[str, Any]) -> bool:

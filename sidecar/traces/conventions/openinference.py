@@ -108,6 +108,8 @@ def _flattened(span: Span, limit: int | None) -> Call:
     inputs = unflatten(attributes, _INPUTS)
     roles = {index: fields.get("message.role") for index, fields in inputs.items()}
     messages = read_messages([_message(fields) for fields in inputs.values()])
+    if not inputs and (prompt := _completion_prompt(attributes)):
+        messages = (Said("user", prompt),)
     output = unflatten(attributes, _OUTPUTS).get(0)
     reply = read_reply(_message(output)) if output else None
     tools = unflatten(attributes, "llm.tools.").values()
@@ -125,6 +127,11 @@ def _flattened(span: Span, limit: int | None) -> Call:
         model=model,
         request_model=name(attributes.get("llm.request.model_name")) or requested,
     )
+
+
+def _completion_prompt(attributes: dict[str, Any]) -> str | None:
+    prompts = sequence(attributes.get("llm.prompts"))
+    return text(prompts[0] if prompts else attributes.get("llm.prompts.0.prompt.text"))
 
 
 def _mark_cut(said: Said, limit: int | None) -> Said:

@@ -31,7 +31,8 @@ CONVENTION = Convention(
             scopes=("pydantic-ai.",),
             content="use InstrumentationSettings(include_content=True)",
             logprobs="set openai_logprobs=True in the model settings, then call sidecar.sdk."
-            'record_logprobs(result.response.provider_details["logprobs"]) in a span around the run',
+            'record_logprobs(result.response.provider_details["logprobs"]) in a span '
+            "around the run",
             definitions="upgrade pydantic-ai to a release that sets gen_ai.tool.definitions",
         ),
     ),
