@@ -45,6 +45,7 @@ PAGES = {
     "Search, filters": "/answers?flagged=true&service=billing&stage=tool",
     "Confident but wrong": "/answers?confident_wrong=true",
     "Calibration": "/calibration",
+    "Calibration, one class": "/calibration?service=clinic&class=versicolor",
     "Scrape": "/metrics",
 }
 # How each copy differs from the stored answer that it repeats. `n` counts from the oldest.

@@ -20,8 +20,8 @@ from sidecar.store.answers import matching
 from sidecar.store.tables import SAMPLED_SHARES, answers
 
 # A sparser index is used only when it holds this many of the period's answers.
-_LEAST_SAMPLE = 800
-_MOST_SAMPLE = 2500
+_LEAST_SAMPLE = 500
+_MOST_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
