@@ -52,6 +52,8 @@ def find_gaps(turn: Turn, thread: Thread, prompt: Sequence[Said]) -> dict[Gap, s
         gaps["question"] = _LENGTH_LIMIT
     if call.reply and call.reply.cut:
         gaps["answer"] = _LENGTH_LIMIT
+    elif turn.answer is None and call.reply and turn.question is not None:
+        gaps["answer"] = f"the model's reply had no text, or else {_lost(call, library)}"
     elif turn.answer is None:
         gaps["answer"] = _lost(call, library)
     if turn.tokens is None:

@@ -1,6 +1,5 @@
 """Looks up the threads and calls that lie under a span, by time."""
 
-import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import cached_property
@@ -12,6 +11,7 @@ from sidecar.traces.assembly.tree import Tree
 
 # Stands for a span above all others, since the real root may not have come.
 _WHOLE_TRACE = ""
+_NEVER = 2**63
 
 
 class Timeline:
@@ -62,5 +62,5 @@ class Timeline:
         return {*self.outwards(step.span), *(part.id for part in step.parts)}
 
 
-def _reply_time(thread: Thread) -> float:
-    return (thread.replied and thread.steps[-1].span.end) or math.inf
+def _reply_time(thread: Thread) -> int:
+    return (thread.replied and thread.steps[-1].span.end) or _NEVER

@@ -51,7 +51,7 @@ def turn_of_thread(tree: Tree, thread: Thread) -> Turn:
         call_tokens=_tokens(thread, chooser),
         tools=list_tools(tree, thread, prompt),
         request=request,
-        call_request=_call_request(chooser, request),
+        call_request=_call_request(chooser, call, prompt if request else ()),
     )
     return replace(turn, gaps=find_gaps(turn, thread, prompt))
 
@@ -93,11 +93,12 @@ def _request(
     return request_of(call, prompt)
 
 
-def _call_request(chooser: Step | None, final: ChatRequest | None) -> ChatRequest | None:
+def _call_request(
+    chooser: Step | None, final: Call, prompt: tuple[Said, ...]
+) -> ChatRequest | None:
     if chooser is None or chooser.call.flaw:
         return None
-    request = request_of(chooser.call, chooser.call.messages)
-    if request and final and request.tools == final.tools:
-        repeated = final.messages[: len(request.messages)] == request.messages
-        return None if repeated else request
-    return request
+    call = chooser.call
+    if call.definitions == final.definitions and prompt[: len(call.messages)] == call.messages:
+        return None
+    return request_of(call, call.messages)

@@ -80,7 +80,6 @@ def _call(span: Span) -> Call:
     cut_key = "input.value" if request_cut else "output.value" if response_cut else None
     limit = len(attributes[cut_key]) if cut_key else None
 
-    call = _flattened(span, limit)
     if request_cut or request is None:
         raw = read_request(settings)
     else:
@@ -90,7 +89,9 @@ def _call(span: Span) -> Call:
     if "created_at" in settings:  # These are copied from the response, model and all.
         raw = replace(raw, request_model=None)
     # The provider's own request keeps what flattening loses, such as a tool's error flag.
-    call = merge_calls(raw, call) if "model" in mapping(request) else merge_calls(call, raw)
+    is_providers = "model" in mapping(request) and any(said.content for said in raw.messages)
+    call = raw if is_providers else merge_calls(_flattened_request(span, limit), raw)
+    call = merge_calls(call, _flattened_response(span, limit))
 
     answered = read_response(response)
     if response_cut:
@@ -103,27 +104,33 @@ def _call(span: Span) -> Call:
     return call
 
 
-def _flattened(span: Span, limit: int | None) -> Call:
+def _flattened_request(span: Span, limit: int | None) -> Call:
     attributes = span.attributes
     inputs = unflatten(attributes, _INPUTS)
     roles = {index: fields.get("message.role") for index, fields in inputs.items()}
     messages = read_messages([_message(fields) for fields in inputs.values()])
     if not inputs and (prompt := _completion_prompt(attributes)):
         messages = (Said("user", prompt),)
-    output = unflatten(attributes, _OUTPUTS).get(0)
-    reply = read_reply(_message(output)) if output else None
     tools = unflatten(attributes, "llm.tools.").values()
     definitions, cut = read_definitions([fields.get("tool.json_schema") for fields in tools])
+    return Call(
+        messages=tuple(_mark_cut(said, limit) for said in messages) if limit else messages,
+        flaw=flaw_of(span, roles, _INPUTS, _OUTPUTS),
+        definitions=definitions,
+        definitions_cut=cut,
+    )
+
+
+def _flattened_response(span: Span, limit: int | None) -> Call:
+    attributes = span.attributes
+    output = unflatten(attributes, _OUTPUTS).get(0)
+    reply = read_reply(_message(output)) if output else None
     model = name(attributes.get("llm.model_name"))
     # The OpenAI Agents instrumentor never sees the response of a Chat Completions call.
     requested = model if span.name == "generation" else None
     return Call(
-        messages=tuple(_mark_cut(said, limit) for said in messages) if limit else messages,
-        flaw=flaw_of(span, roles, _INPUTS, _OUTPUTS),
         reply=_mark_cut(reply, limit) if reply else None,
         finish=read_finish(attributes.get("llm.finish_reason")),
-        definitions=definitions,
-        definitions_cut=cut,
         model=model,
         request_model=name(attributes.get("llm.request.model_name")) or requested,
     )
