@@ -146,7 +146,8 @@ def _waiting(progress: Progress, needed: int) -> str:
             f"scores. The next test comes after {wanted}"
         )
     else:
-        reason = f"needs about {wanted}; the fixed thresholds apply until then"
+        roughly = "about" if progress.looks else "at least"
+        reason = f"needs {roughly} {wanted}; the fixed thresholds apply until then"
     if progress.since is None:
         return reason
     return f"later labels refuted the last threshold, so it was withdrawn; {reason}"

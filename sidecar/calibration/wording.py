@@ -118,7 +118,8 @@ def _group(group: GroupReport) -> Iterator[RenderableType]:
         f"Error rate: {percent(group.error_rate)}."
     )
     yield Text(headline(group))
-    if judged := [score for score in group.scores if score.auroc_interval]:
+    # A score that never varies has a KS of 0, and nothing to show.
+    if judged := [score for score in group.scores if score.ks_statistic]:
         yield _score_table(judged)
         yield Text(probability_sentence(group.probability))
     if group.unflagged_error_rate.estimate is not None:
@@ -163,7 +164,10 @@ def _comparison(comparison: Comparison, report: Report) -> Table:
     table.add_row("labels", *(f"{group.n_correct + group.n_incorrect:,}" for group in pair))
     add("error rate", [group.error_rate for group in pair], comparison.error_rate_difference)
     shares = [group.true_label_share for group in pair]
-    add("true label's share of votes", shares, comparison.true_label_share_difference)
+    if any(share.estimate is not None for share in shares):
+        add("true label's share of votes", shares, comparison.true_label_share_difference)
+    else:
+        table.caption = Text(f"For the true label's share of the votes, {shares[0].reason}.")
     first, second = ({(s.score, s.method): s for s in group.scores} for group in pair)
     for key in (key for key in first if key in second):
         both = (first[key], second[key])

@@ -1,6 +1,6 @@
 """The latest calibration of each service and model."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import msgspec
 from msgspec import Struct
@@ -40,6 +40,8 @@ snapshots = Table(
     Column("summary", Text),
     Column("report", Text),
 )
+# An unchanged snapshot is still saved this often, so that its age shows a worker that has stopped.
+_HEARTBEAT = timedelta(minutes=30)
 _CURRENT = snapshots.c.score_version == SCORE_VERSION
 
 
@@ -107,7 +109,8 @@ def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | 
         "summary": _text(refit.report.without_curves()) if refit.report else None,
         "report": _text(refit.report) if refit.report else None,
     }
-    if stored and all(stored[name] == value for name, value in values.items()):
+    fresh = stored and refit.fitted_at - stored["fitted_at"] < _HEARTBEAT
+    if stored and fresh and all(stored[name] == value for name, value in values.items()):
         return
     version = (connection.scalar(select(func.max(snapshots.c.version))) or 0) + 1
     values |= {"version": version, "fitted_at": refit.fitted_at}

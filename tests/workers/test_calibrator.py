@@ -95,13 +95,16 @@ def test_a_flag_rate_target_needs_no_labels(make_context):
     assert (score(context, 0.65)["flagged"], score(context, 0.5)["flagged"]) == (False, True)
 
 
-def test_a_refit_that_changes_nothing_writes_nothing(api, context, clock):
+def test_a_refit_that_changes_nothing_writes_only_a_heartbeat(api, context, clock):
     send(api, calibrated_answers(80))
     refit(context)
     before = all_rows(context)
-    clock.advance(hours=2)
+    clock.advance(minutes=5)
     refit(context)
     assert all_rows(context) == before
+    clock.advance(hours=1)
+    refit(context)
+    assert all_rows(context) != before
 
 
 def test_a_refit_that_lost_a_race_is_dropped(api, context):
