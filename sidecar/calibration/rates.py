@@ -1,5 +1,7 @@
 """Weighted shares with intervals, and what can be wrong with the labels behind them."""
 
+from collections import defaultdict
+
 import numpy as np
 from scipy.special import betaincinv, ndtr
 
@@ -58,15 +60,30 @@ def range_warnings(traffic: Traffic, weighting: Weighting, feature: str | None) 
     runs = np.bincount(weighting.bare + 1, traffic.mass)[1:] / traffic.mass.sum()
     uncovered = np.bincount(weighting.bare + 1, ~weighting.covered)[1:] > 0
     notable = np.flatnonzero((runs >= _NOTABLE_SHARE) | (uncovered & (runs >= _NOTABLE_SHARE / 5)))
-    warnings = []
+    values, ranges = traffic.column(feature or ""), defaultdict(list)
     for run in notable:
         rows = weighting.bare == run
-        values = traffic.column(feature or "")[rows]
-        what = f"{_FLAG_WORDS[traffic.flag[rows][0]]} answers"
-        if feature and not np.isnan(values).any():
-            what += f" with {measure_of(feature)} from {values.min():.3g} to {values.max():.3g}"
-        warnings.append(f"no labels on {what} ({runs[run]:.0%} of traffic); label the audit sample")
+        ranges[traffic.flag[rows][0], not np.isnan(values[rows]).any()].append(rows)
+    warnings = []
+    for (flag, scored), found in ranges.items():
+        what = f"{_FLAG_WORDS[flag]} answers"
+        if feature and scored:
+            spans = " or ".join(_span(values[rows]) for rows in found)
+            what += f" with {measure_of(feature)} {spans}"
+        elif feature and traffic.has([feature])[traffic.flag == flag].any():
+            what += f" without {measure_of(feature)}"
+        share = traffic.share(np.logical_or.reduce(found))
+        warnings.append(f"no labels on {what} ({share:.0%} of traffic); label the audit sample")
     return warnings
+
+
+def _span(values: Floats) -> str:
+    """With as many digits as it takes to tell the two ends apart."""
+    for digits in range(3, 9):
+        low, high = (f"{end:.{digits}g}" for end in (values.min(), values.max()))
+        if low != high:
+            return f"from {low} to {high}"
+    return f"of {values.min():.3g}"
 
 
 def audit_disagreement(traffic: Traffic) -> str | None:

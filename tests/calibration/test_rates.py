@@ -63,6 +63,14 @@ def test_a_range_of_scores_without_labels_is_named_and_left_open():
     assert "no labels on unflagged answers with tool_entropy from" in warning
 
 
+def test_ranges_without_labels_share_one_warning_with_enough_digits():
+    score = 0.999 + np.arange(100) / 1e5
+    wrong = np.where(np.isin(np.arange(100), (25, 75)), 0, np.nan)
+    [warning] = rate_and_warnings(make_traffic({SCORE: score}, wrong, np.zeros(100, bool)))[1]
+    assert "tool_entropy from 0.999 to 0.9992 or from" in warning
+    assert "(90% of traffic)" in warning
+
+
 def test_people_who_report_wrong_answers_more_readily_are_noticed():
     random = np.random.default_rng(3)
     world = simulate(random, 10_000)
