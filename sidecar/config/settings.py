@@ -35,6 +35,13 @@ def _comma_separated(value: Any) -> Any:
     return value
 
 
+def _token(token: SecretStr) -> SecretStr:
+    """A token read from a file often ends in a newline."""
+    if not (stripped := token.get_secret_value().strip()):
+        raise ValueError("it is blank; leave it out to serve without one")
+    return SecretStr(stripped)
+
+
 Address = Annotated[str, AfterValidator(_address)]
 
 
@@ -66,7 +73,7 @@ class Settings(BaseSettings):
         "api",
     )
     """What this process does."""
-    token: SecretStr | None = None
+    token: Annotated[SecretStr, AfterValidator(_token)] | None = None
     """When set, every route but the probes needs `Authorization: Bearer`."""
 
     topics: TopicSettings = TopicSettings()

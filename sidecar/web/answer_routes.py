@@ -5,14 +5,13 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from msgspec import Struct
 
-from sidecar.domain.answer import Answer, Scored, Status, present
-from sidecar.domain.errors import NotFoundError
+from sidecar.domain.answer import Answer, Status, present
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.feedback import Statement
 from sidecar.domain.record import MAX_BATCH
 from sidecar.domain.values import canonical_trace_id
-from sidecar.pipeline.context import Context
-from sidecar.store import answers, dead_letters, feedback
+from sidecar.pipeline.reviewing import find, history
+from sidecar.store import answers, dead_letters
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.cursors import cursor_after, read_cursor
@@ -62,21 +61,19 @@ def list_answers(
 @router.get("/v1/answers/{answer_id:path}", responses=returns(Answer))
 def get_answer(answer_id: Text, context: ContextParameter) -> Response:
     """One answer."""
-    return json_response(present(_find(context, answer_id)))
+    return json_response(present(find(context, answer_id)))
 
 
 @router.get("/v1/evidence/{answer_id:path}", responses=returns(Evidence))
 def get_evidence(answer_id: Text, context: ContextParameter) -> Response:
     """The samples and votes behind an answer's scores."""
-    return json_response(_find(context, answer_id).evidence)
+    return json_response(find(context, answer_id).evidence)
 
 
 @router.get("/v1/feedback", responses=returns(list[Statement]), tags=["feedback"])
 def get_history(answer_id: Text, context: ContextParameter) -> Response:
     """All feedback on an answer, oldest first."""
-    found = _find(context, answer_id).id
-    with context.database.read() as connection:
-        return json_response(feedback.histories(connection, [found])[found])
+    return json_response(history(context, find(context, answer_id).id))
 
 
 @router.get("/v1/dead-letters", responses=returns(list[DeadLetter]), tags=["ingest"])
@@ -86,11 +83,3 @@ def list_dead_letters(
     """Input that could not be used, newest first."""
     with context.database.read() as connection:
         return json_response(dead_letters.newest(connection, limit))
-
-
-def _find(context: Context, answer_id: str) -> Scored:
-    with context.database.read() as connection:
-        scored = answers.get(connection, answer_id)
-    if scored is None:
-        raise NotFoundError(f"no answer has the id {answer_id[:200]!r}")
-    return scored

@@ -53,6 +53,7 @@ def test_a_file_saved_on_windows_reads_the_same(toml, encoding):
         ('[resample]\nmax_age = "soon"', "setting resample.max_age: write a duration"),
         ("[flag]\naudit_rate = 5", "setting flag.audit_rate: .* less than or equal to 1"),
         ('listen = "4318"', "setting listen: write HOST:PORT"),
+        ('token = " "', "setting token: it is blank"),
         ("listen = ", "not valid TOML"),
     ],
 )
