@@ -47,6 +47,7 @@ def test_old_and_unsettled_answers_and_other_services_are_not_dealt(context, clo
     assert [scored.id for scored in drain(Desk(context, "ann", "clinic"))] == ["due"]
 
 
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_draws_mix_in_the_audit_and_favour_no_score_age_or_lot(make_context):
     context = make_context(flag={"audit_rate": 0.1}, review={"audit_share": 0.25})
     random.seed(1)

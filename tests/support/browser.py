@@ -1,20 +1,23 @@
 """A real browser, and a reviewer who uses it."""
 
-import json
-
 import pytest
 
 _QUIET = [
     *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
     *("--disable-component-update", "--disable-sync"),
 ]
+# Playwright's own waiting polls ever more slowly, which adds up over many keys.
+_UNTIL_IDLE = """async () => {
+    while (document.querySelector("main[aria-busy]")) await new Promise(go => setTimeout(go, 10));
+}"""
 
 
 @pytest.fixture(scope="module")
 def browser(chromium):
     """Playwright runs an event loop in this thread, so it ends with the module that uses it."""
-    from playwright.sync_api import sync_playwright
+    from playwright.sync_api import expect, sync_playwright
 
+    expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
 
@@ -36,8 +39,9 @@ class Reviewer:
     @property
     def shown(self):
         """The id of the answer on screen, or None."""
-        answer = self.page.locator("#answer")
-        return json.loads(answer.get_attribute("data-id")) if answer.count() else None
+        return self.page.evaluate(
+            "JSON.parse(document.getElementById('answer')?.dataset.id ?? null)"
+        )
 
     def press(self, *keys):
         """Press keys, each after the work of the one before has ended."""
@@ -46,7 +50,7 @@ class Reviewer:
             self.wait()
 
     def wait(self):
-        self.page.locator("main:not([aria-busy])").wait_for()
+        self.page.evaluate(_UNTIL_IDLE)
 
 
 @pytest.fixture

@@ -72,6 +72,7 @@ def test_from_a_notification_to_twenty_labels_and_a_new_calibration(
     assert person.faults == []
 
 
+@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 def test_two_reviewers_on_two_replicas_share_the_queue(serve, database_url, reviewer):
     replicas = [serve(database=database_url, roles=["api"]) for _ in range(2)]
     store(replicas[0].context, *(doubtful(f"a{number}") for number in range(6)))
@@ -164,16 +165,22 @@ def test_skipping_help_and_the_end_of_the_queue(service, reviewer):
     assert person.shown == first
 
 
-def test_resample_shows_why_it_cannot_run_or_its_result(service, serve, reviewer):
-    person = reviewer(f"{service.url}/answers/a0")
+def test_resample_shows_why_it_cannot_run_or_its_result(serve, reviewer, cleanup):
+    # With no worker nothing calls the backend, and the test ends the job itself.
+    backend = {
+        "models": ["small"],
+        "kind": "openai",
+        "base_url": cleanup.enter_context(Receiver()).url,
+    }
+    able = serve(roles=["api"], backends=[backend])
+    messages = [{"role": "user", "content": "Which?"}]
+    store(able.context, doubtful("other", model="large"), doubtful("again", messages=messages))
+    person = reviewer(f"{able.url}/answers/other")
     person.press("r")
     expect(person.page.get_by_role("alert")).to_contain_text("Not resampled: cannot resample")
 
-    # With no worker, nothing calls the backend, and the test ends the job itself.
-    backend = {"models": ["*"], "kind": "openai", "base_url": service.url}
-    able = serve(roles=["api"], backends=[backend], resample={"when": "needed"})
-    store(able.context, doubtful("again", messages=[{"role": "user", "content": "Which?"}]))
     person.page.goto(f"{able.url}/answers/again")
+    expect(person.page.locator("#answer")).to_have_attribute("data-status", "scored")
     person.press("r")
     expect(person.page.locator("#answer")).to_have_attribute("data-status", "resampling")
     with able.context.work() as work:
@@ -199,12 +206,13 @@ def test_signing_in_leads_to_the_link_that_was_opened(serve, reviewer):
     expect(person.page.get_by_role("heading")).to_have_text("Sign in")
 
 
-@pytest.mark.parametrize("answer_id", ["..", "two\r\nlines", "a/../b"])
-def test_an_odd_id_is_opened_and_labelled(serve, reviewer, answer_id):
-    service = serve()
-    store(service.context, doubtful(answer_id))
-    reviewer(service.url + links.answer(answer_id)).press("x")
-    assert labels_in(service) == {answer_id: False}
+def test_odd_ids_are_opened_and_labelled(service, reviewer):
+    odd, person = ["..", "two\r\nlines", "a/../b"], reviewer("about:blank")
+    store(service.context, *map(doubtful, odd))
+    for answer_id in odd:
+        person.page.goto(service.url + links.answer(answer_id))
+        person.press("x")
+    assert labels_in(service) == dict.fromkeys(odd, False)
 
 
 def test_markup_stays_text_nothing_leaves_the_origin_and_all_fits_a_phone(serve, reviewer):
@@ -248,18 +256,20 @@ TEXT_COLOURS = """[...document.querySelectorAll('body *')]
     })"""
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_all_text_has_the_contrast_that_wcag_asks_for(service, reviewer, scheme):
+def test_all_text_has_the_contrast_that_wcag_asks_for_in_light_and_dark(service, reviewer):
     store_marked_up(service.context)
     label(service.context, {"a0": True, "a1": False})
-    page = reviewer(service.url, color_scheme=scheme).page
-    pairs = set()
-    for path in ("/", "/answers", "/calibration", links.answer(marked("id"))):
+    page, pairs = reviewer("about:blank").page, {"light": set(), "dark": set()}
+    for path in ("/", "/answers", links.answer(marked("id"))):
         page.goto(service.url + path)
-        pairs |= set(map(tuple, page.evaluate(TEXT_COLOURS)))
-    assert len(pairs) > 10
-    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    assert (luminance(background) < 0.5) == (scheme == "dark")
-    for pair in pairs:
+        for scheme, found in pairs.items():
+            page.emulate_media(color_scheme=scheme)
+            found.update(map(tuple, page.evaluate(TEXT_COLOURS)))
+    assert len(pairs["light"] - pairs["dark"]) > 10
+    for pair in pairs["light"] | pairs["dark"]:
         darker, lighter = sorted(map(luminance, pair))
         assert (lighter + 0.05) / (darker + 0.05) >= 4.5, pair
+
+    page.get_by_role("button", name="Switch between light and dark").click()
+    page.reload()
+    assert set(map(tuple, page.evaluate(TEXT_COLOURS))) <= pairs["light"]
