@@ -173,8 +173,9 @@ def test_resample_shows_why_it_cannot_run_or_its_result(serve, reviewer, cleanup
         "base_url": cleanup.enter_context(Receiver()).url,
     }
     able = serve(roles=["api"], backends=[backend])
-    messages = [{"role": "user", "content": "Which?"}]
-    store(able.context, doubtful("other", model="large"), doubtful("again", messages=messages))
+    # Too old to be resampled unasked.
+    old = {"time": "2020-01-01T00:00:00Z", "messages": [{"role": "user", "content": "Which?"}]}
+    store(able.context, doubtful("other", model="large"), doubtful("again", **old))
     person = reviewer(f"{able.url}/answers/other")
     person.press("r")
     expect(person.page.get_by_role("alert")).to_contain_text("Not resampled: cannot resample")
