@@ -137,6 +137,7 @@ def test_notes_go_with_one_label_and_the_name_with_all(service, reviewer):
     person = reviewer(f"{service.url}/queue")
     first = person.shown
     person.page.keyboard.type("nux team\nmsuch a close call\nlvirginica\n")
+    assert person.page.evaluate("scrollY") == 0, "the answer stays in view"
     person.press("x")
     second = person.shown
     person.press("c")
