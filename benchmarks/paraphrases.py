@@ -16,13 +16,16 @@ QUESTIONS = (
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("questions", nargs="*", default=QUESTIONS)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--device", default="auto")
     options = parser.parse_args()
     settings = ResampleSettings()
     writer = LocalModel(options.model, options.device)
     judge = NliJudge(settings.nli_model, options.device)
-    orders = [Rewording(text, writer, writes_lists=False, judge=judge) for text in QUESTIONS]
+    orders = [
+        Rewording(text, writer, writes_lists=False, judge=judge) for text in options.questions
+    ]
     Paraphraser(settings, MemoryCache()).reword(orders)
     for order in orders:
         kept = f"{len(order.variants)} kept of {order.singles_asked} written"
