@@ -8,7 +8,14 @@ from msgspec import Struct
 from sidecar.domain.chat import ChatRequest, Token
 
 Gap = Literal[
-    "question", "answer", "tools", "logprobs", "call_logprobs", "request", "tool_definitions"
+    "question",
+    "answer",
+    "tools",
+    "logprobs",
+    "call_logprobs",
+    "request",
+    "prompt",
+    "tool_definitions",
 ]
 
 

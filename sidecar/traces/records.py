@@ -7,7 +7,7 @@ from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Call, Said
 from sidecar.domain.record import Record, RecordTool
 from sidecar.domain.turn import Gap, ToolUse, Turn
-from sidecar.domain.values import digest
+from sidecar.domain.values import canonical_trace_id, digest
 from sidecar.traces.assembly.conversation import exchanges_in, request_of
 from sidecar.traces.assembly.tools import use_of
 from sidecar.traces.shapes.calls import pair_tokens, read_definitions
@@ -22,6 +22,7 @@ _NO_CALL_LOGPROBS = (
     "sidecar.sdk.record_logprobs(response)"
 )
 _NO_MESSAGES = "the record has no messages to replay: send the final call's messages"
+_QUESTION_ALONE = "the record has no messages, so a replay asks the question alone: send them"
 _BAD_MESSAGES = (
     "the record's messages cannot be replayed: send OpenAI chat messages with text only, a user "
     "message, and each tool result after its call"
@@ -34,10 +35,11 @@ def turn_of(record: Record) -> Turn:
     tools = tuple(map(_tool, record.tools or ())) or tuple(map(use_of, exchanges_in(messages)))
     definitions, _ = read_definitions(record.tool_definitions)
     request = request_of(Call(definitions=definitions), messages)
-    if not record.messages and not tools:
-        request = ChatRequest((Message("user", record.question),), definitions)
     tokens = pair_tokens(record.token_logprobs, None)
     gaps: dict[Gap, str] = {}
+    if not record.messages and not tools:
+        request = ChatRequest((Message("user", record.question),), definitions)
+        gaps["prompt"] = _QUESTION_ALONE
     if tokens is None:
         gaps["logprobs"] = _NO_LOGPROBS
     if request is None:
@@ -52,7 +54,7 @@ def turn_of(record: Record) -> Turn:
         time=_in_utc(record.time),
         model=record.model,
         request_model=record.model,
-        trace_id=record.trace_id,
+        trace_id=record.trace_id and canonical_trace_id(record.trace_id),
         response_id=record.response_id,
         session_id=record.session_id,
         question=record.question,

@@ -31,9 +31,9 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     labels = labels_of(turn, readings) if has_draws else ()
     tool = tool_entropy(turn, readings)
     served, served_call = served_entropy(turn), served_confidence(turn)
-    call = _marked("call_confidence", call_confidence(served_call, turn, evidence), evidence)
-    predictive = _marked("predictive_entropy", predictive_entropy(served, evidence), evidence)
-    semantic = _marked("semantic_entropy", semantic_entropy(turn, evidence, labels), evidence)
+    call = _marked("call_confidence", call_confidence(served_call, turn, evidence), turn, evidence)
+    predictive = _marked("predictive_entropy", predictive_entropy(served, evidence), turn, evidence)
+    semantic = _marked("semantic_entropy", semantic_entropy(turn, evidence, labels), turn, evidence)
     certainty, ensemble = ensemble_certainty(turn, evidence, labels)
     estimates = {
         "tool_entropy": tool,
@@ -41,7 +41,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
         "semantic_entropy": semantic,
         "sta_p": _sta(predictive, tool),
         "sta_s": _sta(semantic, tool),
-        "ensemble_certainty": _marked("ensemble_certainty", certainty, evidence),
+        "ensemble_certainty": _marked("ensemble_certainty", certainty, turn, evidence),
         "call_confidence": call,
     }
     scores = Scores(**{name: estimate.value for name, estimate in estimates.items()})
@@ -80,12 +80,15 @@ def _sta(answer: Estimate, tool: Estimate) -> Estimate:
     return Estimate(answer.value + tool.value, answer.method, note=note or None)
 
 
-def _marked(name: str, estimate: Estimate, evidence: Evidence) -> Estimate:
-    """Say when another model answered, or when the draws were cut short."""
+def _marked(name: str, estimate: Estimate, turn: Turn, evidence: Evidence) -> Estimate:
+    """Say when another model or prompt was used, or when the draws were cut short."""
     if not estimate.resampled:
         return estimate
     method, notes = estimate.method, [estimate.note] if estimate.note else []
-    if evidence.stand_in:
+    replayed = not _came_in_the_record(name, evidence)
+    if replayed and "prompt" in turn.gaps:
+        notes.append(turn.gaps["prompt"])
+    if replayed and evidence.stand_in:
         method = f"{method}+stand_in"
         notes.append(f"{evidence.stand_in} stood in for the traced model")
     if name in evidence.stopped_early:
@@ -93,6 +96,13 @@ def _marked(name: str, estimate: Estimate, evidence: Evidence) -> Estimate:
     if name in evidence.problems:
         notes.append(evidence.problems[name])
     return replace(estimate, method=method, note="; ".join(notes) or None)
+
+
+def _came_in_the_record(name: str, evidence: Evidence) -> bool:
+    brought = evidence.brought()
+    if name == "ensemble_certainty":
+        return bool(brought.votes)
+    return name != "call_confidence" and bool(brought.samples)
 
 
 def _was_resampled(evidence: Evidence) -> bool:

@@ -98,6 +98,7 @@ def test_a_failed_call_does_not_hide_the_doubt_of_the_others():
 def test_a_stand_in_and_an_early_stop_are_marked_and_the_free_scores_kept():
     evidence = Evidence(
         samples=(Sample("yes", (-1.0,)), Sample("no", (-2.0,))),
+        drawn=True,
         stand_in="small-model",
         stopped_early=("semantic_entropy",),
         tokens=40,
