@@ -32,6 +32,7 @@ _CONSTANTS = {"true": True, "false": False, "True": True, "False": False}
 _NAMES = {"true": True, "false": False, "null": None, "nan": None, "inf": None}
 _STRING = re.compile("""('[^']*'|"[^"]*")""")
 _CALL = re.compile(r"[A-Za-z_][\w.]*\(")
+_GRADIENT = re.compile(r",\s+grad_fn=<\w+>\)")  # In the repr of a tensor, and not Python.
 _MCP_KEYS = frozenset(
     {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
 )
@@ -70,6 +71,7 @@ def _parse_text(text: str) -> Any:
 def _parse_repr(source: str, fallback: str) -> Any:
     if len(source) > MAX_LITERAL_LENGTH:
         return fallback
+    source = _GRADIENT.sub(")", source)
     try:
         return clean(_plain_literal(source) or _evaluate(ast.parse(source, _SOURCE, "eval").body))
     except _NOT_A_LITERAL:

@@ -8,6 +8,7 @@ from typing import Any
 from sidecar.uncertainty.tools import vocabulary as words
 from sidecar.uncertainty.tools.distribution import Prediction, sums_to
 from sidecar.uncertainty.tools.shapes import (
+    MOST_MASS,
     are_probabilities,
     label_map,
     label_with_confidence,
@@ -25,8 +26,6 @@ from sidecar.uncertainty.tools.values import (
 )
 from sidecar.uncertainty.tools.vocabulary import Hint
 
-_MOST_MASS = 1.02
-
 
 def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> list[Prediction]:
     if isinstance(value, dict):
@@ -41,10 +40,19 @@ def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> l
 
     def find(child: Any, name: str) -> list[Prediction]:
         inner = hint if isinstance(value, list) else words.key_hint(name, hint)
+        if hint == "likely" and inner == "unlikely" and (ranking := _ranking(child, name)):
+            return ranking
         return find_predictions(child, inner, name, depth + 1)
 
     found = search_inside(value, key, depth, find)
     return _without_echoes(found) if isinstance(value, dict) and len(found) > 1 else found
+
+
+def _ranking(value: Any, key: str) -> list[Prediction]:
+    """A classifier may name its list of classes after its subject: `languages`, `conditions`."""
+    is_table = isinstance(value, list) and value and isinstance(value[0], dict)
+    found = listed(value, "likely") if is_table and words.tool_hint(key) != "unlikely" else []
+    return [each for each in found if sum(each.values) < MOST_MASS]
 
 
 def _is_matrix(value: Any) -> bool:
@@ -69,7 +77,7 @@ def _in_object(value: dict[str, Any], hint: Hint) -> list[Prediction]:
     # Classes may be called anything, "score" and "label" too.
     if hint == "stated" and (found := label_map(value, hint)) and sums_to(found[0].values, 1):
         return found
-    fields = fields_of(value)
+    fields = words.unqualified(fields_of(value))
     nested = {
         key: inner
         for key, item in fields.items()
@@ -145,14 +153,14 @@ def _around_the_label(
     nested: dict[str, Any], fields: dict[str, Any], top: list[Prediction]
 ) -> list[Prediction]:
     """Under any key, a ranking that holds the stated label, or its runners-up."""
-    label = stated_label(fields) if nested else None
     known = _shares(top[0]) if top else {}
+    label = (stated_label(fields) or next(iter(known), None)) if nested else None
     for item in nested.values() if label else ():
         ranking = label_map(item, "likely") if isinstance(item, dict) else listed(item, "likely")
         shares = _shares(ranking[0]) if len(ranking) == 1 else {}
         completes_the_top = known and isinstance(item, list)
         if shares and (label in shares or completes_the_top):
             shares = known | shares
-            if sum(shares.values()) < _MOST_MASS:
+            if sum(shares.values()) < MOST_MASS:
                 return [Prediction(list(shares.values()), list(shares))]
     return top

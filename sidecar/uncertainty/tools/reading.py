@@ -17,7 +17,7 @@ from sidecar.uncertainty.tools.retrieval import (
     read_rankings,
     sounds_like_a_retriever,
 )
-from sidecar.uncertainty.tools.shapes import stated_label
+from sidecar.uncertainty.tools.shapes import confidence_in_text, stated_label
 from sidecar.uncertainty.tools.values import at_path, decoded, numbers_of
 from sidecar.uncertainty.tools.vocabulary import tool_hint
 
@@ -132,6 +132,8 @@ def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
     if not isinstance(result, dict | list):
         is_probability = "proba" in tool.lower() and hint == "likely"
         predictions = find_predictions(result, "stated") if is_probability else []
+        if not predictions and hint == "likely" and isinstance(result, str):
+            predictions = confidence_in_text(result)
         return read_predictions(predictions, settings) if predictions else _CERTAIN
     searches = sounds_like_a_retriever(tool)
     rankings = _search_rankings(result, is_sure=False) if searches else []

@@ -30,6 +30,7 @@ _SCALE_OF_KEY: dict[str, str | None] = {
     **dict.fromkeys(("rerank_score", "reranker_score", "search_reranker_score", "relevance_score")),
     **dict.fromkeys(("score", "similarity", "similarity_score", "search_score", "relevance")),
     **dict.fromkeys(("cosine", "cosine_similarity", "cosine_score", "vector_score")),
+    **dict.fromkeys(("match_score", "sim")),
     **dict.fromkeys(("bm25", "bm25_score", "rrf_score"), "bm25"),
     **dict.fromkeys(("distance", "cosine_distance", "l2_distance", "vector_distance"), "distance"),
 }
@@ -37,14 +38,17 @@ _SCALE_OF_LIST = {"scores": None, "similarities": None, "distances": "distance"}
 _SCALE_ALIASES = {"l2": "distance", "euclidean": "distance", "logits": "logit"}
 _DOCUMENT_KEYS = (
     *("page_content", "content", "text", "document", "doc", "chunk", "passage", "snippet", "node"),
-    *("doc_id", "document_id", "chunk_id", "corpus_id", "docid"),
+    *("doc_id", "document_id", "chunk_id", "corpus_id", "docid", "excerpt"),
 )
+# What vector stores call the data that they keep with a vector.
+_STORED_KEYS = ("payload", "entity", "additional")
 _HIT_KEYS = ("id", "title", "url", "source", "metadata", "payload", "path", "index", "body")
 _POST_KEYS = ("author", "user", "rating", "votes", "comments", "year", "price")
+_PLACE_KEYS = ("name", "address", "lat", "latitude", "unit", "price")
 _DOCUMENT_LISTS = ("documents", "docs", "passages", "chunks", "source_nodes", "contexts")
 _HIT_LISTS = (*_DOCUMENT_LISTS, "hits", "matches", "ids", "nodes", "points", "neighbors", "sources")
 _RETRIEVER = re.compile(
-    r"retriev|search|rerank|vector|similar|knowledge|(?:^|_)(?:rag|kb|docs?)(?:_|$)"
+    r"retriev|search|rerank|vector|similar|knowledge|(?:^|_)(?:rag|kb|docs?|faqs?)(?:_|$)"
 )
 
 
@@ -142,7 +146,7 @@ def _score_of(item: Any, key: str) -> Any:
 
 def _is_document(fields: dict[str, Any], key: str, expected: bool) -> bool:
     # A distance to a shop is not a distance between embeddings.
-    if key == "distance" and first_key(fields, ("name", "address", "lat", "latitude", "unit")):
+    if key == "distance" and first_key(fields, _PLACE_KEYS):
         return False
     # The score of a post or a film is its rating. A similarity is a fraction.
     fraction = isinstance(fields.get(key), float) and abs(fields[key]) < 1
@@ -150,10 +154,11 @@ def _is_document(fields: dict[str, Any], key: str, expected: bool) -> bool:
         return False
     if first_key(fields, _DOCUMENT_KEYS):
         return expected or first_key(fields, ("label", "sentiment", "class")) is None
-    if key not in ("score", "distance"):
+    if key not in ("score", "distance") or first_key(fields, _STORED_KEYS):
         return True
     if expected:
-        return len(fields) == 1 or first_key(fields, _HIT_KEYS) is not None
+        scored = fraction and key == "score" and not first_key(fields, ("label", "class"))
+        return scored or len(fields) == 1 or first_key(fields, _HIT_KEYS) is not None
     # Nothing but an id and a fraction is how vector stores answer.
     return fraction and len(fields) > 1 and all(name in (key, *_HIT_KEYS) for name in fields)
 

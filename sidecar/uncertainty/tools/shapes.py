@@ -15,6 +15,10 @@ _VAGUE_KEYS = ("score", "p", "value")
 _CLASS_KEY = re.compile(r"(?:probability|proba?)_(?:of_)?(.+)|(.+)_(?:probability|proba?)")
 # "Confidence 4" may be out of five or of ten; only a larger number is surely a percentage.
 _LEAST_PERCENTAGE = 10
+MOST_MASS = 1.02
+_CONFIDENCE_IN_TEXT = re.compile(
+    r"\b(?:confidence|probability)(?: score)?(?: of| is)?[ :=]{1,3}(\d*\.?\d{1,20} ?%?)", re.I
+)
 
 
 def stated_label(value: Any) -> str | None:
@@ -35,7 +39,7 @@ def are_probabilities(values: Sequence[float]) -> bool:
 
 def label_map(value: dict[str, Any], hint: Hint) -> list[Prediction]:
     """`{"cat": 0.7, "dog": 0.3}`: nothing but labels and their numbers."""
-    values = numbers_of(value.values())
+    values = numbers_of(map(_bare, value.values()))
     if values is None:
         return []
     labels = list(value)
@@ -95,10 +99,29 @@ def listed(items: list[Any], hint: Hint) -> list[Prediction]:
     if isinstance(items[0], dict):
         return _labelled_items(items, hint)
     if isinstance(items[0], list):
-        return label_map(dict(items), hint) if all(map(_is_pair, items)) else _rows(items, hint)
+        # Keras puts an id before each pair.
+        pairs = [item[1:] if _has_leading_id(item) else item for item in items]
+        return label_map(dict(pairs), hint) if all(map(_is_pair, pairs)) else _rows(items, hint)
     if _is_pair(items) and hint in CLASSIFYING:
         return label_with_confidence({"label": items[0], "score": items[1]}, hint)
     return _rows([items], hint)
+
+
+def confidence_in_text(text: str) -> list[Prediction]:
+    """A classifier's "spam (confidence: 0.8)"."""
+    values = numbers_of(_CONFIDENCE_IN_TEXT.findall(text))
+    return [Prediction(values)] if values and len(values) == 1 and _fit(values) else []
+
+
+def _bare(item: Any) -> Any:
+    """The number in `{"score": 0.7}`."""
+    if isinstance(item, dict) and len(item) == 1:
+        return item.get(first_key(item, (*words.CONFIDENCE_KEYS, "score")) or "")
+    return item
+
+
+def _has_leading_id(item: Any) -> bool:
+    return isinstance(item, list) and len(item) == 3 and isinstance(item[0], str)
 
 
 def _class_probabilities(fields: dict[str, Any]) -> dict[str, Any]:
@@ -124,12 +147,11 @@ def _labelled_items(items: list[Any], hint: Hint) -> list[Prediction]:
     if key is None or not all(isinstance(item, dict) for item in items):
         return []
     label_key = first_key(head, _ANY_LABEL_KEYS)
-    if label_key is None and len(head) == 2 and (key != "score" or hint == "stated"):
-        label_key = next(name for name in head if name != key)
+    if label_key is None and len(head) == 2 and (key != "score" or hint in CLASSIFYING):
+        label_key = next((name for name in head if name != key and _names_a_class(name)), None)
     # Rows of a batch each have a distribution of their own.
-    if label_key is None or any(
-        words.PROBABILITIES.fullmatch(name) for name in head.keys() - {key}
-    ):
+    has_own = any(words.PROBABILITIES.fullmatch(name) for name in head.keys() - {key})
+    if label_key is None or has_own or isinstance(head.get("labels"), dict):
         return []
     rows = [fields_of(item) for item in items]
     values = numbers_of(row.get(key) for row in rows)
@@ -140,9 +162,17 @@ def _labelled_items(items: list[Any], hint: Hint) -> list[Prediction]:
         return [Prediction(values, labels, key)]
     if hint in CLASSIFYING or label_key in words.LABEL_KEYS:
         fitting = _fit(values) and (key != "score" or max(values) <= 1 or 50 <= sum(values) <= 101)
+    elif key == "score" or not are_probabilities(values):
+        fitting = False
     else:
-        fitting = key != "score" and hint == "neutral" and are_probabilities(values)
+        # Rows with more columns, such as deals, each have a probability of their own.
+        exclusive = len(head) == 2 or sum(values) < MOST_MASS
+        fitting = (hint == "neutral" and exclusive) or (len(values) > 2 and sums_to(values, 1))
     return [Prediction(values, labels)] if fitting else []
+
+
+def _names_a_class(key: str) -> bool:
+    return key not in ("id", "text", "content", "document")
 
 
 def _is_pair(item: Any) -> bool:

@@ -18,6 +18,7 @@ _MAX_DEPTH = 8
 _KEYS_PROBED = 50
 _ITEMS_PROBED = 5
 _HUGE = 1e150
+_LONGEST_PRINTED = 10_000
 
 _NUMERAL = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(%?)\s*")
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
@@ -25,7 +26,11 @@ _STEP = re.compile(r"[^.\[\]]+")
 # NumPy prints an array with no commas.
 _PRINTED_ARRAY = re.compile(r"\[[\[\s]*[\d.e+-]+ [\d.e+\s\[\]-]*\]")
 _ROW = re.compile(r"\[([^\[\]]*)\]")
-_ENCODED = re.compile(r"\s*(?:[\[{(]|[\w.]+\()")
+_ENCODED = re.compile(r"\s*(?:[\[{(]|```|[\w.]+[(=])")
+_FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
+# A pydantic model prints as `label='cat' confidence=0.7`.
+_PRINTED_MODEL = re.compile(r"\w+=\S")
+_BETWEEN_FIELDS = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<!,) (?=\w+=)""")
 
 
 def number_of(value: Any) -> float | None:
@@ -74,7 +79,17 @@ def decoded(value: Any) -> Any:
         rows = [row.split() for row in _ROW.findall(value)]
         if all(numbers_of(row) for row in rows):
             return [numbers_of(row) for row in rows]
+    if isinstance(value, str) and len(value) <= _LONGEST_PRINTED and (inner := _unprinted(value)):
+        return parsed if isinstance(parsed := parse_value(inner), _CONTAINERS) else value
     return parse_value(value)
+
+
+def _unprinted(text: str) -> str | None:
+    """A fenced block or a printed model, in a form that can be parsed."""
+    if _PRINTED_MODEL.match(text):
+        return f"Model({_BETWEEN_FIELDS.sub(lambda found: found[1] or ', ', text)})"
+    fenced = _FENCED.fullmatch(text)
+    return fenced and fenced[1]
 
 
 def search_inside(value: Any, key: str, depth: int, find: Callable[[Any, str], list[T]]) -> list[T]:

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Container
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
-from sidecar.uncertainty.tools.values import first_key, snake
+from sidecar.uncertainty.tools.values import first_key, number_of, snake
 
 # How much a name suggests that numbers under it are the probabilities of classes.
 Hint = Literal["stated", "likely", "neutral", "unlikely"]
@@ -33,7 +33,7 @@ LABEL_LISTS = (
 _LABELS_OR_LISTS = (*LABEL_KEYS, *LABEL_LISTS)
 CONFIDENCE_KEYS = (
     *("probability", "prob", "proba", "confidence", "confidence_score", "conf", "certainty"),
-    *("confidence_percent", "confidence_pct", "likelihood"),
+    *("confidence_percent", "confidence_pct", "confidence_level", "likelihood"),
 )
 INTERVAL_KEYS = (
     *("interval", "prediction_interval", "confidence_interval", "credible_interval", "ci"),
@@ -49,11 +49,14 @@ PROBABILITIES = re.compile(
 )
 LOGITS = re.compile(_PREFIX + r"(?:logits?|log_?prob(?:s|as?|abilities))")
 SCORES = re.compile(_PREFIX + r"(?:scores?|distribution|confidence|likelihoods)")
-_WRAPPERS = re.compile(r"|results?|outputs?|data|response|value|body|content|payload|json|artifact")
+_WRAPPERS = re.compile(
+    r"|results?|outputs?|data|response|value|body|content|payload|json|artifact|ndarray"
+    r"|top_?(?:\d+|k|n)"
+)
 _CLASSIFIER = re.compile(
     r"classif|predict|proba|sentiment|intent|detect|categori[sz]|diagnos|recogni[sz]|identif"
-    r"|moderat|emotion|triage|infer|zero_shot"
-    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes|cats)(?:_|$)"
+    r"|moderat|emotion|triage|infer|zero_shot|fraud|churn|spam|toxic"
+    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes|cats|probs)(?:_|$)"
 )
 _GETTER = re.compile(
     r"^(?:get|fetch|list|read|load|look_?up|query|select|calc|calculate|compute|convert)(?:_|$)"
@@ -95,6 +98,23 @@ def key_hint(key: str, outer: Hint) -> Hint:
     if _WRAPPERS.fullmatch(key) or SCORES.fullmatch(key):
         return outer
     return "likely" if outer == "stated" or tool_hint(key) == "likely" else "unlikely"
+
+
+def unqualified(fields: dict[str, Any]) -> dict[str, Any]:
+    """`predicted_topic` is a label, and `topic_confidence`, if it is the only one, a confidence."""
+    labels = [key for key in fields if key.startswith("predicted_") and type(fields[key]) is str]
+    # `consumer_confidence: 98.2` is an index, and no percentage.
+    confidences = [key for key in fields if key.endswith("_confidence") and _is_share(fields[key])]
+    if len(labels) == 1 and not has_labels(fields):
+        fields = fields | {"label": fields[labels[0]]}
+    if len(confidences) == 1 and not first_key(fields, CONFIDENCE_KEYS):
+        fields = fields | {"confidence": fields[confidences[0]]}
+    return fields
+
+
+def _is_share(value: Any) -> bool:
+    number = number_of(value)
+    return number is not None and 0 <= number <= 1
 
 
 def has_labels(fields: Container[str]) -> bool:

@@ -33,6 +33,8 @@ SHAPES = [
     ([{"title": "T", "text": "Text", "category": "faq", "score": s} for s in COSINES], COSINES),
     ({"documents": ["a", "b", "c"], "scores": COSINES}, COSINES),
     ([{"id": "a", "score": s} for s in COSINES], COSINES),
+    ([{"id": 1, "version": 0, "score": s, "payload": {}} for s in COSINES], COSINES),
+    ([[{"id": 1, "distance": d, "entity": {}} for d in DISTANCES]], DISTANCES),
     (documents(DISTANCES, "distance"), DISTANCES),
     ([{"text": "Text", "_additional": {"distance": d}} for d in DISTANCES], DISTANCES),
     ({"ids": [["a", "b", "c"]], "distances": [DISTANCES]}, DISTANCES),
@@ -45,6 +47,12 @@ def test_scored_documents_are_a_softmax_at_the_cosine_temperature(tool, result, 
     found = reading(tool, result)
     assert (found.kind, found.scores) == ("retrieval", tuple(traced))
     assert found.entropy == softmax_entropy(COSINES, 0.05)
+
+
+@pytest.mark.parametrize("hit", [{"question": "Q", "answer": "A"}, {"sku": "s", "name": "Kettle"}])
+def test_a_search_tool_s_scored_hits_are_documents_whatever_their_fields(hit):
+    found = reading("search_shop", [hit | {"score": score} for score in COSINES])
+    assert (found.kind, found.entropy) == ("retrieval", softmax_entropy(COSINES, 0.05))
 
 
 def test_only_the_top_five_count_wherever_they_stand():
