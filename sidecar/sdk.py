@@ -152,16 +152,17 @@ def send_feedback(
     if correct not in (True, False):
         raise ValueError(f"correct is True or False, not {correct!r}")
     fields = {
-        "correct": bool(correct),
         "answer_id": answer_id,
         "response_id": response_id,
         "trace_id": trace_id,
         "reviewer": reviewer,
         "comment": comment,
-        "true_label": None if true_label is None else str(true_label),
+        "true_label": true_label,
     }
+    # An app's ids may be numbers or UUIDs.
+    texts = {name: str(value) for name, value in _present(fields).items()}
     base = url or os.environ.get("SIDECAR_URL") or DEFAULT_URL
-    result = _post(f"{base.rstrip('/')}/v1/feedback", _present(fields), timeout)
+    result = _post(f"{base.rstrip('/')}/v1/feedback", texts | {"correct": bool(correct)}, timeout)
     if result["status"] == "rejected":
         _log.warning("the feedback was rejected: %s", result.get("reason"))
     return str(result["status"])

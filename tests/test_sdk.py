@@ -216,6 +216,7 @@ def test_feedback_for_the_current_trace_waits_for_it_and_is_then_applied(app, se
 
     assert (answer["label"], answer["true_label"]) == (False, "virginica")
     assert sdk.send_feedback(True, response_id="r1", timeout=20) == "applied"
+    assert sdk.send_feedback(True, answer_id=7, timeout=20) == "pending"
 
 
 def test_feedback_to_a_sidecar_that_hangs_gives_up(caplog):

@@ -88,7 +88,7 @@ def statement_of(feedback: Feedback, source: str, given_at: datetime, position: 
     target = getattr(feedback, kind)
     return Statement(
         target_kind=kind,
-        target=canonical_trace_id(target) if kind in ("trace_id", "id") else target,
+        target=canonical_trace_id(target) if kind == "trace_id" else target,
         span_id=feedback.span_id and feedback.span_id.lower(),
         reviewer=feedback.reviewer,
         correct=feedback.correct,

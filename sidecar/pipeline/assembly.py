@@ -43,9 +43,9 @@ def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: 
     lock_traces(work, trace_ids)
     staged = traces.load(work.connection, trace_ids).values()
     quiet = [trace for trace in staged if trace.updated_at <= since]
-    _store_turns(work, quiet, closing)
     finish = traces.remove if closing else traces.mark_assembled
     finish(work.connection, [trace.trace_id for trace in quiet])
+    _store_turns(work, quiet, closing)
 
 
 def _worth_keeping(context: Context, by_trace: dict[str, dict[str, Part]]) -> list[str]:

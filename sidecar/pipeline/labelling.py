@@ -9,9 +9,10 @@ from sidecar.domain.errors import UnavailableError
 from sidecar.domain.feedback import FeedbackResult, Statement
 from sidecar.domain.labels import is_repeat, label_of
 from sidecar.domain.turn import Turn
+from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
-from sidecar.store import answers, feedback
+from sidecar.store import answers, feedback, traces
 
 _COLUMNS = {
     "answer_id": ("id",),
@@ -20,6 +21,8 @@ _COLUMNS = {
     "id": ("id", "response_id", "trace_id"),
 }
 _CANDIDATES_SHOWN = 50
+
+_Address = tuple[str, str | None]  # An id, and perhaps a span.
 
 
 def store_feedback(work: Work, statements: Sequence[Statement]) -> list[FeedbackResult]:
@@ -59,7 +62,9 @@ def join_pending(work: Work, turns: Iterable[Turn]) -> None:
 
 def join_waiting(work: Work, targets: Collection[str]) -> None:
     """A label whose id proves to name several answers keeps waiting, and expires."""
-    waiting = feedback.pending(work.connection, targets)
+    # An `id` waits as it was written, since only a trace id may change its case.
+    upper = {target.upper() for target in targets if canonical_trace_id(target.upper()) == target}
+    waiting = feedback.pending(work.connection, {*targets, *upper})
     if waiting:
         results = zip(waiting, _resolve(work, list(waiting.values())), strict=True)
         joined = {number: result.answer_id for number, result in results if result.answer_id}
@@ -82,7 +87,11 @@ def relabel(work: Work, answer_ids: Collection[str]) -> None:
 
 
 def _targets(statements: Iterable[Statement], column: str) -> set[str]:
-    return {s.target for s in statements if column in _COLUMNS[s.target_kind]}
+    return {_target(s, column) for s in statements if column in _COLUMNS[s.target_kind]}
+
+
+def _target(statement: Statement, column: str) -> str:
+    return canonical_trace_id(statement.target) if column == "trace_id" else statement.target
 
 
 def _resolve(work: Work, statements: Sequence[Statement]) -> list[FeedbackResult]:
@@ -91,21 +100,37 @@ def _resolve(work: Work, statements: Sequence[Statement]) -> list[FeedbackResult
         for column in _COLUMNS["id"]
     }
 
+    by_span = _by_span(work, [statement for statement in statements if statement.span_id])
+
     def candidates(statement: Statement) -> set[str]:
+        if (span := (_target(statement, "trace_id"), statement.span_id)) in by_span:
+            return by_span[span]
         for column in _COLUMNS[statement.target_kind]:
-            if statement.target in found[column]:
-                return found[column][statement.target]
+            if ids := found[column].get(_target(statement, column)):
+                return ids
         return set()
 
-    return [_result(work, statement, candidates(statement)) for statement in statements]
+    return [_result(statement, candidates(statement)) for statement in statements]
 
 
-def _result(work: Work, statement: Statement, candidates: set[str]) -> FeedbackResult:
+def _by_span(work: Work, statements: Sequence[Statement]) -> dict[_Address, set[str]]:
+    """A call that is not assembled yet has no answer, even if an earlier turn of its trace has."""
+    trace_ids = _targets(statements, "trace_id")
+    if not trace_ids:
+        return {}
+    found: dict[_Address, set[str]] = {
+        (trace.trace_id, part.id): set()
+        for trace in traces.load(work.connection, trace_ids).values()
+        for part in trace.parts
+        if trace.waiting and part.reading and part.reading.call
+    }
+    for span, answer_id in answers.holders(work.connection, trace_ids).items():
+        found[span] = {answer_id}
+    return found
+
+
+def _result(statement: Statement, candidates: set[str]) -> FeedbackResult:
     shown = sorted(candidates)[:_CANDIDATES_SHOWN]
-    if statement.span_id and len(candidates) > 1:
-        stored = filter(None, (answers.get(work.connection, answer_id) for answer_id in shown))
-        holders = [scored.id for scored in stored if statement.span_id in scored.turn.part_ids]
-        shown = holders or shown
     if len(shown) > 1:
         reason = f"{statement.target} has {len(candidates)} answers; send one of their ids"
         return FeedbackResult("rejected", reason=reason, candidates=tuple(shown))
@@ -122,15 +147,13 @@ def _within_pending_limit(work: Work, results: list[FeedbackResult]) -> list[Fee
     return [full if result.status == "pending" else result for result in results]
 
 
-def _address(statement: Statement) -> tuple[str, str | None]:
+def _address(statement: Statement) -> _Address:
     return statement.target, statement.span_id
 
 
-def _waiting(
-    work: Work, statements: Sequence[Statement]
-) -> dict[tuple[str, str | None], list[Statement]]:
+def _waiting(work: Work, statements: Sequence[Statement]) -> dict[_Address, list[Statement]]:
     """What already waits at the address of each of these statements."""
-    waiting: dict[tuple[str, str | None], list[Statement]] = defaultdict(list)
+    waiting: dict[_Address, list[Statement]] = defaultdict(list)
     targets = {statement.target for statement in statements}
     for statement in feedback.pending(work.connection, targets).values() if targets else ():
         waiting[_address(statement)].append(statement)

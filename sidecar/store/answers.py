@@ -123,6 +123,13 @@ def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[st
     return found
 
 
+def holders(connection: Connection, trace_ids: Collection[str]) -> dict[tuple[str, str], str]:
+    """The answer that each span of these traces is part of, by trace id and span id."""
+    query = select(answers.c.trace_id, answers.c.turn).where(answers.c.trace_id.in_(trace_ids))
+    turns = [(trace_id, _turn(turn)) for trace_id, turn in connection.execute(query)]
+    return {(trace_id, part): turn.id for trace_id, turn in turns for part in turn.part_ids}
+
+
 def possible_twins(connection: Connection, turns: Sequence[Turn]) -> set[str]:
     """The ids of answers for which another library reported one of these turns' response ids."""
     by_library: dict[str, set[str]] = {}

@@ -273,3 +273,26 @@ def test_an_evaluation_is_feedback_only_under_a_configured_name(make_context):
     labels = {answer["answer"]: answer["label"] for answer in stored(api)}
     assert labels == {"About toxicity.": None, "About correctness.": False}
     assert all_rows(context) == before
+
+
+@pytest.mark.parametrize("earlier", [1, 60])
+def test_a_label_for_a_span_goes_to_its_own_turn_though_earlier_ones_are_stored(
+    api, context, earlier
+):
+    trace = Trace()
+    calls = [trace.chat([text("user", f"Q{n}?")], f"A{n}") for n in range(earlier + 1)]
+    send(api, calls[:-1])
+    sweep(context, seconds=11)
+    send(api, calls[-1:])
+
+    labels = [
+        {"trace_id": trace.id, "span_id": call["spanId"], "correct": call is not calls[-1]}
+        for call in calls
+    ]
+    results = api.post("/v1/feedback", json=labels).json()
+    sweep(context, seconds=11)
+
+    assert [result["status"] for result in results] == ["applied"] * earlier + ["pending"]
+    assert {answer["answer"]: answer["label"] for answer in stored(api)} == {
+        f"A{n}": n < earlier for n in range(earlier + 1)
+    }

@@ -38,6 +38,20 @@ TARGETS = [
 ]
 
 
+@pytest.mark.parametrize("label_first", [False, True])
+@pytest.mark.parametrize("target", [{"id": "AB" * 16}, {"id": TRACE.upper()}, {"trace_id": TRACE}])
+def test_only_a_trace_id_changes_its_case(api, target, label_first):
+    steps = [
+        ("/v1/answers", iris_record("AB" * 16, trace_id=TRACE.upper())),
+        ("/v1/feedback", {"correct": False, **target}),
+    ]
+    for route, body in reversed(steps) if label_first else steps:
+        api.post(route, json=body)
+
+    [answer] = api.get(f"/v1/answers?trace_id={TRACE}").json()["answers"]
+    assert (answer["id"], answer["label"]) == ("AB" * 16, False)
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_an_answer_can_be_named_by_any_of_its_ids(api, target):
     api.post("/v1/answers", json=iris_record(trace_id=TRACE, response_id="r1"))
