@@ -39,9 +39,12 @@ class Consumer:
             if not self._join():
                 return False
             self._fetch()
-            self._report_lag()
-            self._store()
-            self._commit()
+            try:
+                self._store()
+                self._commit()
+            finally:
+                # Last, since one partition without a leader makes it fail.
+                self._report_lag()
         except KafkaError as error:
             brokers = ",".join(self._context.settings.kafka)
             raise UnavailableError(f"Kafka at {brokers} failed: {error}") from error

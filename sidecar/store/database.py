@@ -10,9 +10,13 @@ from contextlib import contextmanager
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 
-from sidecar.domain.errors import SettingsError, UnavailableError
+from sidecar.domain.errors import SettingsError, TooLargeError, UnavailableError
 
 _WAIT_SECONDS = 15
+# By default PostgreSQL has room for about 6,400 locks, for all of its sessions together.
+_MOST_LOCKS = 2000
+# The drivers report these as they do an outage, but trying again would never end.
+_TOO_MANY_VALUES = ("too many SQL variables", "number of parameters must be")
 _URL_FORMS = "the database must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
 
 
@@ -35,6 +39,8 @@ class Database:
                 yield connection
         except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
             cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
+            if any(sign in cause for sign in _TOO_MANY_VALUES):
+                raise TooLargeError(f"too much to store at once: {cause}") from error
             raise UnavailableError(f"the database is unavailable: {cause}") from error
 
     @contextmanager
@@ -78,13 +84,22 @@ class Database:
 
 
 def lock(connection: Connection, space: str, names: Iterable[str]) -> None:
-    """Hold names until the transaction ends. Sorted, so that two callers cannot deadlock."""
+    """Hold names until the transaction ends. Sorted, so that two callers cannot deadlock.
+
+    For very many names it holds the whole space, which other callers share.
+    """
     if connection.dialect.name == "sqlite":
         return
     keys = sorted({_lock_key(space, name) for name in names})
-    if keys:
-        query = "SELECT count(pg_advisory_xact_lock(k)) FROM unnest(CAST(:keys AS bigint[])) k"
-        connection.execute(text(query), {"keys": keys})
+    whole = _lock_key("space", space)
+    if len(keys) > _MOST_LOCKS:
+        connection.execute(text("SELECT pg_advisory_xact_lock(:whole)"), {"whole": whole})
+    elif keys:
+        query = (
+            "SELECT count(CASE k WHEN :whole THEN pg_advisory_xact_lock_shared(k) "
+            "ELSE pg_advisory_xact_lock(k) END) FROM unnest(CAST(:keys AS bigint[])) k"
+        )
+        connection.execute(text(query), {"whole": whole, "keys": [whole, *keys]})
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

@@ -4,7 +4,8 @@ from contextlib import closing
 
 import httpx
 import pytest
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaConsumer
+from kafka.errors import KafkaTimeoutError
 
 from sidecar.pipeline import assembly
 from sidecar.store.tables import traces as staged_traces
@@ -162,6 +163,17 @@ def test_no_offset_is_committed_while_the_database_is_down(own_postgres, stream,
     stream.wait_until_committed()
     assert {answer["id"] for answer in stored(api)} == {f"{x}{n}" for x in "ab" for n in range(6)}
     eventually(lambda: api.get("/readyz").is_success)
+
+
+def test_messages_are_stored_while_the_lag_cannot_be_measured(stream, start, monkeypatch):
+    def no_leader(*_args, **_options):
+        raise KafkaTimeoutError("one partition has no leader")
+
+    monkeypatch.setattr(KafkaConsumer, "end_offsets", no_leader)
+    stream.produce([iris_record()])
+    _, api = start()
+
+    assert [answer["id"] for answer in eventually(lambda: stored(api), timeout=60)] == ["a1"]
 
 
 def test_a_partition_that_is_added_later_is_read(admin, stream, start):
