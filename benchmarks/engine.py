@@ -113,6 +113,7 @@ def main() -> None:
     for name, default in (numbers | {"shared-tokens": 200, "own-tokens": 100}).items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
+    torch.backends.cuda.enable_cudnn_sdp(False)  # As the engine does; it is slow on new shapes.
     loaded = load(arguments)
     device = loaded.network.device
     where = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -70,6 +70,7 @@ def main() -> None:
     plan = json.load(sys.stdin)
     torch.manual_seed(0)
     torch.set_num_threads(plan["threads"])
+    torch.backends.cuda.enable_cudnn_sdp(False)  # As the engine does; it is slow on new shapes.
     scorer = open_scorer(plan)
     score(scorer, [plan["warm_up"]], 2)
     results = {name: score(scorer, jobs, plan["samples"]) for name, jobs in plan["work"].items()}

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sidecar.cli.demo import demo
 from sidecar.cli.doctor import doctor
 from sidecar.cli.feedback import feedback
 from sidecar.cli.report import report
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, score, feedback, report, doctor, migrate):
+for command in (serve, score, feedback, report, doctor, demo, migrate):
     app.command()(command)
 
 

@@ -40,6 +40,8 @@ class LocalModel:
         self.name = name
         self.loaded = loaded or load_generator(name, device)
         network = self.loaded.network
+        # cuDNN's attention plans anew for each shape, and every step of decoding has its own.
+        torch.backends.cuda.enable_cudnn_sdp(False)
         with torch.inference_mode():
             self.reader: Reader = (
                 TreeReader(network, limits)
