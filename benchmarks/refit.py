@@ -21,13 +21,14 @@ from datetime import timedelta
 from itertools import count
 
 import numpy as np
-from sqlalchemy import select, text
+from sqlalchemy import case, func, literal, null, select, text
 
 from sidecar.config.settings import Settings
 from sidecar.domain.record import read_record
 from sidecar.pipeline.context import Context
 from sidecar.store import answers, snapshots
 from sidecar.store.schema import migrate
+from sidecar.store.tables import UtcTime
 from sidecar.store.tables import answers as table
 
 KINDS = 1000  # Distinct records; the table repeats them under new ids, lots and times.
@@ -49,24 +50,31 @@ def record(name, number):
 
 
 def fill(context, size, labels):
-    """Write rows directly, as scoring a million answers would take most of the run."""
-    random, now = np.random.default_rng(0), context.clock()
-    seeds = [read_record(record(f"kind{number}", number)) for number in range(KINDS)]
+    """Copy rows within the database, as scoring a million answers would take most of the run."""
+    now, names = context.clock(), [f"kind{number}" for number in range(KINDS)]
+    seeds = [read_record(record(name, number)) for number, name in enumerate(names)]
     with context.database.transaction() as connection:
         answers.add(connection, [context.scorer.score_record(seed, now) for seed in seeds])
-        kinds = [dict(row) for row in connection.execute(select(table)).mappings()]
-        connection.execute(table.delete())
+    uniform = func.random()
+    if context.database.is_sqlite:
+        uniform = func.abs(uniform) / 2.0**63
+    label = case((uniform < labels / size, uniform > 0.6 * table.c.tool_entropy))
     for start in range(0, size, KINDS):
-        rows = []
-        for number, kind in enumerate(kinds, start):
-            at = now - timedelta(days=20 * (1 - number / size))
-            right = bool(random.random() > 0.6 * kind["tool_entropy"])
-            label = right if random.random() < labels / size else None
-            new = {"id": f"a{number}", "lot": random.random(), "label": label, "settle_by": None}
-            turn = kind["turn"].replace(f'"{kind["id"]}"', f'"a{number}"')
-            rows.append(kind | new | {"turn": turn, "time": at, "received_at": at})
+        at = literal(now - timedelta(days=20 * (1 - start / size)), UtcTime())
+        copy = dict(table.c.items()) | {
+            "id": literal(f"{start}-") + table.c.id,
+            "turn": func.replace(table.c.turn, '"kind', f'"{start}-kind'),
+            "lot": uniform,
+            "label": label,
+            "settle_by": null(),
+            "time": at,
+            "received_at": at,
+        }
+        copies = select(*(value.label(name) for name, value in copy.items())).where(
+            table.c.id.in_(names)
+        )
         with context.database.transaction() as connection:
-            connection.execute(table.insert(), rows)
+            connection.execute(table.insert().from_select(list(copy), copies))
     if not context.database.is_sqlite:
         with context.database.transaction() as connection:
             connection.execute(text("ANALYZE answers"))
@@ -90,7 +98,7 @@ class Caller:
         return time.perf_counter() - began
 
     def label(self, number):
-        return self.seconds("/v1/feedback", {"answer_id": "a0", "correct": number % 2 == 0})
+        return self.seconds("/v1/feedback", {"answer_id": "0-kind0", "correct": number % 2 == 0})
 
 
 @contextmanager
