@@ -16,7 +16,11 @@ _MEASUREMENT = re.compile(r"\d+\.\d+")
 def most_doubtful(answers: Sequence[Answer]) -> Table:
     ranked = sorted(answers, key=lambda answer: answer.scores.sta_s or 0, reverse=True)
     flagged = sum(bool(answer.flagged) for answer in answers)
-    title = f"The most doubtful answers ({flagged} of {len(answers)} are flagged)"
+    errors = [bool(answer.flagged) for answer in answers if answer.label is False]
+    title = (
+        f"The most doubtful answers\n{flagged} of {len(answers)} are flagged, "
+        f"and among them are {sum(errors)} of the {len(errors)} known errors."
+    )
     return answer_table(title, ranked[:_SHOWN])
 
 
@@ -37,13 +41,14 @@ def answer_table(title: str, answers: Sequence[Answer]) -> Table:
         title_justify="left",
         caption_justify="left",
         box=box.SIMPLE_HEAD,
+        show_edge=False,
         pad_edge=False,
         collapse_padding=True,
     )
     for answer in answers:
         scores = (getattr(answer.scores, name) for name in columns.values())
         table.add_row(
-            " x ".join(_MEASUREMENT.findall(answer.question or "")),
+            "x".join(_MEASUREMENT.findall(answer.question or "")),
             Text("".join(filter(str.isprintable, answer.answer or ""))),
             *("-" if score is None else f"{score:.2f}" for score in scores),
             (answer.stage_in_doubt or "yes") if answer.flagged else "no",

@@ -98,7 +98,7 @@ def _show_recorded(console: Console, context: Context, client: httpx.Client, lef
     listed = client.get("/v1/answers", params={"limit": 1000}).raise_for_status().json()
     console.print(most_doubtful(msgspec.convert(listed["answers"], list[Answer])))
     report = client.get("/v1/report").raise_for_status().json()
-    console.print("How well the scores predict errors", style="bold")
+    console.print("\nHow well the scores predict errors", style="bold")
     console.print(render(msgspec.convert(report, Report)))
 
 

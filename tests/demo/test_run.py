@@ -5,7 +5,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 
 import httpx
@@ -58,10 +58,9 @@ def test_without_torch_it_shows_the_recorded_part_and_says_how_to_get_the_rest(m
 def test_it_serves_beside_a_taken_port_ignores_the_environment_and_cleans_up(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("SIDECAR_TOKEN", "of-another-sidecar")
-    with socket.socket() as holder:
+    with ExitStack() as held:
         with suppress(OSError):  # Somebody else's server will do as well.
-            holder.bind(("127.0.0.1", 4318))
-            holder.listen()
+            held.enter_context(socket.create_server(("127.0.0.1", 4318)))
         command = [*COMMAND, "--live", "0", "--serve"]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
             try:
@@ -91,7 +90,7 @@ def test_live_answers_are_resampled_by_the_worker(chat_model, monkeypatch):
     monkeypatch.setattr(live.random, "sample", lambda flowers, count: flowers[:count])
     table = demo_output(live=1).partition("Live answers")[2]
     tool, answer, total = map(
-        float, re.search(r"5.1 x 3.5 .*?" + r" +(\d\.\d\d)" * 3, table).groups()
+        float, re.search(r"5.1x3.5 .*?" + r" +(\d\.\d\d)" * 3, table).groups()
     )
     assert tool > 0
     assert total == pytest.approx(tool + answer, abs=0.011)

@@ -10,6 +10,7 @@ import torch
 import transformers
 
 from sidecar.domain.errors import SettingsError
+from sidecar.sampling.local.deberta import skip_unused_positions
 from sidecar.sampling.local.packing import pack_linear_layers
 
 # What a tokenizer reports as its limit when it has none.
@@ -85,6 +86,7 @@ def _load(
         cause = str(error).strip().partition("\n")[0]
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
     pack_linear_layers(network)
+    skip_unused_positions(network)
     return Loaded(network, tokenizer)
 
 
