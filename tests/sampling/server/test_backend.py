@@ -162,6 +162,16 @@ def test_a_constant_id_on_replies_that_differ_is_no_cache(model_server):
     assert len(draw(model_on(model_server)).completions) == 10
 
 
+def test_a_reused_id_lets_prompts_agree_but_not_the_draws_of_one_prompt(model_server):
+    model_server.ignored, model_server.response_id = {"n"}, "req_0"
+    model_server.scripts["vote"] = in_turn("Yes")
+    model = model_on(model_server)
+    draw(model, n=1)
+    votes = model.generate([Prompt(asking(text), temperature=0) for text in "abc"])
+    assert [len(vote.completions) for vote in votes] == [1, 1, 1]
+    assert "cache" in draw(model).problem
+
+
 def test_retry_after_is_waited_for(model_server):
     times = []
     fail = failing(HttpError(429, "slow down", {"Retry-After": "1"}))
