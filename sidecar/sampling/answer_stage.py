@@ -14,10 +14,14 @@ from sidecar.sampling.case import PREDICTIVE, SEMANTIC, Case, Replay
 from sidecar.sampling.closed import closed_options, outcomes_of, token_entropy
 from sidecar.sampling.judging import JudgeError, Sameness, tokens_spent
 from sidecar.sampling.model import ClosedQuestion, Prompt, Reply
-from sidecar.sampling.replay import sample_length, sample_of
+from sidecar.sampling.replay import lacks_results, sample_length, sample_of
 from sidecar.uncertainty import assess, group_meanings, known_labels
 
 _FEWEST_SAMPLES = 3
+_NO_RESULTS = (
+    "every sample called a tool, because the request lacks the tools' results: "
+    "record the messages of the final call"
+)
 
 
 class AnswerStage:
@@ -99,6 +103,9 @@ class AnswerStage:
     def _add_samples(self, case: Replay, prompt: Prompt, reply: Reply) -> None:
         case.spend(reply.tokens_spent)
         new = tuple(sample_of(completion, case.turn) for completion in reply.completions)
+        # Calls that agree would read as certainty about an answer that none of them gave.
+        if new and lacks_results(case.turn) and all(s.is_call for s in case.evidence.samples + new):
+            new, reply = (), Reply(problem=_NO_RESULTS)
         case.update(samples=case.evidence.samples + new, drawn=bool(case.evidence.samples or new))
         case.samples_left = 0 if reply.problem else case.samples_left - prompt.n
         for score in (SEMANTIC, PREDICTIVE):

@@ -116,17 +116,18 @@ class Paraphraser:
         before = tokens_spent(order.judge)
         try:
             while sound and (room := self._count - len(order.variants)):
-                order.variants += _same_in_meaning(order, sound[:room])
+                order.variants += _same_in_meaning(order.judge, order.question, sound[:room])
                 del sound[:room]
         except JudgeError as error:
             order.problem = str(error)
+            order.variants += _same_in_meaning(None, order.question, sound)[:room]
         order.tokens += tokens_spent(order.judge) - before
 
 
-def _same_in_meaning(order: Rewording, variants: list[str]) -> list[str]:
-    if order.judge is None:
-        return [variant for variant in variants if keeps_the_words(order.question, variant)]
-    verdicts = Sameness(order.judge, None)([(variant, order.question) for variant in variants])
+def _same_in_meaning(judge: Judge | None, question: str, variants: list[str]) -> list[str]:
+    if judge is None:
+        return [variant for variant in variants if keeps_the_words(question, variant)]
+    verdicts = Sameness(judge, None)([(variant, question) for variant in variants])
     return [variant for variant, same in zip(variants, verdicts, strict=True) if same]
 
 

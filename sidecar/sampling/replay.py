@@ -41,6 +41,12 @@ def reworded(first: ChatRequest, question: str, variant: str) -> ChatRequest:
     return replace(first, messages=messages)
 
 
+def lacks_results(turn: Turn) -> bool:
+    """Whether the turn called a tool, and yet its request ends with the user's message."""
+    messages = turn.request.messages if turn.request else ()
+    return bool(messages and messages[-1].role == "user" and served_calls(turn))
+
+
 def sample_length(turn: Turn, most: int) -> int:
     """The app's own limit, or else twice what it was served: one rambling draw holds up a batch."""
     own = turn.request.max_tokens if turn.request else None

@@ -126,6 +126,14 @@ def test_a_sample_that_calls_a_tool_is_another_meaning(server):
     assert assessment.scores.semantic_entropy == pytest.approx(math.log(2))
 
 
+def test_messages_without_the_tool_result_give_a_reason_and_not_certainty(server):
+    server.scripts["sample"] = in_turn(CLASSIFY)
+    record = replayable_record()
+    assessment = resampled(server, record | {"messages": record["messages"][:2]})[1]
+    assert "messages of the final call" in assessment.unavailable["semantic_entropy"]
+    assert assessment.scores.ensemble_certainty == 1
+
+
 def test_the_server_judges_in_both_directions(server):
     texts = ["The capital, naturally.", "You will find it at the capital.", "Up by the coast."]
     server.scripts["sample"] = in_turn(*texts)
@@ -212,6 +220,16 @@ def test_bad_and_repeated_variants_do_not_vote(server):
     assert [vote.question for vote in evidence.votes] == good
     assessment = resampled(server, replayable_record(), samples=0)[1]
     assert "too few good paraphrases (3" in assessment.unavailable["ensemble_certainty"]
+
+
+def test_variants_that_keep_every_word_vote_though_the_judge_rambles(server):
+    good = [f"{word}, {QUESTION}" for word in ("Please", "Now", "Hi")]
+    server.scripts["list"] = in_turn("\n".join([QUESTION.replace("iris", "rose"), *good]))
+    server.scripts["judge"] = in_turn("As an assistant")
+    evidence, _ = resampled(server, replayable_record(), samples=0, min_paraphrases=3)
+    assert [vote.question for vote in evidence.votes] == good
+    assessment = resampled(server, replayable_record(), samples=0)[1]
+    assert "neither yes nor no" in assessment.unavailable["ensemble_certainty"]
 
 
 def test_a_model_that_writes_no_list_is_asked_for_one_variant_at_a_time(server):
