@@ -10,7 +10,7 @@ from sidecar.domain.errors import ConflictError, NotFoundError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Lease, Outcome
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.resampling import has_more_to_draw, job_for, obstacle
+from sidecar.pipeline.resampling import awaiting, has_more_to_draw, job_for, obstacle
 from sidecar.pipeline.settling import give_up, settle
 from sidecar.store import answers, jobs
 
@@ -41,7 +41,7 @@ def request(work: Work, answer_id: str) -> Scored:
     if queued and queued.protected:
         return scored
     job = job_for(scored, "requested", 1.0, work.settings, work.now)
-    waiting = replace(scored, status="resampling", settle_by=job.deadline)
+    waiting = awaiting(scored, job)
     answers.save(work.connection, [waiting])
     jobs.enqueue(work.connection, [job])
     return waiting

@@ -2,18 +2,22 @@
 
 from datetime import datetime
 
+from msgspec.structs import replace
+
 from sidecar.calibration import Fitted, near_decision
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Cause, Job
 from sidecar.domain.turn import Turn
+from sidecar.pipeline.settling import skipped
 from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
 from sidecar.uncertainty import needs_judge
 
 _NEVER = 'resampling is off; set [resample] when = "needed"'
 _TOO_OLD = "it was older than [resample] max_age when it came, so it was not resampled"
 _NOT_NEEDED = "resampling was not needed for the flag; ask with POST /v1/answers/{id}/resample"
+_QUEUED = "its resampling job has not ended yet"
 
 # Jobs of the other causes rank by the chance that they change the flag, from 0 to 1.
 _PRIORITY: dict[Cause, float] = {"grouping": 2, "audit": 3, "requested": 4}
@@ -46,6 +50,12 @@ def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now
         created_at=now,
         deadline=now + settings.resample.deadline,
     )
+
+
+def awaiting(scored: Scored, job: Job) -> Scored:
+    """The answer as it is stored while its job is queued or runs."""
+    explained = scored if job.cause == "grouping" else skipped(scored, _QUEUED)
+    return replace(explained, status="resampling", settle_by=job.deadline)
 
 
 def obstacle(scored: Scored, settings: Settings) -> str | None:

@@ -68,23 +68,26 @@ class ResampleWorker:
                 leases = jobs.claim(work.connection, self._settings.batch, work.now, until)
         if excess > 0:
             self._abandon(leases, "shed", _BACKLOG)
-        elif leases:
-            self._work_on(leases)
-        return bool(leases)
+            return bool(leases)
+        return bool(leases) and self._work_on(leases)
 
-    def _work_on(self, leases: list[Lease]) -> None:
+    def _work_on(self, leases: list[Lease]) -> bool:
+        """False when all must wait for the budget, as the jobs behind them then would too."""
         try:
             with self._renewing(leases):
-                for batch in self._by_backend(self._admit(leases)):
+                admitted, waiting = self._admit(leases)
+                for batch in self._by_backend(admitted):
                     self._run(batch)
         finally:
             self._purse.close()
+        return waiting < len(leases)
 
-    def _admit(self, leases: list[Lease]) -> Batch:
-        """The jobs that are still wanted and can be paid for. The others end, or go back."""
+    def _admit(self, leases: list[Lease]) -> tuple[Batch, int]:
+        """The jobs that are still wanted and can be paid for, and how many went back to wait."""
         with self._context.database.read() as connection:
             found = [answers.get(connection, lease.job.answer_id) for lease in leases]
         batch: Batch = {}
+        waiting = 0
         for lease, scored in zip(leases, found, strict=True):
             if scored is None or scored.revision != lease.job.revision:
                 self._abandon([lease], "superseded", "the answer changed")
@@ -94,10 +97,10 @@ class ResampleWorker:
                 task = self._task(lease, scored)
                 cost = expected_tokens(task, self._context.settings)
                 if room := self._purse.open(cost, lease.job.protected):
-                    self._await_budget(lease, room, soon=bool(batch))
+                    waiting += self._await_budget(lease, room, soon=bool(batch))
                 else:
                     batch[lease] = task
-        return batch
+        return batch, waiting
 
     def _task(self, lease: Lease, scored: Scored) -> Task:
         def flag(evidence: Evidence) -> bool | None:
@@ -112,13 +115,14 @@ class ResampleWorker:
             seed=scored.evidence.tokens,  # A second resampling draws anew.
         )
 
-    def _await_budget(self, lease: Lease, room: datetime, soon: bool) -> None:
-        """`soon`: what is in the way may be this batch's own reservation."""
+    def _await_budget(self, lease: Lease, room: datetime, soon: bool) -> bool:
+        """False when it is shed. `soon`: this batch's own reservation may be what is in the way."""
         free_at = max(room, self._context.clock() + (timedelta(0) if soon else _BUDGET_POLL))
         if free_at >= lease.job.deadline:
             self._abandon([lease], "shed", f"shed, because {OVER_BUDGET}")
-        else:
-            self._release(lease, free_at, tried=False)
+            return False
+        self._release(lease, free_at, tried=False)
+        return True
 
     def _by_backend(self, batch: Batch) -> list[Batch]:
         """Apart, so that one server's outage fails only its own jobs."""

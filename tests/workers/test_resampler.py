@@ -181,6 +181,17 @@ def test_a_job_waits_for_budget_that_frees_up_before_its_deadline(start, clock):
     assert app.ended("done") == 1
 
 
+def test_a_spent_budget_rests_the_worker_and_does_not_churn_the_queue(start, clock):
+    app = start(tokens_per_hour=5000, batch=2)
+    with app.context.work() as work:
+        budget.spend(work.connection, TOKENS, 5000, 5000, work.now)
+    clock.advance(minutes=55)
+    app.post(*(replayable_record(f"a{number}") for number in range(6)))
+    app.drain()
+    with app.context.database.read() as connection:
+        assert jobs.count_free(connection, clock()) == 4
+
+
 def test_the_request_rate_is_shared_by_workers(start, clock):
     first, second = (Purse(start(requests_per_minute=3).context) for _ in range(2))
     assert [first.admit_request(), second.admit_request(), first.admit_request()] == [0, 0, 0]
@@ -339,6 +350,13 @@ def test_a_user_can_ask_for_an_old_and_sure_answer_and_ask_again(start, server):
     assert len(server.asked("sample")) == 2
     assert app.get("a/1")["tokens_spent"] == server.tokens
     assert total(app.context, "sidecar_answers_total") == 1
+
+
+def test_a_waiting_answer_says_that_its_job_has_not_ended(start):
+    app = start(when="needed", min_nearness=1)
+    app.post(replayable_record(top=0.99, token_logprobs=[-0.01]))
+    assert "not needed" in app.get()["unavailable"]["sta_s"]
+    assert "not ended" in app.api.post("/v1/answers/a1/resample").json()["unavailable"]["sta_s"]
 
 
 def test_a_second_resampling_that_fails_keeps_the_first(start, server):
