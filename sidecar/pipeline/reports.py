@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from sidecar.calibration.figures import calibrate
 from sidecar.calibration.report import compare, group_report
 from sidecar.calibration.results import Calibration, GroupReport, Query, Report
@@ -51,7 +53,8 @@ class Reports:
         if query.score and query.score not in (RISK, *MEASURES):
             names = ", ".join((*MEASURES, RISK))
             raise InvalidInputError(f"there is no score {query.score[:100]!r}; use one of {names}")
-        found = self._groups(query.service, query.model)
+        matching = self._groups(query.service, query.model)
+        found = matching[:MAX_GROUPS]
         size = max(self._settings.calibration.sample_size // max(len(found), 1), _MIN_SAMPLE)
         # No group has an empty service, so that one gives an empty table.
         windows = [self.window(group, size) for group in sorted(found) or [("", "")]]
@@ -59,7 +62,11 @@ class Reports:
         if query.score == RISK:
             parts = [w.traffic.with_feature(RISK_FEATURE, w.risk.values) for w in windows]
             no_risk = windows[0].risk.reason
-        return calibrate(join(parts), query, self._settings.calibration.min_class_labels, no_risk)
+        result = calibrate(join(parts), query, self._settings.calibration.min_class_labels, no_risk)
+        if len(found) == len(matching):
+            return result
+        cut = f"only the {len(found)} of {len(matching):,} groups with most feedback are counted"
+        return replace(result, warnings=(*result.warnings, cut))
 
     def report(
         self,

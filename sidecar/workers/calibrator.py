@@ -23,12 +23,13 @@ class Calibrator:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._rest_until = -math.inf
+        self._followed_labels = False  # Whether the last refit was for a change of labels.
         self._failed: dict[Group, datetime] = {}
         self._refitted: dict[Group, datetime] = {}  # A refit that changes nothing saves nothing.
         self._quiet: dict[Group, datetime] = {}  # When a group was last seen with no new traffic.
 
     def step(self) -> bool:
-        """Refit the group that has waited longest, and say whether there was one."""
+        """Refit the group that is next, and say whether there was one."""
         if time.monotonic() < self._rest_until:
             return False
         with self._context.database.exclusive("calibrate") as ours:
@@ -75,9 +76,18 @@ class Calibrator:
         ready = [
             group for group in versions if self._failed.get(group, retry_before) <= retry_before
         ]
-        for group in sorted(ready, key=lambda g: stamps[g].version if g in stamps else 0):
+        ready.sort(key=lambda group: stamps[group].version if group in stamps else 0)
+        relabelled = {
+            g for g in ready if versions[g] != (stamps[g].label_version if g in stamps else 0)
+        }
+        # New labels jump the queue, but only every other time, so that they starve no group.
+        if not self._followed_labels:
+            ready.sort(key=lambda group: group not in relabelled)
+        self._followed_labels = False
+        for group in ready:
             stamp = stamps.get(group)
-            if not stamp or stamp.label_version != versions[group] or self._stale(group, stamp):
+            if not stamp or group in relabelled or self._stale(group, stamp):
+                self._followed_labels = group in relabelled
                 return group, stamp
         return None
 

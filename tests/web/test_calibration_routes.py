@@ -1,5 +1,6 @@
 import pytest
 
+from sidecar.pipeline import reports
 from tests.support.labelled import (
     TABLE5,
     calibrated_answers,
@@ -21,6 +22,14 @@ def calibration(api, **params):
 def counts(api, **params):
     figures = calibration(api, **params)
     return figures["n_correct"], figures["n_incorrect"]
+
+
+def test_a_question_about_all_groups_reads_those_with_feedback_and_says_so(api, monkeypatch):
+    monkeypatch.setattr(reports, "MAX_GROUPS", 2)
+    send(api, [(classified(f"a{n}", 0.9, model=f"m{n}"), n > 1 or None) for n in range(4)])
+    figures = calibration(api, score="tool_entropy")
+    assert figures["n_correct"] == 2
+    assert "only the 2 of 4 groups" in figures["warnings"][-1]
 
 
 def test_the_papers_answers_give_its_figures_also_after_a_restart(api, make_context):

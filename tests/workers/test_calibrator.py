@@ -69,6 +69,20 @@ def test_a_refit_follows_a_label_at_once_and_traffic_after_a_while(api, context,
         assert snapshots.summaries(connection) == []
 
 
+def test_new_labels_jump_the_queue_of_groups_without_starving_it(api, context):
+    send(api, [(classified(f"a{n}", 0.9, model=f"m{n}"), None) for n in range(5)])
+    calibrator = Calibrator(context)
+
+    def fitted_after(correct):
+        label(api, {"a4": correct})
+        eventually(calibrator.step)
+        with context.database.read() as connection:
+            return {model for _, model in snapshots.stamps(connection)}
+
+    assert fitted_after(True) == {"m4"}
+    assert len(fitted_after(False)) == 2
+
+
 def test_a_target_takes_over_once_it_is_certified_and_survives_a_restart(make_context):
     settings = {"flag": {"target_error_rate": 0.1, "thresholds": {"tool_entropy": 0.01}}}
     context, answers = make_context(**settings), calibrated_answers(1100)
