@@ -68,6 +68,9 @@ def score(scorer: SemanticEntropy, jobs: list[dict], samples: int) -> dict:
 
 def main() -> None:
     plan = json.load(sys.stdin)
+    if not hasattr(torch.jit, "script"):
+        # Transformers 4 decorates a few small helpers of DeBERTa with it, and torch has dropped it.
+        torch.jit.script = lambda function: function
     torch.manual_seed(0)
     torch.set_num_threads(plan["threads"])
     torch.backends.cuda.enable_cudnn_sdp(False)  # As the engine does; it is slow on new shapes.
