@@ -8,7 +8,7 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.job import Job
 from sidecar.pipeline import labelling
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.resampling import plan
+from sidecar.pipeline.resampling import awaiting, plan
 from sidecar.pipeline.settling import settle, skipped
 from sidecar.store import answers, jobs
 
@@ -34,7 +34,7 @@ def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:
     decision = plan(scored, work.settings, work.scorer.fitted(turn.service, turn.model), work.now)
     if isinstance(decision, Job):
         queued.append(decision)
-        return replace(scored, status="resampling", settle_by=decision.deadline)
+        return awaiting(scored, decision)
     if decision:
         scored = skipped(scored, decision)
     if turn.replied and (turn.answer is None or turn.question is None):

@@ -35,7 +35,8 @@ def add(connection: Connection, letter: DeadLetter) -> bool:
 
 
 def last_received(connection: Connection) -> datetime | None:
-    return connection.scalar(select(func.max(dead_letters.c.received_at)))
+    last: datetime | None = connection.scalar(select(func.max(dead_letters.c.received_at)))
+    return last
 
 
 def newest(connection: Connection, limit: int) -> Sequence[DeadLetter]:

@@ -171,7 +171,7 @@ def remove(connection: Connection, shift: Shift, parcel: Parcel) -> None:
 
 def previews(connection: Connection, ids: Collection[str]) -> dict[str, dict[str, str | None]]:
     """The start of each answer's question and reply, as they are now."""
-    query = select(answers.c["id", "question", "reply"]).where(answers.c.id.in_(ids))
+    query = select(answers.c.id, answers.c.question, answers.c.reply).where(answers.c.id.in_(ids))
     rows = connection.execute(query)
     return {row.id: {"question": row.question, "answer": row.reply} for row in rows}
 

@@ -85,4 +85,5 @@ def quiet_since(
 def overflow_time(connection: Connection, capacity: int) -> datetime | None:
     """When the newest trace that does not fit was last added to; None when all fit."""
     query = select(traces.c.updated_at).order_by(traces.c.updated_at.desc())
-    return connection.scalar(query.offset(capacity).limit(1))
+    time: datetime | None = connection.scalar(query.offset(capacity).limit(1))
+    return time

@@ -1,8 +1,10 @@
 """Records, from apps that have no tracing."""
 
+import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from sidecar.domain.chat import ChatRequest, Message
+from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
 from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Call, Said
 from sidecar.domain.record import Record, RecordTool
@@ -31,9 +33,11 @@ _NO_DEFINITIONS = "the record has no tool_definitions: send the tools that the m
 
 
 def turn_of(record: Record) -> Turn:
-    messages = _prompt(record)
-    tools = tuple(map(_tool, record.tools or ())) or tuple(map(use_of, exchanges_in(messages)))
     definitions, _ = read_definitions(record.tool_definitions)
+    messages = _prompt(record)
+    if messages and messages[-1].role == "user":
+        messages += _tool_messages(record, definitions)
+    tools = tuple(map(_tool, record.tools or ())) or tuple(map(use_of, exchanges_in(messages)))
     request = request_of(Call(definitions=definitions), messages)
     tokens = pair_tokens(record.token_logprobs, None)
     gaps: dict[Gap, str] = {}
@@ -72,6 +76,22 @@ def _prompt(record: Record) -> tuple[Said, ...]:
     if messages and messages[-1] == Said("assistant", record.answer):
         return messages[:-1]
     return messages
+
+
+def _tool_messages(record: Record, offered: Sequence[ToolDefinition]) -> tuple[Said, ...]:
+    """What followed messages that stop at the question. A tool not offered fed the prompt."""
+    names = {definition.name for definition in offered}
+    said: list[Said] = []
+    for number, tool in enumerate(record.tools or ()):
+        result = tool.error if tool.result is None else tool.result
+        if tool.name in names:
+            call = ToolCall(tool.name, parse_value(tool.arguments), f"call_{number}")
+            text = result if isinstance(result, str | None) else json.dumps(result)
+            said += [
+                Said("assistant", tool_calls=(call,)),
+                Said("tool", text, tool_call_id=call.id),
+            ]
+    return tuple(said)
 
 
 def _tool(tool: RecordTool) -> ToolUse:

@@ -53,3 +53,20 @@ def test_logprobs_that_json_cannot_hold_are_kept_as_unusable():
     tokens = turn(token_logprobs=[-0.1, "-Infinity", None, -9999]).tokens
 
     assert [token.logprob for token in tokens] == [-0.1, None, None, -9999]
+
+
+def test_messages_that_stop_at_the_question_are_completed_with_the_offered_tools_results():
+    used = [
+        {"name": "search", "result": [{"text": "In the prompt already.", "score": 0.8}]},
+        {"name": "classify", "arguments": {"x": 1}, "result": {"label": "a"}},
+    ]
+    offered = [{"type": "function", "function": {"name": "classify"}}]
+    fields = {"question": "Which?", "answer": "A.", "tools": used, "tool_definitions": offered}
+
+    question, call, result = turn_of(
+        read_record(fields | {"messages": MESSAGES[:1]})
+    ).request.messages
+
+    assert question.content == "Which?"
+    assert [(each.name, each.arguments) for each in call.tool_calls] == [("classify", {"x": 1})]
+    assert (result.content, result.tool_call_id) == ('{"label": "a"}', call.tool_calls[0].id)
