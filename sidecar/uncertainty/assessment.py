@@ -92,6 +92,7 @@ def _marked(name: str, estimate: Estimate, turn: Turn, evidence: Evidence) -> Es
         method = f"{method}+stand_in"
         notes.append(f"{evidence.stand_in} stood in for the traced model")
     if name in evidence.stopped_early:
+        method = f"{method}+early"
         notes.append("stopped early, when more draws could no longer change the flag")
     if name in evidence.problems:
         notes.append(evidence.problems[name])

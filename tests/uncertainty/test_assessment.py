@@ -104,7 +104,7 @@ def test_a_stand_in_and_an_early_stop_are_marked_and_the_free_scores_kept():
         tokens=40,
     )
     result = assessed(evidence, tools=(COIN,), tokens=(Token(-0.1),))
-    assert result.methods["sta_s"] == "counts+stand_in"
+    assert result.methods["sta_s"] == "counts+stand_in+early"
     assert result.methods["tool_entropy"] == "sum"
     assert "small-model" in result.notes["sta_p"]
     assert "stopped early" in result.notes["sta_s"]
