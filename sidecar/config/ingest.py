@@ -24,7 +24,11 @@ class IngestSettings(Section):
     revision_window: Duration = timedelta(minutes=15)
     """How long after its last span a trace is kept, so that late spans can revise its answers."""
     max_body_bytes: int = Field(64 * 2**20, gt=0)
-    """The largest request body, also once decompressed."""
+    """The largest request body, Kafka message or Kafka batch, also once decompressed."""
+    max_body_values: int = Field(4_000_000, gt=0)
+    """The most values in a body or message, counted by their brackets, commas and tags."""
+    max_bytes_in_flight: int = Field(256 * 2**20, gt=0)
+    """The most bytes of request bodies that a process holds. Further requests get 503."""
     max_trace_parts: int = Field(10_000, gt=0)
     """The most spans and log records kept for one trace."""
     max_pending_traces: int = Field(500_000, gt=0)

@@ -2,12 +2,15 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
+from sidecar.config.access import Token, TokenSettings
 from sidecar.config.calibration import CalibrationSettings
+from sidecar.config.database import with_password
 from sidecar.config.flag import FlagSettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
+from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.metrics import MetricsSettings
 from sidecar.config.notify import NotifySettings, web_address
 from sidecar.config.resample import BackendSettings, ResampleSettings
@@ -25,6 +28,8 @@ def split_address(address: str) -> tuple[str, int]:
 
 
 def _address(address: str) -> str:
+    if "@" in address:
+        raise ValueError("write HOST:PORT, with no user or password")
     split_address(address)
     return address
 
@@ -33,13 +38,6 @@ def _comma_separated(value: Any) -> Any:
     if isinstance(value, str):
         return [item.strip() for item in value.split(",") if item.strip()]
     return value
-
-
-def _token(token: SecretStr) -> SecretStr:
-    """A token read from a file often ends in a newline."""
-    if not (stripped := token.get_secret_value().strip()):
-        raise ValueError("it is blank; leave it out to serve without one")
-    return SecretStr(stripped)
 
 
 Address = Annotated[str, AfterValidator(_address)]
@@ -52,6 +50,7 @@ class Settings(BaseSettings):
         env_ignore_empty=True,
         extra="forbid",
         frozen=True,
+        hide_input_in_errors=True,
         use_attribute_docstrings=True,
     )
 
@@ -61,6 +60,8 @@ class Settings(BaseSettings):
     """A second port for metrics and probes alone, with no token."""
     public_url: Annotated[str, AfterValidator(web_address)] | None = None
     """Where people reach the pages, for links in notifications. By default, the listen address."""
+    database_password: SecretStr | None = None
+    """PostgreSQL's password, when `database` leaves it out."""
     database: SecretStr = SecretStr("sqlite:///sidecar.db")
     """`sqlite:///PATH` or `postgresql://...`."""
     kafka: Annotated[tuple[Address, ...], NoDecode, BeforeValidator(_comma_separated)] = ()
@@ -73,9 +74,13 @@ class Settings(BaseSettings):
         "api",
     )
     """What this process does."""
-    token: Annotated[SecretStr, AfterValidator(_token)] | None = None
-    """When set, every route but the probes needs `Authorization: Bearer`."""
+    token: Token | None = None
+    """A token with every right. With any token set, every route but the probes needs one."""
+    allow_no_token: bool = False
+    """Lets `listen` be beyond loopback with no token, open to whoever reaches the port."""
 
+    tokens: TokenSettings = TokenSettings()
+    kafka_security: KafkaSecuritySettings = KafkaSecuritySettings()
     topics: TopicSettings = TopicSettings()
     ingest: IngestSettings = IngestSettings()
     feedback: FeedbackSettings = FeedbackSettings()
@@ -87,3 +92,8 @@ class Settings(BaseSettings):
     metrics: MetricsSettings = MetricsSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}
+
+    @field_validator("database")
+    @classmethod
+    def _with_password(cls, database: SecretStr, info: ValidationInfo) -> SecretStr:
+        return with_password(database, info.data.get("database_password"))
