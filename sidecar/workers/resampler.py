@@ -16,7 +16,7 @@ from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import describe_fault
 from sidecar.pipeline.jobs import abandon, complete
 from sidecar.pipeline.purse import Purse
-from sidecar.sampling.backends import require_installed
+from sidecar.sampling.backends import Backends, require_installed
 from sidecar.sampling.costs import expected_tokens
 from sidecar.sampling.meter import OVER_BUDGET
 from sidecar.sampling.model import Model
@@ -38,10 +38,14 @@ Batch = dict[Lease, Task]
 
 
 class ResampleWorker:
-    """Raises `SettingsError` at once for a missing extra or key."""
+    """Raises `SettingsError` at once for a missing extra or key. `backends` skip the budget."""
 
     def __init__(
-        self, context: Context, stop: threading.Event, loaded: Mapping[str, Model] | None = None
+        self,
+        context: Context,
+        stop: threading.Event,
+        loaded: Mapping[str, Model] | None = None,
+        backends: Backends | None = None,
     ) -> None:
         require_installed(context.settings)
         self._context, self._stop = context, stop
@@ -49,7 +53,12 @@ class ResampleWorker:
         self._purse = Purse(context)
         self._cache = _StoredVariants(context)
         self._resampler = Resampler(
-            context.settings, meter=self._purse, cache=self._cache, stop=stop, loaded=loaded
+            context.settings,
+            meter=self._purse,
+            cache=self._cache,
+            stop=stop,
+            loaded=loaded,
+            backends=backends,
         )
 
     def step(self) -> bool:
