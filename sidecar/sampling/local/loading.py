@@ -65,6 +65,10 @@ def load_classifier(name: str, device: str) -> Loaded:
     return _load(name, lambda _: kind, choose_device(device), torch.float32)
 
 
+def load_encoder(name: str, device: str) -> Loaded:
+    return _load(name, lambda _: transformers.AutoModel, choose_device(device), torch.float32)
+
+
 def _load(
     name: str, kind: Callable[[Any], Any], device: torch.device, dtype: torch.dtype
 ) -> Loaded:
