@@ -10,7 +10,7 @@ export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export UV_HTTP_TIMEOUT ?= 300
 
-.PHONY: help demo test lint services generate lock
+.PHONY: help demo test lint services generate lock fuzz
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
@@ -37,9 +37,19 @@ generate: .venv/.dev ## Rewrite the files that are generated from the code
 	$(BIN)/python -m grafana.source
 
 lock: | $(BIN)/uv ## Pin what pyproject.toml asks for (ARGS=--upgrade for newer versions)
-	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --group fuzz --universal \
 		--python-version 3.11 --no-annotate --custom-compile-command "make lock" \
 		--quiet --output-file $(LOCK) $(ARGS)
+
+fuzz: .venv/fuzz/.done ## Fuzz the parsers and the API, on Linux (ARGS="--seconds 600 otlp_json")
+	nice .venv/fuzz/bin/python -m fuzz $(ARGS)
+
+# Apart from the tests' packages, since pytest would load schemathesis at every start.
+.venv/fuzz/.done: $(LOCK) | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/fuzz
+	$(BIN)/uv pip install --python .venv/fuzz/bin/python --constraints $(LOCK) \
+		--build-constraints $(LOCK) --editable . --group fuzz
+	@touch $@
 
 .venv/.app: $(LOCK) | $(BIN)/uv
 	$(INSTALL) --editable ".[local]"

@@ -145,7 +145,7 @@ def send_feedback(
     """Say whether an answer was right. Gives "applied", "pending" or "rejected".
 
     With no id, the answer is that of the current trace. `url` defaults to SIDECAR_URL, and the
-    token comes from SIDECAR_TOKEN.
+    token comes from SIDECAR_TOKEN or SIDECAR_TOKEN_FILE.
     """
     if not (answer_id or response_id or trace_id or (trace_id := current_trace_id())):
         raise ValueError("no span is current; pass answer_id, response_id or trace_id")
@@ -173,7 +173,7 @@ def _post(url: str, body: dict[str, Any], timeout: float) -> Any:
         raise ValueError(f"write the sidecar's URL like {DEFAULT_URL}")
     request = urllib.request.Request(url, json.dumps(body).encode())
     request.add_header("Content-Type", "application/json")
-    if token := os.environ.get("SIDECAR_TOKEN", "").strip():
+    if token := _token():
         request.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
         with urllib.request.urlopen(request, timeout=timeout) as reply:
@@ -182,6 +182,18 @@ def _post(url: str, body: dict[str, Any], timeout: float) -> Any:
         with error:
             reason = error.read(500).decode(errors="replace")
         raise ValueError(f"the sidecar answered {error.code}: {reason}") from None
+
+
+def _token() -> str:
+    token, path = os.environ.get("SIDECAR_TOKEN"), os.environ.get("SIDECAR_TOKEN_FILE")
+    if path and not token:
+        with open(path, encoding="utf-8-sig") as file:
+            token = file.read()
+    token = (token or "").strip()
+    # urllib's own error would quote it.
+    if not token.isprintable():
+        raise ValueError("the token holds a line break")
+    return token
 
 
 def _add_event(span: trace.Span | None, name: str, attributes: dict[str, Any]) -> bool:

@@ -6,22 +6,34 @@ import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, get_args, get_origin
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import (
-    BaseSettings,
-    InitSettingsSource,
-    PydanticBaseSettingsSource,
-)
+from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
 from pydantic_settings import SettingsError as VariableError
 
+from sidecar.config.secret_files import decode_saved, read_secret
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
 
 # Ours but not settings, and what Kubernetes adds for a service whose name starts with "sidecar".
 _OTHER_VARIABLES = re.compile(r"SIDECAR_(CONFIG|URL|TEST_.*|(.*_)?(PORT(_.*)?|SERVICE_HOST))")
+
+
+class _Given(Settings):
+    """Takes only the values that it is given."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -30,25 +42,19 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
         config = Path(os.environ["SIDECAR_CONFIG"])
     from_file = _read_toml(config) if config else {}
     _refuse_misspelt_variables()
+    given = {name: value for name, value in flags.items() if value is not None}
+    values: dict[str, Any] = {}
+    for layer in (from_file, _read_variables(), given):
+        values = _overlay(values, layer, Settings)
+    return settings_from(_with_secrets(values, Settings))
 
-    class Layered(Settings):
-        @classmethod
-        def settings_customise_sources(
-            cls,
-            settings_cls: type[BaseSettings],
-            init_settings: PydanticBaseSettingsSource,
-            env_settings: PydanticBaseSettingsSource,
-            dotenv_settings: PydanticBaseSettingsSource,
-            file_secret_settings: PydanticBaseSettingsSource,
-        ) -> tuple[PydanticBaseSettingsSource, ...]:
-            return init_settings, env_settings, InitSettingsSource(settings_cls, from_file)
 
+def settings_from(values: dict[str, Any]) -> Settings:
+    """Ignores the environment, whose variables may name a real database, broker or webhook."""
     try:
-        return Layered(**{name: value for name, value in flags.items() if value is not None})
+        return _Given.model_validate(values)
     except ValidationError as error:
         raise SettingsError("; ".join(_explain(detail) for detail in error.errors())) from None
-    except VariableError as error:
-        raise SettingsError(f"{error}: a list or a table in a variable must be JSON") from None
 
 
 def sections_of(annotation: Any) -> Iterator[type[BaseModel]]:
@@ -59,11 +65,69 @@ def sections_of(annotation: Any) -> Iterator[type[BaseModel]]:
         yield from sections_of(argument)
 
 
+def _read_variables() -> dict[str, Any]:
+    try:
+        values = EnvSettingsSource(Settings)()
+    except VariableError as error:
+        raise SettingsError(f"{error}: a list or a table in a variable must be JSON") from None
+    # Within a section, the source passes on keys that it does not know; at the top, it does not.
+    for key in _file_keys(Settings).values():
+        if path := os.environ.get(f"SIDECAR_{key.upper()}"):
+            values[key] = path
+    return values
+
+
+def _overlay(
+    under: dict[str, Any], over: dict[str, Any], section: type[BaseModel] | None
+) -> dict[str, Any]:
+    """A secret and its file are one setting: either replaces both in the layer beneath."""
+    merged = dict(under)
+    for name, key in _file_keys(section).items() if section else ():
+        if name in over or key in over:
+            merged = {each: value for each, value in merged.items() if each not in (name, key)}
+    for name, value in over.items():
+        if isinstance(value, dict) and isinstance(merged.get(name), dict):
+            value = _overlay(merged[name], value, _section_at(section, name))
+        merged[name] = value
+    return merged
+
+
+def _with_secrets(values: Any, section: type[BaseModel] | None, prefix: str = "") -> Any:
+    """Puts the content of each file named by a key such as `token_file` under `token`."""
+    if section is None or not isinstance(values, dict):
+        return values
+    values = {
+        name: _with_secrets(value, _section_at(section, name), f"{prefix}{name}.")
+        for name, value in values.items()
+    }
+    for name, key in _file_keys(section).items():
+        if key in values:
+            if name in values:
+                raise SettingsError(f"set {prefix}{name} or {prefix}{key}, not both")
+            values[name] = read_secret(str(values.pop(key)), prefix + key)
+    return values
+
+
+def _file_keys(section: type[BaseModel]) -> dict[str, str]:
+    fields = section.model_fields.items()
+    return {name: f"{name}_file" for name, field in fields if _is_secret(field.annotation)}
+
+
+def _is_secret(annotation: Any) -> bool:
+    return annotation is SecretStr or any(map(_is_secret, get_args(annotation)))
+
+
+def _section_at(section: type[BaseModel] | None, name: str) -> type[BaseModel] | None:
+    """None for a list or a table of sections too."""
+    field = section.model_fields.get(name) if section else None
+    if field is None or get_origin(field.annotation) in (dict, tuple):
+        return None
+    return next(sections_of(field.annotation), None)
+
+
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        data = path.read_bytes()
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))
-        return tomllib.loads(data.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(decode_saved(path.read_bytes()))
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:
@@ -71,6 +135,7 @@ def _read_toml(path: Path) -> dict[str, Any]:
 
 
 def _keys(section: type[BaseModel] = Settings) -> Iterator[tuple[str, ...]]:
+    yield from ((key,) for key in _file_keys(section).values())
     for name, field in section.model_fields.items():
         yield (name,)
         for inner in sections_of(field.annotation):
@@ -84,7 +149,7 @@ def _refuse_misspelt_variables() -> None:
         name = variable.removeprefix("SIDECAR_")
         if name == variable or _OTHER_VARIABLES.fullmatch(variable):
             continue
-        if name.partition("__")[0].lower() in Settings.model_fields:
+        if name in known or name.partition("__")[0].lower() in Settings.model_fields:
             continue
         if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.75):
             raise SettingsError(f"unknown variable {variable}; did you mean SIDECAR_{nearest[0]}?")

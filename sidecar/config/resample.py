@@ -18,8 +18,10 @@ class ModelSettings(Section):
     """For `transformers`: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
     base_url: str = "https://api.openai.com/v1"
     """For `openai`: the server's URL, ending in `/v1`."""
-    api_key_env: str | None = Field(None, min_length=1)
+    api_key_env: str | None = Field(None, min_length=1, repr=False)
     """For `openai`: the environment variable that holds the key."""
+    api_key_file: str | None = Field(None, min_length=1, repr=False)
+    """For `openai`: a file that holds the key, in place of `api_key_env`."""
     concurrency: int = Field(4, ge=1, le=1000)
     """For `openai`: the most requests that one worker has in flight."""
     timeout: Duration = timedelta(seconds=60)
@@ -36,7 +38,10 @@ class ModelSettings(Section):
     def _complete(self) -> Self:
         if self.kind == "transformers" and not self.model:
             raise ValueError('kind = "transformers" needs `model`, a model\'s name or folder')
-        if self.kind == "openai" and not {"base_url", "api_key_env"} & self.model_fields_set:
+        if self.api_key_env and self.api_key_file:
+            raise ValueError("set `api_key_env` or `api_key_file`, not both")
+        named = {"base_url", "api_key_env", "api_key_file"} & self.model_fields_set
+        if self.kind == "openai" and not named:
             raise ValueError('kind = "openai" needs `base_url`, or `api_key_env` for OpenAI itself')
         try:
             url = AnyHttpUrl(self.base_url)

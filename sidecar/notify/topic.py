@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from kafka import KafkaProducer
 from kafka.errors import KafkaError
 
+from sidecar.broker import open_producer
 from sidecar.config.settings import Settings
+from sidecar.domain.errors import UnavailableError
 from sidecar.domain.notice import Notice
 from sidecar.notify.errors import DeliveryError
 
 
 class Topic:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._brokers, self._name = settings.kafka, settings.topics.flagged
         self._timeout = settings.notify.timeout.total_seconds()
         self._producer: Any = None
@@ -29,6 +31,8 @@ class Topic:
             self._producer.flush(2 * self._timeout)
             for future in sent:
                 future.get(self._timeout)
+        except UnavailableError as error:
+            raise DeliveryError(f"cannot write to the topic {self._name}: {error}") from error
         except KafkaError as error:
             raise DeliveryError(
                 f"cannot write to the topic {self._name} ({type(error).__name__}); check that "
@@ -41,8 +45,8 @@ class Topic:
 
     def _connect(self) -> Any:
         timeout_ms = int(self._timeout * 1000)
-        return KafkaProducer(
-            bootstrap_servers=list(self._brokers),
+        return open_producer(
+            self._settings,
             client_id="sidecar",
             acks="all",
             # The outbox retries, and may repeat a message in any case.

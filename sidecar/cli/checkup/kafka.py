@@ -2,12 +2,14 @@
 
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import TopicPartition
 from kafka.errors import KafkaError
 
+from sidecar.broker import open_consumer
 from sidecar.cli.checkup.findings import Finding, Section
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
+from sidecar.domain.errors import SidecarError
 
 _TIMEOUT_MS = 5000
 _NOT_USED = "not used: input comes over HTTP; set `kafka` to read the Collector's topics"
@@ -25,8 +27,8 @@ def check_kafka(settings: Settings) -> Section:
         return Section("Kafka", [Finding("note", "brokers", _NOT_USED)])
     brokers = ",".join(settings.kafka)
     try:
-        consumer = KafkaConsumer(
-            bootstrap_servers=list(settings.kafka),
+        consumer = open_consumer(
+            settings,
             group_id=settings.kafka_group,
             client_id="sidecar-doctor",
             enable_auto_commit=False,
@@ -38,10 +40,13 @@ def check_kafka(settings: Settings) -> Section:
             topics = [_topic(consumer, existing, settings, key) for key in _PURPOSES]
         finally:
             consumer.close(autocommit=False, timeout_ms=_TIMEOUT_MS)
+    except SidecarError as error:
+        return Section("Kafka", [Finding("failed", "brokers", str(error), (_UNREACHABLE,))])
     except (KafkaError, OSError) as error:
         failure = Finding("failed", "brokers", f"cannot use {brokers}: {error}", (_UNREACHABLE,))
         return Section("Kafka", [failure])
-    return Section("Kafka", [Finding("ok", "brokers", brokers), *topics])
+    reached = f"{brokers}, over {settings.kafka_security.protocol}"
+    return Section("Kafka", [Finding("ok", "brokers", reached), *topics])
 
 
 def _topic(consumer: Any, existing: set[str], settings: Settings, key: str) -> Finding:

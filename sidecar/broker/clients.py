@@ -1,0 +1,106 @@
+"""The one place where a Kafka client is made."""
+
+import ssl
+from typing import Any
+
+from kafka import KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+
+from sidecar.broker.batches import bound
+from sidecar.broker.diagnosis import obstacle
+from sidecar.config.kafka import KafkaSecuritySettings
+from sidecar.config.settings import Settings
+from sidecar.domain.errors import SettingsError, UnavailableError
+
+
+def open_consumer(settings: Settings, *topics: str, **options: Any) -> Any:
+    """Pass what it fetches through `check_message`."""
+    consumer = _open(KafkaConsumer, settings, *topics, **options)
+    bound(consumer, settings.ingest.max_body_bytes)
+    return consumer
+
+
+def open_producer(settings: Settings, **options: Any) -> Any:
+    return _open(KafkaProducer, settings, **options)
+
+
+def security_options(security: KafkaSecuritySettings) -> dict[str, Any]:
+    """For any kafka-python client. It reads the files at each connection, so renewals count."""
+    options: dict[str, Any] = {"security_protocol": security.protocol}
+    if security.uses_tls:
+        _tls_context(security)
+        options |= {
+            "ssl_cafile": security.ca_file,
+            "ssl_certfile": security.cert_file,
+            "ssl_keyfile": security.key_file,
+            "ssl_password": _key_password(security),
+        }
+    if security.password:
+        options |= {
+            "sasl_mechanism": security.mechanism,
+            "sasl_plain_username": security.username,
+            "sasl_plain_password": security.password.get_secret_value(),
+        }
+    return options
+
+
+def _open(kind: Any, settings: Settings, *topics: str, **options: Any) -> Any:
+    options |= security_options(settings.kafka_security)
+    networks = []
+
+    def network(**configs: Any) -> Any:
+        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**configs))
+        return networks[-1]
+
+    try:
+        return kind(
+            *topics, bootstrap_servers=list(settings.kafka), kafka_client=network, **options
+        )
+    except KafkaError as error:
+        # A constructor that fails leaves its thread and sockets, and an outage has many tries.
+        for opened in networks:
+            opened.close()
+        brokers = ",".join(settings.kafka)
+        raise UnavailableError(f"Kafka at {brokers} failed: {_cause(error, settings)}") from error
+
+
+def _cause(error: Exception, settings: Settings) -> str:
+    security = settings.kafka_security
+    if isinstance(error, SaslAuthenticationFailedError):
+        return (
+            f"it refused the user {security.username} ({security.mechanism}); "
+            "check [kafka_security] username, password and mechanism"
+        )
+    if isinstance(error, UnsupportedSaslMechanismError):
+        return f"it does not offer {security.mechanism}; check [kafka_security] mechanism"
+    context = _tls_context(security) if security.uses_tls else None
+    return obstacle(settings.kafka[0], security, context)
+
+
+def _tls_context(security: KafkaSecuritySettings) -> ssl.SSLContext:
+    """As kafka-python builds it, but with errors that name the setting."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        if security.ca_file:
+            context.load_verify_locations(security.ca_file)
+        else:
+            context.load_default_certs()
+    except OSError as error:
+        raise _unusable("ca_file", error, "a certificate in PEM") from None
+    try:
+        if security.cert_file:
+            context.load_cert_chain(security.cert_file, security.key_file, _key_password(security))
+    except OSError as error:
+        wanted = "a certificate and its key in PEM, with key_password if the key is encrypted"
+        raise _unusable("cert_file and key_file", error, wanted) from None
+    return context
+
+
+def _key_password(security: KafkaSecuritySettings) -> str:
+    """Given None, OpenSSL would ask at the terminal."""
+    return security.key_password.get_secret_value() if security.key_password else ""
+
+
+def _unusable(setting: str, error: OSError, wanted: str) -> SettingsError:
+    cause = f"there must be {wanted}" if isinstance(error, ssl.SSLError) else error.strerror
+    return SettingsError(f"cannot use [kafka_security] {setting}: {cause}")

@@ -1,0 +1,29 @@
+"""The service's log."""
+
+import logging
+import re
+from collections.abc import Iterable
+
+# A shorter one may be an ordinary word, and the gaps that it left would give it away.
+_SHORTEST_HIDDEN = 12
+
+
+class SecretHider(logging.Formatter):
+    """Our own messages hold no secret. This is for what a library or a server may quote."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
+        hidden = sorted((s for s in secrets if len(s) >= _SHORTEST_HIDDEN), key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(re.escape, hidden)) or "(?!)")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._pattern.sub("[secret]", super().format(record))
+
+
+def start_logging(secrets: Iterable[str]) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(SecretHider(secrets))
+    logging.basicConfig(handlers=[handler])
+    logging.getLogger("sidecar").setLevel(logging.INFO)
+    # The client logs every retry; our loops report each outage once.
+    logging.getLogger("kafka").setLevel(logging.CRITICAL)
