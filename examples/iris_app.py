@@ -3,7 +3,7 @@
     sidecar serve &
     python examples/iris_app.py --count 3
 
-The app is in sidecar/demo/iris_app.py, and its spans in sidecar/demo/iris_spans.py.
+The app is in sidecar/demo/iris_app.py, and its spans in sidecar/demo/spans.py.
 """
 
 import argparse

@@ -4,20 +4,12 @@ from typing import Any, NamedTuple
 
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import StratifiedKFold
 
+from sidecar.demo.classifier import OutOfFold, numeric_tool
 from sidecar.domain.chat import ToolCall, ToolDefinition
 
 SPECIES = ("setosa", "versicolor", "virginica")
-CLASSIFY = ToolDefinition(
-    "classify_iris",
-    "Predicts the species of an iris from its sepals, in cm.",
-    {
-        "type": "object",
-        "properties": {"sepal_length": {"type": "number"}, "sepal_width": {"type": "number"}},
-        "required": ["sepal_length", "sepal_width"],
-    },
-)
+CLASSIFY = "classify_iris"
 DESCRIBE = ToolDefinition(
     "typical_sepals",
     "Gives the average sepal size of a species, in cm.",
@@ -27,11 +19,11 @@ DESCRIBE = ToolDefinition(
         "required": ["species"],
     },
 )
+_MEASUREMENTS = ("sepal_length", "sepal_width", "petal_length", "petal_width")
 
 
 class Flower(NamedTuple):
-    sepal_length: float
-    sepal_width: float
+    measurements: tuple[float, ...]
     species: str
     fold: int
 
@@ -39,24 +31,24 @@ class Flower(NamedTuple):
 class Garden:
     """Fisher's 150 irises. Sepals alone do not tell two of the species apart."""
 
-    def __init__(self) -> None:
-        measurements, classes = load_iris(return_X_y=True)
-        self._sepals, self._classes = measurements[:, :2], classes
-        self._classifiers = []
-        folds = {}
-        splits = StratifiedKFold(5, shuffle=True, random_state=0).split(self._sepals, classes)
-        for fold, (training, held_out) in enumerate(splits):
-            fitted = LogisticRegression().fit(self._sepals[training], classes[training])
-            self._classifiers.append(fitted)
-            folds.update(dict.fromkeys(held_out.tolist(), fold))
+    def __init__(self, petals: bool = False) -> None:
+        self.measured = _MEASUREMENTS if petals else _MEASUREMENTS[:2]
+        parts = "sepals and petals" if petals else "sepals"
+        description = f"Predicts the species of an iris from its {parts}, in cm."
+        self.tools = (numeric_tool(CLASSIFY, description, self.measured), DESCRIBE)
+        rows, self._classes = load_iris(return_X_y=True)
+        self._rows = rows[:, : len(self.measured)]
+        self._classifier = OutOfFold(
+            LogisticRegression(max_iter=1000), self._rows, self._classes, SPECIES
+        )
         self.flowers = [
-            Flower(length, width, SPECIES[classes[index]], folds[index])
-            for index, (length, width) in enumerate(self._sepals.tolist())
+            Flower(tuple(row), SPECIES[self._classes[index]], self._classifier.folds[index])
+            for index, row in enumerate(self._rows.tolist())
         ]
 
     def call(self, call: ToolCall, fold: int) -> dict[str, Any]:
         """Run a tool on the model's arguments, with the classifier that never saw `fold`."""
-        tools = {CLASSIFY.name: self._classify, DESCRIBE.name: self._describe}
+        tools = {CLASSIFY: self._classify, DESCRIBE.name: self._describe}
         if call.name not in tools:
             raise ValueError(f"there is no tool named {call.name}")
         try:
@@ -65,14 +57,9 @@ class Garden:
             raise ValueError(f"wrong arguments for {call.name}") from None
 
     def _classify(self, arguments: Any, fold: int) -> dict[str, Any]:
-        sepals = [float(arguments["sepal_length"]), float(arguments["sepal_width"])]
-        [odds] = self._classifiers[fold].predict_proba([sepals])
-        return {
-            "label": SPECIES[odds.argmax()],
-            "probabilities": dict(zip(SPECIES, odds.round(2).tolist(), strict=True)),
-        }
+        return self._classifier.classify([float(arguments[key]) for key in self.measured], fold)
 
     def _describe(self, arguments: Any, _fold: int) -> dict[str, Any]:
         own = self._classes == SPECIES.index(arguments["species"])
-        length, width = self._sepals[own].mean(axis=0).round(1).tolist()
+        length, width = self._rows[own, :2].mean(axis=0).round(1).tolist()
         return {"sepal_length": length, "sepal_width": width}

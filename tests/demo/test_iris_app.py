@@ -91,7 +91,7 @@ def test_a_model_that_cannot_reply_is_reported():
 def test_the_classifier_is_right_about_four_times_in_five():
     garden = Garden()
     right = [
-        garden.call(classify(*flower[:2]), flower.fold)["label"] == flower.species
+        garden.call(classify(*flower.measurements), flower.fold)["label"] == flower.species
         for flower in garden.flowers
     ]
     assert len(right) == 150

@@ -1,6 +1,7 @@
-"""The example app's spans, in the OpenTelemetry GenAI conventions."""
+"""The example apps' spans, in the OpenTelemetry GenAI conventions."""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 from opentelemetry.context import Context
@@ -50,6 +51,15 @@ class Spans:
         context = set_span_in_context(parent)
         return self._tracer.start_span(f"execute_tool {call.name}", context, attributes=attributes)
 
+    def retrieval(self, parent: Span, query: str, documents: Sequence[dict[str, Any]]) -> None:
+        attributes = {
+            "gen_ai.operation.name": "retrieval",
+            "gen_ai.retrieval.query.text": query,
+            "gen_ai.retrieval.documents": json.dumps(documents),
+        }
+        context = set_span_in_context(parent)
+        self._tracer.start_span("retrieval", context, attributes=attributes).end()
+
 
 def end_chat(span: Span, reply: Message, completion: Completion) -> None:
     reason = "tool_call" if reply.tool_calls else "length" if completion.cut else "stop"
@@ -57,7 +67,8 @@ def end_chat(span: Span, reply: Message, completion: Completion) -> None:
     span.set_attribute("gen_ai.output.messages", json.dumps([output]))
     span.set_attribute("gen_ai.response.finish_reasons", [reason])
     tokens = [{"token": each.text, "logprob": each.logprob} for each in completion.tokens or ()]
-    sdk.record_logprobs(tokens, tool_call=bool(reply.tool_calls), span=span)
+    if tokens:
+        sdk.record_logprobs(tokens, tool_call=bool(reply.tool_calls), span=span)
     span.end()
 
 
