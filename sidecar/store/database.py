@@ -1,22 +1,31 @@
 """Connections, transactions and locks, the same on PostgreSQL and SQLite."""
 
 import hashlib
+import math
 import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url, text
 from sqlalchemy.dialects import postgresql, sqlite
 
-from sidecar.domain.errors import SettingsError, TooLargeError, UnavailableError
+from sidecar.domain.errors import SettingsError, UnavailableError
+from sidecar.store import failures
+from sidecar.store.silence import LONGEST_REPLY, Watch
 
 _WAIT_SECONDS = 15
 # By default PostgreSQL has room for about 6,400 locks, for all of its sessions together.
 _MOST_LOCKS = 2000
-# The drivers report these as they do an outage, but trying again would never end.
-_TOO_MANY_VALUES = ("too many SQL variables", "number of parameters must be")
+# Else a replica that freezes or vanishes in a transaction would keep its locks for hours.
+_LIMIT_IDLING = (
+    "SELECT set_config('idle_in_transaction_session_timeout', '60s', false) "
+    "WHERE current_setting('idle_in_transaction_session_timeout') = '0'"
+)
+# More than SQLite's cache holds, so that it reaches the disk without a commit.
+_TRY_WRITING = "CREATE TABLE sidecar_room AS SELECT zeroblob(4000000)"
 _URL_FORMS = "the database must be sqlite:///PATH or postgresql://USER:PASSWORD@HOST/NAME"
 
 
@@ -26,7 +35,10 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self._engine = _sqlite_engine(self.url) if self.is_sqlite else _postgres_engine(self.url)
+        self._engine, self._watch = (
+            (_sqlite_engine(self.url), None) if self.is_sqlite else _postgres_engine(self.url)
+        )
+        self._was_full = False
         self._writer = threading.Lock()
 
     def __str__(self) -> str:
@@ -35,13 +47,18 @@ class Database:
     @contextmanager
     def read(self) -> Iterator[Connection]:
         try:
+            if self._watch:
+                self._watch.require_answer()
             with self._engine.connect() as connection:
                 yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-            cause = str(getattr(error, "orig", error)).strip().partition("\n")[0]
-            if any(sign in cause for sign in _TOO_MANY_VALUES):
-                raise TooLargeError(f"too much to store at once: {cause}") from error
-            raise UnavailableError(f"the database is unavailable: {cause}") from error
+        except failures.DATABASE_ERRORS as error:
+            if failures.lacks_room(error):
+                self._was_full = True
+            if failures.state_of(error) == failures.READ_ONLY:
+                self._engine.dispose()  # New connections may lead to the new primary.
+            if foreseen := failures.explain(error):
+                raise foreseen from error
+            raise
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -72,15 +89,40 @@ class Database:
             yield True
             return
         with self.read() as connection:
+            connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = '10min'"))
             claim = text("SELECT pg_try_advisory_xact_lock(:key)")
             yield bool(connection.scalar(claim, {"key": _lock_key("duty", duty)}))
 
     def ping(self) -> None:
+        """Raises `UnavailableError` unless the database answers and would take a write."""
+        if self.is_sqlite and self._was_full:
+            with self.transaction() as connection:
+                connection.exec_driver_sql(_TRY_WRITING)
+                connection.rollback()
+            self._was_full = False
         with self.read() as connection:
-            connection.execute(text("SELECT 1"))
+            query = "SELECT 'off'" if self.is_sqlite else "SHOW transaction_read_only"
+            read_only = connection.scalar(text(query)) == "on"
+        if read_only:
+            self._engine.dispose()
+            raise UnavailableError("the database is unavailable: it is read-only")
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+@contextmanager
+def unhurried(connection: Connection) -> Iterator[None]:
+    """Let statements take any time, as one that builds an index may."""
+    if connection.dialect.name == "sqlite":
+        yield
+        return
+    driver: Any = connection.connection.driver_connection
+    driver.longest_reply = math.inf
+    try:
+        yield
+    finally:
+        driver.longest_reply = LONGEST_REPLY
 
 
 def lock(connection: Connection, space: str, names: Iterable[str]) -> None:
@@ -124,7 +166,7 @@ def _parse(address: str) -> URL:
     raise SettingsError(_URL_FORMS)
 
 
-def _postgres_engine(url: URL) -> Engine:
+def _postgres_engine(url: URL) -> tuple[Engine, Watch]:
     # Without these, a server that vanishes blocks its callers for many minutes.
     defaults = {
         "connect_timeout": "5",
@@ -134,7 +176,7 @@ def _postgres_engine(url: URL) -> Engine:
         "application_name": "sidecar",
         "client_encoding": "utf8",
     }
-    return create_engine(
+    engine = create_engine(
         url.set(query=defaults | dict(url.query)),
         pool_size=8,
         max_overflow=8,
@@ -142,6 +184,17 @@ def _postgres_engine(url: URL) -> Engine:
         pool_pre_ping=True,
         hide_parameters=True,  # They hold users' text, and errors are logged.
     )
+    # A prepared look-up would keep the plan that it got while its table was small.
+    watch = Watch({**engine.dialect.create_connect_args(engine.url)[1], "prepare_threshold": None})
+
+    @event.listens_for(engine, "do_connect")
+    def connect(*_arguments: object) -> object:
+        connection = watch.connect()
+        connection.execute(_LIMIT_IDLING)
+        connection.commit()
+        return connection
+
+    return engine, watch
 
 
 def _sqlite_engine(url: URL) -> Engine:

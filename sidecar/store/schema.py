@@ -13,7 +13,7 @@ from sqlalchemy import Connection, MetaData, exc
 from sidecar import store
 from sidecar.domain.errors import SettingsError
 from sidecar.store import tables
-from sidecar.store.database import Database, lock
+from sidecar.store.database import Database, lock, unhurried
 
 # Our own name, since the database may be shared with another Alembic project.
 VERSION_TABLE = "sidecar_version"
@@ -50,15 +50,34 @@ def migrate(database: Database) -> str:
     """Upgrade in one transaction, one replica at a time, and give the version reached."""
     known = known_versions()
     try:
-        with database.transaction() as connection:
+        with database.transaction() as connection, unhurried(connection):
             lock(connection, "duty", ["migrate"])
-            version = current_version(connection)
-            if version is not None and version not in known:
-                raise SettingsError(
-                    f"{database} has schema {version}, from a newer release; this one knows up to "
-                    f"{known[0]}. Upgrade the sidecar. The database was not changed."
-                )
+            _refuse_newer(database, current_version(connection), known)
             command.upgrade(alembic_config(connection), "head")
     except exc.DatabaseError as error:
         raise SettingsError(f"cannot migrate {database}: {error.orig}") from error
     return known[0]
+
+
+def require_current(database: Database) -> None:
+    """For commands that work beside a running service, and so must not migrate under it."""
+    # Connecting to SQLite would create the file.
+    if database.is_sqlite and not Path(database.url.database or "").is_file():
+        raise SettingsError(f"there is no database at {database}; pass --database")
+    known = known_versions()
+    try:
+        with database.read() as connection:
+            version = current_version(connection)
+    except exc.DatabaseError as error:
+        raise SettingsError(f"cannot read {database}: {error.orig}") from error
+    _refuse_newer(database, version, known)
+    if version != known[0]:
+        raise SettingsError(f"{database} is not at this release's schema; run `sidecar migrate`")
+
+
+def _refuse_newer(database: Database, version: str | None, known: list[str]) -> None:
+    if version is not None and version not in known:
+        raise SettingsError(
+            f"{database} has schema {version}, from a newer release; this one knows up to "
+            f"{known[0]}. Upgrade the sidecar. The database was not changed."
+        )
