@@ -51,6 +51,7 @@ def make_traffic(features, wrong, flagged, **columns):
     size = len(wrong)
     defaults = {
         "bought": {},
+        "first_flag": np.full(size, -1),
         "mass": np.ones(size),
         "uniform": np.ones(size, dtype=bool),
         "audit": np.zeros(size, dtype=bool),

@@ -15,11 +15,12 @@ from sidecar.pipeline.announcing import own_channels
 from sidecar.pipeline.context import Context
 from sidecar.store.schema import migrate
 from sidecar.web.app import create_app, create_metrics_app
+from sidecar.web.probe_routes import Problem
 from sidecar.web.server import HttpServer
 from sidecar.workers.calibrator import Calibrator
 from sidecar.workers.loop import Loop
 from sidecar.workers.notifier import NOTIFIERS
-from sidecar.workers.resampler import ResampleWorker
+from sidecar.workers.resampler import worker_for_each_lane
 from sidecar.workers.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Service:
         self.context = Context(settings)
         self.url = self.metrics_url = ""
         self._stop = threading.Event()
+        self._stop_by = 0.0
         self._running: list[Loop] = []
         self._cleanup = ExitStack()
 
@@ -46,11 +48,11 @@ class Service:
             loops = list(self._loops())
             cleanup.callback(self._stop_loops)
             self._running = loops
-            self.context.metrics.tasks = lambda: {loop.name: not loop.problem for loop in loops}
+            self.context.metrics.tasks = lambda: {loop.name: loop.works for loop in loops}
             self._serve(cleanup)
             for loop in loops:
                 loop.start()
-            cleanup.callback(self._stop.set)
+            cleanup.callback(self._ask_to_stop)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -66,7 +68,10 @@ class Service:
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
         if "worker" in settings.roles:
             yield Loop("calibrator", Calibrator(context).step, stop)
-            yield Loop("resampler", ResampleWorker(context, stop).step, stop, pause=0.25)
+            # Past the deadline, every job of a batch has been settled without its worker.
+            deadline = settings.resample.deadline.total_seconds()
+            for name, worker in worker_for_each_lane(context, stop).items():
+                yield Loop(name, worker.step, stop, pause=0.25, longest_wait=deadline)
         if "ingest" in settings.roles and settings.kafka:
             consumer = Consumer(context, stop)
             yield Loop("kafka", consumer.step, stop, close=consumer.close)
@@ -90,15 +95,23 @@ class Service:
         own = self.url if "api" in settings.roles else f"http://{settings.listen}"
         return (settings.public_url or own).rstrip("/")
 
-    def _problems(self) -> list[str]:
-        """Only Kafka counts: a slow webhook or model server must not make the API unready."""
-        return [loop.name for loop in self._running if loop.name == "kafka" and loop.problem]
+    def _problems(self) -> list[Problem]:
+        """Of outages only Kafka's counts: a webhook or model server must not make us unready."""
+        return [
+            Problem(loop.name, needs_restart=loop.broken)
+            for loop in self._running
+            if loop.broken or (loop.name == "kafka" and loop.problem)
+        ]
+
+    def _ask_to_stop(self) -> None:
+        """The time that requests take to finish counts against the same limit."""
+        self._stop_by = self._stop_by or time.monotonic() + _SHUTDOWN_SECONDS
+        self._stop.set()
 
     def _stop_loops(self) -> None:
-        self._stop.set()
-        deadline = time.monotonic() + _SHUTDOWN_SECONDS
+        self._ask_to_stop()
         for loop in filter(Loop.is_alive, self._running):
-            loop.join(max(deadline - time.monotonic(), 0))
+            loop.join(max(self._stop_by - time.monotonic(), 0))
             if loop.is_alive():
                 log.warning("%s did not stop in time; its work will be done again", loop.name)
 

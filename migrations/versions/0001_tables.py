@@ -47,6 +47,7 @@ def upgrade() -> None:
         sa.Column("semantic_entropy", sa.Double(), nullable=True),
         sa.Column("sta_p", sa.Double(), nullable=True),
         sa.Column("sta_s", sa.Double(), nullable=True),
+        sa.Column("marginal_entropy", sa.Double(), nullable=True),
         sa.Column("ensemble_certainty", sa.Double(), nullable=True),
         sa.Column("call_confidence", sa.Double(), nullable=True),
         sa.Column("served_share", sa.Double(), nullable=True),
@@ -54,6 +55,7 @@ def upgrade() -> None:
         sa.Column("free_scores", sa.Text(), nullable=True),
         sa.Column("p_correct", sa.Double(), nullable=True),
         sa.Column("flagged", sa.Boolean(), nullable=True),
+        sa.Column("first_flag", sa.Integer(), nullable=True),
         sa.Column("stage_in_doubt", sa.Text(), nullable=True),
         sa.Column("audit", sa.Boolean(), nullable=False),
         sa.Column("audit_rate", sa.Double(), nullable=False),
@@ -182,6 +184,9 @@ def upgrade() -> None:
         sa.Column("offset", sa.BigInteger(), nullable=True),
         sa.Column("reason", sa.Text(), nullable=False),
         sa.Column("payload", sa.LargeBinary(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("sent_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("altered", sa.Text(), nullable=True),
         sa.PrimaryKeyConstraint("id", name=op.f("dead_letters_pkey")),
     )
     op.create_index("dead_letters_by_time", "dead_letters", ["received_at"], unique=False)
@@ -219,6 +224,7 @@ def upgrade() -> None:
         sa.Column("priority", sa.Double(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("deadline", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("lane", sa.Text(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("free_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("token", sa.Text(), nullable=True),
@@ -265,6 +271,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("paraphrases_pkey")),
     )
     op.create_index("paraphrases_by_age", "paraphrases", ["created_at"], unique=False)
+    op.create_table(
+        "rescoring",
+        sa.Column("run", sa.Text(), nullable=False),
+        sa.Column("progress", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("run", name=op.f("rescoring_pkey")),
+    )
     op.create_table(
         "review_leases",
         sa.Column("answer_id", sa.Text(), nullable=False),

@@ -26,6 +26,7 @@ def traffic_of(columns: Columns) -> Traffic:
         bought=bought,
         wrong=1 - _numbers(columns["label"]),
         flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
+        first_flag=np.nan_to_num(_numbers(columns["first_flag"]), nan=-1).astype(np.intp),
         mass=np.ones(len(flagged)),
         uniform=np.ones(len(flagged), dtype=bool),
         audit=_numbers(columns["audit"]) == 1,

@@ -26,7 +26,8 @@ class Traffic:
     features: dict[str, Floats]  # By `feature_name`; NaN where an answer lacks it.
     bought: dict[str, Mask]  # By feature: where resampling made it.
     wrong: Floats  # 1, 0, or NaN without a label.
-    flag: Integers  # As it was shown: UNJUDGED, UNFLAGGED or FLAGGED.
+    flag: Integers  # As it is shown: UNJUDGED, UNFLAGGED or FLAGGED.
+    first_flag: Integers  # What was shown before `sidecar rescore` changed it; else -1.
     mass: Floats  # How many answers the row stands for.
     uniform: Mask  # Rows that were drawn whatever their label and age.
     audit: Mask

@@ -34,7 +34,9 @@ def weigh(traffic: Traffic, score: Floats) -> Weighting:
     labelled = traffic.labelled
     blocks, strata = np.zeros((2, len(traffic)), dtype=np.intp)
     bare = np.full(len(traffic), -1, dtype=np.intp)
-    levels = (traffic.group * 3 + traffic.flag) * 2 + np.isnan(score)
+    # Where a flag has been changed, labels were chosen under both.
+    shown = (traffic.group * 3 + traffic.flag) * 4 + traffic.first_flag + 1
+    levels = shown * 2 + np.isnan(score)
     order = np.argsort(levels, kind="stable")
     by_level = np.split(order, np.flatnonzero(np.diff(levels[order])) + 1) if len(order) else []
     for number, rows in enumerate(by_level):

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sidecar.cli.dead_letters import dead_letters
 from sidecar.cli.demo import demo
 from sidecar.cli.doctor import doctor
 from sidecar.cli.feedback import feedback
@@ -21,6 +22,7 @@ app = typer.Typer(
 )
 for command in (serve, score, feedback, report, doctor, demo, migrate):
     app.command()(command)
+app.add_typer(dead_letters, name="dead-letters")
 
 
 def main() -> None:

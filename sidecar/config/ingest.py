@@ -1,6 +1,7 @@
 """Where input comes from, and how long a trace may take to arrive."""
 
 from datetime import timedelta
+from typing import Annotated
 
 from pydantic import Field
 
@@ -23,6 +24,10 @@ class IngestSettings(Section):
     """A trace whose root span has not come is scored after this long without a new span."""
     revision_window: Duration = timedelta(minutes=15)
     """How long after its last span a trace is kept, so that late spans can revise its answers."""
+    session_timeout: Annotated[
+        Duration, Field(ge=timedelta(seconds=1), le=timedelta(minutes=4))
+    ] = timedelta(seconds=15)
+    """How long Kafka waits for a consumer that has died before others get its partitions."""
     max_body_bytes: int = Field(64 * 2**20, gt=0)
     """The largest request body, Kafka message or Kafka batch, also once decompressed."""
     max_body_values: int = Field(4_000_000, gt=0)

@@ -19,11 +19,22 @@ class Job(Struct, frozen=True, kw_only=True):
     priority: float  # The highest runs first and is shed last.
     created_at: datetime
     deadline: datetime
+    lane: str = ""  # Names its model server; empty when it has none.
 
     @property
     def protected(self) -> bool:
         """It may use the part of the budget that is kept back from other jobs."""
         return self.cause in ("requested", "audit")
+
+
+class Lane(Struct, frozen=True):
+    """The jobs that one thread of a worker takes: those of one name, or all besides some."""
+
+    only: str | None = None
+    besides: tuple[str, ...] = ()
+
+
+EVERY_JOB = Lane()
 
 
 class Lease(Struct, frozen=True):

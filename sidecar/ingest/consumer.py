@@ -10,14 +10,13 @@ from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, Rebal
 from kafka.structs import MemberState
 
 from sidecar.domain.errors import UnavailableError
-from sidecar.ingest.messages import Message, store_messages
 from sidecar.pipeline.context import Context
+from sidecar.pipeline.messages import Message, store_messages
 
 log = logging.getLogger(__name__)
 
 _POLL_MS = 1000
 _CALL_MS = 5000
-_SESSION_SECONDS = 15
 _LAG_EVERY_SECONDS = 3
 
 
@@ -26,6 +25,7 @@ class Consumer:
         self._context = context
         self._stop = stop
         self._lag_due = 0.0
+        self._session = context.settings.ingest.session_timeout.total_seconds()
         topics = context.settings.topics
         self._topics = sorted({topics.spans, topics.logs, topics.feedback})
         self._client: Any = None
@@ -51,8 +51,9 @@ class Consumer:
         return True
 
     def close(self) -> None:
-        if self._client:
-            self._client.close(autocommit=False, timeout_ms=_CALL_MS)
+        client, self._client = self._client, None
+        if client:
+            client.close(autocommit=False, timeout_ms=_CALL_MS)
 
     def _connect(self) -> Any:
         settings = self._context.settings
@@ -65,7 +66,8 @@ class Consumer:
             auto_offset_reset="earliest",
             metadata_max_age_ms=3000,  # So that new topics and partitions are noticed soon.
             bootstrap_timeout_ms=_CALL_MS,
-            session_timeout_ms=_SESSION_SECONDS * 1000,
+            session_timeout_ms=int(self._session * 1000),
+            heartbeat_interval_ms=int(min(self._session / 5, 3) * 1000),
             fetch_max_bytes=8 * 2**20,
         )
 
@@ -80,7 +82,7 @@ class Consumer:
         coordinator = self._client._coordinator
         coordinator.request_rejoin()
         # The group waits a whole session for a member that died.
-        deadline = time.monotonic() + _SESSION_SECONDS + 5
+        deadline = time.monotonic() + self._session + 5
         while not coordinator.ensure_active_group(timeout_ms=_POLL_MS):
             if self._stop.is_set():
                 return False
@@ -95,7 +97,14 @@ class Consumer:
             client.pause(*client.assignment())
         elif client.paused():
             client.resume(*client.paused())
-        fetched = client.poll(timeout_ms=_POLL_MS)
+        try:
+            fetched = client.poll(timeout_ms=_POLL_MS)
+        except Exception:
+            # It may have moved past messages that it never gave us. A new client starts from
+            # the committed offsets, so a later commit cannot skip them.
+            self._uncommitted = {}
+            self.close()
+            raise
         self._batch += [
             Message(item.topic, item.partition, item.offset, item.timestamp, item.value or b"")
             for items in fetched.values()

@@ -5,13 +5,14 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from sidecar.calibration import Fitted, near_decision
+from sidecar.config.resample import BackendSettings
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Cause, Job
 from sidecar.domain.turn import Turn
 from sidecar.pipeline.settling import skipped
-from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
+from sidecar.sampling.needs import Route, find_replay, find_route, wants_samples, wants_votes
 from sidecar.uncertainty import needs_judge
 
 _NEVER = 'resampling is off; set [resample] when = "needed"'
@@ -42,6 +43,7 @@ def plan(
 
 
 def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now: datetime) -> Job:
+    route = find_route(scored.turn, settings.backends)
     return Job(
         answer_id=scored.id,
         revision=scored.revision,
@@ -49,7 +51,13 @@ def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now
         priority=_PRIORITY.get(cause, chance),
         created_at=now,
         deadline=now + settings.resample.deadline,
+        lane=lane_of(route.backend) if isinstance(route, Route) else "",
     )
+
+
+def lane_of(backend: BackendSettings) -> str:
+    """Named by its patterns, since replicas may reach one server at different addresses."""
+    return ",".join(backend.models) if backend.kind == "openai" else ""
 
 
 def awaiting(scored: Scored, job: Job) -> Scored:

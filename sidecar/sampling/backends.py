@@ -16,6 +16,7 @@ from sidecar.sampling.judging import PromptedJudge
 from sidecar.sampling.meter import Meter, MeteredModel
 from sidecar.sampling.model import Judge, Model
 from sidecar.sampling.needs import Route, find_route
+from sidecar.sampling.shelf import Shelf
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,10 @@ _NLI_RETRY_SECONDS = 600
 
 
 class Backends:
-    """`loaded` holds local models, by name, that this process has already paid to load."""
+    """`loaded` holds local models, by name, that this process has already paid to load.
+
+    One thread uses it at a time. Those of several threads may share a `shelf`.
+    """
 
     def __init__(
         self,
@@ -34,14 +38,14 @@ class Backends:
         meter: Meter | None = None,
         stop: threading.Event | None = None,
         loaded: Mapping[str, Model] | None = None,
+        shelf: Shelf | None = None,
     ) -> None:
-        self._loaded = loaded or {}
+        self._shelf = shelf or Shelf(loaded)
         self._settings = settings
         self._meter = meter or Meter()
         self._stop = stop
         self._local: dict[tuple[str, str], Model] = {}
         self._served = lru_cache(_SERVER_MODELS)(self._connect)
-        self._nli: Judge | None = None
         self._nli_problem, self._nli_retry_at = "", 0.0
 
     def model(self, settings: ModelSettings, name: str) -> Model:
@@ -51,7 +55,7 @@ class Backends:
             return self._served(settings, name)
         key = name, settings.device
         if key not in self._local:
-            model = self._loaded.get(name) or self._load(*key)
+            model = self._shelf.model(*key, self._load)
             self._local[key] = MeteredModel(model, self._meter)
         return self._local[key]
 
@@ -73,13 +77,14 @@ class Backends:
         return PromptedJudge(self.model(route.backend, route.model))
 
     def nli(self) -> Judge:
-        if self._nli is None:
-            require_torch("the NLI model")
-            from sidecar.sampling.local import NliJudge
+        return self._shelf.judge(self._load_nli)
 
-            resample = self._settings.resample
-            self._nli = NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
-        return self._nli
+    def _load_nli(self) -> Judge:
+        require_torch("the NLI model")
+        from sidecar.sampling.local import NliJudge
+
+        resample = self._settings.resample
+        return NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
 
     def _nli_or_problem(self) -> Judge | str:
         """A download that fails can take minutes, so it is not tried for every job."""

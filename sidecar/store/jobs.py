@@ -25,7 +25,7 @@ from sqlalchemy import (
     update,
 )
 
-from sidecar.domain.job import Backlog, Job, Lease
+from sidecar.domain.job import EVERY_JOB, Backlog, Job, Lane, Lease
 from sidecar.store.tables import UtcTime, metadata
 
 jobs = Table(
@@ -37,6 +37,7 @@ jobs = Table(
     Column("priority", Double, nullable=False),
     Column("created_at", UtcTime, nullable=False),
     Column("deadline", UtcTime, nullable=False),
+    Column("lane", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
     # When a worker may next take it: the end of a lease, or of the wait before a retry.
     Column("free_at", UtcTime, nullable=False),
@@ -76,27 +77,33 @@ def backlog(connection: Connection) -> Backlog:
     return Backlog(depth, oldest)
 
 
-def claim(connection: Connection, limit: int, now: datetime, until: datetime) -> list[Lease]:
+def claim(
+    connection: Connection, limit: int, now: datetime, until: datetime, lane: Lane = EVERY_JOB
+) -> list[Lease]:
     """Lease the most useful free jobs.
 
     A job that has been tried before goes alone: if it is what broke its batch, or killed its
     worker, it must not use up the attempts of the others.
     """
-    rows = _lock(connection, _free(now).order_by(*_RANK).limit(limit))
+    rows = _lock(connection, select(jobs).where(_free(now, lane)).order_by(*_RANK).limit(limit))
     # A batch is paid for under one cap, so protected jobs do not share theirs with others.
     protected = bool(rows) and _job(rows[0]).protected
     alike = takewhile(lambda row: row.attempts == 0 and _job(row).protected == protected, rows)
     return _lease(connection, list(alike) or rows[:1], until)
 
 
-def claim_last(connection: Connection, limit: int, now: datetime, until: datetime) -> list[Lease]:
+def claim_last(
+    connection: Connection, limit: int, now: datetime, until: datetime, lane: Lane = EVERY_JOB
+) -> list[Lease]:
     """Lease the least useful free jobs, to shed them."""
-    last_first = _free(now).order_by(jobs.c.priority, jobs.c.created_at.desc())
+    last_first = (
+        select(jobs).where(_free(now, lane)).order_by(jobs.c.priority, jobs.c.created_at.desc())
+    )
     return _lease(connection, _lock(connection, last_first.limit(limit)), until)
 
 
-def count_free(connection: Connection, now: datetime) -> int:
-    return connection.execute(select(func.count()).where(jobs.c.free_at <= now)).scalar_one()
+def count_free(connection: Connection, now: datetime, lane: Lane = EVERY_JOB) -> int:
+    return connection.execute(select(func.count()).where(_free(now, lane))).scalar_one()
 
 
 def renew(connection: Connection, leases: Sequence[Lease], until: datetime) -> None:
@@ -120,8 +127,9 @@ def finish(connection: Connection, leases: Sequence[Lease]) -> set[str]:
     return set(ended.scalars())
 
 
-def _free(now: datetime) -> Select[Any]:
-    return select(jobs).where(jobs.c.free_at <= now)
+def _free(now: datetime, lane: Lane) -> ColumnElement[bool]:
+    ours = jobs.c.lane.not_in(lane.besides) if lane.only is None else jobs.c.lane == lane.only
+    return (jobs.c.free_at <= now) & ours
 
 
 def _held(leases: Sequence[Lease]) -> ColumnElement[bool]:

@@ -77,6 +77,8 @@ answers = Table(
     Column("free_scores", Text),  # JSON; null unless resampling changed the scores.
     Column("p_correct", Double),
     Column("flagged", Boolean),
+    # Set when scoring again first changed the flag: what it was, as 0 (null), 1 (no) or 2 (yes).
+    Column("first_flag", Integer),
     Column("stage_in_doubt", Text),
     Column("audit", Boolean, nullable=False),
     Column("audit_rate", Double, nullable=False),
@@ -174,5 +176,8 @@ dead_letters = Table(
     Column("offset", BigInteger),
     Column("reason", Text, nullable=False),
     Column("payload", LargeBinary, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("sent_at", UtcTime),
+    Column("altered", Text),
     Index("dead_letters_by_time", "received_at"),
 )

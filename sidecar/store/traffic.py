@@ -21,7 +21,7 @@ Rows = Select[*tuple[Any, ...]]
 _NAMES = (
     *MEASURES,
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "lot", "received_at"),
-    *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label"),
+    *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label", "first_flag"),
 )
 _HAS_TRUE_SHARE = answers.c.true_label.is_not(None) & answers.c.ensemble_certainty.is_not(None)
 _COLUMNS = (*answers.c[_NAMES], case((_HAS_TRUE_SHARE, answers.c.assessment)).label("assessment"))

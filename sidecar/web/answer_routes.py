@@ -1,4 +1,4 @@
-"""Reads answers and dead letters."""
+"""Reads answers."""
 
 from typing import Annotated
 
@@ -11,10 +11,10 @@ from sidecar.domain.feedback import Statement
 from sidecar.domain.record import MAX_BATCH
 from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline.reviewing import find, history
-from sidecar.store import answers, dead_letters
-from sidecar.store.dead_letters import DeadLetter
+from sidecar.store import answers
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.cursors import cursor_after, read_cursor
+from sidecar.web.rights import needs
 from sidecar.web.schemas import returns
 
 Limit = Annotated[int, Query(ge=1, le=MAX_BATCH)]
@@ -28,6 +28,7 @@ class AnswerPage(Struct):
 
 
 @router.get("/v1/answers", responses=returns(AnswerPage))
+@needs("review")
 def list_answers(
     context: ContextParameter,
     trace_id: Text | None = None,
@@ -59,27 +60,21 @@ def list_answers(
 
 
 @router.get("/v1/answers/{answer_id:path}", responses=returns(Answer))
+@needs("review")
 def get_answer(answer_id: Text, context: ContextParameter) -> Response:
     """One answer."""
     return json_response(present(find(context, answer_id)))
 
 
 @router.get("/v1/evidence/{answer_id:path}", responses=returns(Evidence))
+@needs("review")
 def get_evidence(answer_id: Text, context: ContextParameter) -> Response:
     """The samples and votes behind an answer's scores."""
     return json_response(find(context, answer_id).evidence)
 
 
 @router.get("/v1/feedback", responses=returns(list[Statement]), tags=["feedback"])
+@needs("review")
 def get_history(answer_id: Text, context: ContextParameter) -> Response:
     """All feedback on an answer, oldest first."""
     return json_response(history(context, find(context, answer_id).id))
-
-
-@router.get("/v1/dead-letters", responses=returns(list[DeadLetter]), tags=["ingest"])
-def list_dead_letters(
-    context: ContextParameter, limit: Annotated[int, Query(ge=1, le=100)] = 20
-) -> Response:
-    """Input that could not be used, newest first."""
-    with context.database.read() as connection:
-        return json_response(dead_letters.newest(connection, limit))

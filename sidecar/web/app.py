@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import APIRouter, FastAPI
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 
 from sidecar.config.settings import Role
 from sidecar.pipeline.context import Context
 from sidecar.web import (
     answer_routes,
     calibration_routes,
+    dead_letter_routes,
     errors,
     export_routes,
     feedback_routes,
@@ -20,11 +21,15 @@ from sidecar.web import (
     resample_routes,
     schemas,
 )
+from sidecar.web.allowance import Allowance
 from sidecar.web.blanks import DropBlankParameters
-from sidecar.web.credentials import Credentials
+from sidecar.web.common import json_response
+from sidecar.web.credentials import Credentials, rights_by_token
 from sidecar.web.guard import Guard
+from sidecar.web.hosts import refuse_exposure
 from sidecar.web.pages import site
 from sidecar.web.probe_routes import Problems
+from sidecar.web.rights import authorise, needs
 
 _INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
 _ROUTERS: dict[Role, list[APIRouter]] = {
@@ -35,6 +40,7 @@ _ROUTERS: dict[Role, list[APIRouter]] = {
         resample_routes.router,
         calibration_routes.router,
         export_routes.router,
+        dead_letter_routes.router,
     ],
     "worker": [],
 }
@@ -44,17 +50,22 @@ class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
         document.setdefault("components", {}).setdefault("schemas", {}).update(schemas.components())
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}, {}]
         return document
 
 
 def create_app(context: Context, problems: Problems = list) -> FastAPI:
     settings = context.settings
+    refuse_exposure(settings)
     routers = {id(router): router for role in settings.roles for router in _ROUTERS[role]}
-    app = _application(context, problems, routers.values())
+    app = _application(context, problems, routers.values(), dependencies=[Depends(authorise)])
+    app.add_api_route("/openapi.json", _describe, include_in_schema=False)
     if "api" in settings.roles:
         site.install(app)
-    token = settings.token.get_secret_value() if settings.token else None
-    app.state.credentials = Credentials(token, context.clock) if token else None
+    rights = rights_by_token(settings)
+    app.state.credentials = Credentials(rights, context.clock) if rights else None
+    app.add_middleware(Allowance, limits=settings.ingest)
     app.add_middleware(Guard, settings=settings, credentials=app.state.credentials)
     return app
 
@@ -63,13 +74,20 @@ def create_metrics_app(context: Context, problems: Problems) -> FastAPI:
     return _application(context, problems, [])
 
 
-def _application(context: Context, problems: Problems, routers: Iterable[APIRouter]) -> FastAPI:
-    # FastAPI's own documentation pages load scripts from outside.
+@needs("token")
+def _describe(request: Request) -> Response:
+    return json_response(request.app.openapi())
+
+
+def _application(
+    context: Context, problems: Problems, routers: Iterable[APIRouter], **options: Any
+) -> FastAPI:
+    # FastAPI's own documentation routes can state no right, and load scripts from outside.
     app = _Application(
         title="LLM uncertainty sidecar",
         version=version("llm-uncertainty-sidecar"),
-        docs_url=None,
-        redoc_url=None,
+        openapi_url=None,
+        **options,
     )
     app.state.context, app.state.problems = context, problems
     errors.install(app)

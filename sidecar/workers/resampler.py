@@ -11,17 +11,19 @@ from sidecar.config.resample import BackendSettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.evidence import Evidence
-from sidecar.domain.job import Lease, Outcome
+from sidecar.domain.job import EVERY_JOB, Lane, Lease, Outcome
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import describe_fault
 from sidecar.pipeline.jobs import abandon, complete
 from sidecar.pipeline.purse import Purse
+from sidecar.pipeline.resampling import lane_of
 from sidecar.sampling.backends import Backends, require_installed
 from sidecar.sampling.costs import expected_tokens
 from sidecar.sampling.meter import OVER_BUDGET
 from sidecar.sampling.model import Model
 from sidecar.sampling.needs import Route, find_route
 from sidecar.sampling.resampler import Resampler, Task
+from sidecar.sampling.shelf import Shelf
 from sidecar.store import answers, jobs, paraphrases
 
 log = logging.getLogger(__name__)
@@ -46,35 +48,31 @@ class ResampleWorker:
         stop: threading.Event,
         loaded: Mapping[str, Model] | None = None,
         backends: Backends | None = None,
+        *,
+        lane: Lane = EVERY_JOB,
+        shelf: Shelf | None = None,
     ) -> None:
         require_installed(context.settings)
-        self._context, self._stop = context, stop
+        self._context, self._stop, self._lane = context, stop, lane
         self._settings = context.settings.resample
         self._purse = Purse(context)
         self._cache = _StoredVariants(context)
-        self._resampler = Resampler(
-            context.settings,
-            meter=self._purse,
-            cache=self._cache,
-            stop=stop,
-            loaded=loaded,
-            backends=backends,
-        )
+        backends = backends or Backends(context.settings, self._purse, stop, loaded, shelf)
+        self._resampler = Resampler(context.settings, cache=self._cache, backends=backends)
 
     def step(self) -> bool:
         self._cache.forget_old()
         self._purse.close()
         with self._context.database.read() as connection:
-            waiting = jobs.count_free(connection, self._context.clock())
+            waiting = jobs.count_free(connection, self._context.clock(), self._lane)
         if not waiting:
             return False
         excess = waiting - self._settings.max_queue
         with self._context.work() as work:
             until = work.now + self._settings.lease
-            if excess > 0:
-                leases = jobs.claim_last(work.connection, min(excess, _AT_ONCE), work.now, until)
-            else:
-                leases = jobs.claim(work.connection, self._settings.batch, work.now, until)
+            claim = jobs.claim_last if excess > 0 else jobs.claim
+            limit = min(excess, _AT_ONCE) if excess > 0 else self._settings.batch
+            leases = claim(work.connection, limit, work.now, until, self._lane)
         if excess > 0:
             self._abandon(leases, "shed", _BACKLOG)
             return bool(leases)
@@ -205,6 +203,20 @@ class ResampleWorker:
         finally:
             done.set()
             thread.join()
+
+
+def worker_for_each_lane(context: Context, stop: threading.Event) -> dict[str, ResampleWorker]:
+    """By task name. Each model server gets a thread, so that one that hangs delays no other."""
+    names: dict[str, str] = {}
+    for index, backend in enumerate(context.settings.backends):
+        if name := lane_of(backend):
+            names.setdefault(name, f"resampler backends[{index}]")
+    lanes = {task: Lane(only=name) for name, task in names.items()}
+    lanes["resampler"] = Lane(besides=tuple(names))
+    shelf = Shelf()
+    return {
+        task: ResampleWorker(context, stop, lane=lane, shelf=shelf) for task, lane in lanes.items()
+    }
 
 
 class _StoredVariants:

@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sidecar.config.ingest import TopicSettings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
 from sidecar.domain.record import batch_of
 from sidecar.domain.values import parse_json
-from sidecar.pipeline.context import Context
+from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.dead_letters import bury, describe_fault, summarise
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback, accept_payloads
-from sidecar.store.dead_letters import DeadLetter
+from sidecar.store.dead_letters import DeadLetter, Kind
 from sidecar.traces import Payload, read_payload
 
 log = logging.getLogger(__name__)
@@ -28,14 +29,17 @@ class Message(Struct, frozen=True):
 
 def store_messages(context: Context, messages: Sequence[Message]) -> None:
     """When it returns, every message is in the database. Safe to call again after an error."""
-    refused = _refusals(context, messages)
+    refused = try_messages(context, messages)
     if refused:
         with context.work() as work:
-            bury(work, (_letter(message, why, work.now) for message, why in refused.items()))
+            bury(work, (_letter(work, message, why) for message, why in refused.items()))
 
 
-def _refusals(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
-    """An unforeseen error is narrowed down to its message, so that it cannot stop the stream."""
+def try_messages(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
+    """Store what can be stored, and give the reason for each message that was not, or not all.
+
+    An unforeseen error is narrowed down to its message, so that it cannot stop the stream.
+    """
     try:
         return _store(context, messages)
     except UnavailableError:
@@ -43,10 +47,17 @@ def _refusals(context: Context, messages: Sequence[Message]) -> dict[Message, st
     except Exception as error:
         if len(messages) > 1:
             half = len(messages) // 2
-            return _refusals(context, messages[:half]) | _refusals(context, messages[half:])
+            return try_messages(context, messages[:half]) | try_messages(context, messages[half:])
         [message] = messages
         log.exception("failed on %s[%d] at %d", message.topic, message.partition, message.offset)
         return {message: describe_fault(error)}
+
+
+def message_of(letter: DeadLetter, topics: TopicSettings) -> Message:
+    """The message that a dead letter holds, on the topic that now has its kind."""
+    topic = {"feedback": topics.feedback, "logs": topics.logs}.get(letter.kind, topics.spans)
+    sent_ms = round((letter.sent_at or letter.received_at).timestamp() * 1000)
+    return Message(topic, letter.partition or 0, letter.offset or 0, sent_ms, letter.payload)
 
 
 def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
@@ -72,10 +83,19 @@ def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
 
 def _feedback(message: Message, now: datetime) -> FeedbackMessage:
     """It counts from when it was produced, so that a redelivery cannot undo a later correction."""
+    return FeedbackMessage(
+        batch_of(parse_json(message.value)), _sent_at(message, now), message.offset
+    )
+
+
+def _sent_at(message: Message, now: datetime) -> datetime:
     seconds = message.timestamp_ms / 1000
-    given_at = datetime.fromtimestamp(seconds, UTC) if 0 < seconds < now.timestamp() else now
-    return FeedbackMessage(batch_of(parse_json(message.value)), given_at, message.offset)
+    return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < now.timestamp() else now
 
 
-def _letter(message: Message, reason: str, now: datetime) -> DeadLetter:
-    return DeadLetter(reason, message.value, now, message.topic, message.partition, message.offset)
+def _letter(work: Work, message: Message, reason: str) -> DeadLetter:
+    topics = work.settings.topics
+    kinds: dict[str, Kind] = {topics.logs: "logs", topics.feedback: "feedback"}
+    place = message.topic, message.partition, message.offset
+    kind, sent_at = kinds.get(message.topic, "traces"), _sent_at(message, work.now)
+    return DeadLetter(reason, message.value, work.now, *place, kind, sent_at)

@@ -1,0 +1,74 @@
+"""Tries a dead letter again, once what kept it out has been mended."""
+
+import logging
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+
+from sidecar.domain.errors import NotFoundError, UnavailableError
+from sidecar.domain.part import Part
+from sidecar.pipeline.assembly import store_parts
+from sidecar.pipeline.context import Context
+from sidecar.pipeline.dead_letters import describe_fault, summarise
+from sidecar.pipeline.messages import message_of, try_messages
+from sidecar.store import dead_letters
+from sidecar.store.dead_letters import DeadLetter
+
+log = logging.getLogger(__name__)
+
+
+class Replayed(Struct, frozen=True):
+    """A letter that is `stored` is gone. One that is `refused` stays, with this reason."""
+
+    id: str
+    status: Literal["stored", "refused"]
+    reason: str | None = None
+
+
+def find_letter(context: Context, letter_id: str) -> DeadLetter:
+    with context.database.read() as connection:
+        letter = dead_letters.get(connection, letter_id)
+    if letter is None:
+        raise _unknown(letter_id)
+    return letter
+
+
+def replay(context: Context, letter_id: str) -> Replayed:
+    """The letter goes only after its content is stored, so a crash between them loses nothing."""
+    letter = find_letter(context, letter_id)
+    if letter.altered and not letter.payload:
+        return Replayed(letter_id, "refused", f"there is nothing to replay: {letter.altered}")
+    reason = _try_parts(context, letter) if letter.kind == "staged" else _try(context, letter)
+    with context.work() as work:
+        if reason:
+            dead_letters.restate(work.connection, letter_id, reason)
+        else:
+            dead_letters.remove(work.connection, letter_id)
+    return Replayed(letter_id, "refused" if reason else "stored", reason)
+
+
+def discard(context: Context, letter_id: str) -> None:
+    with context.work() as work:
+        if not dead_letters.remove(work.connection, letter_id):
+            raise _unknown(letter_id)
+
+
+def _try(context: Context, letter: DeadLetter) -> str | None:
+    message = message_of(letter, context.settings.topics)
+    return try_messages(context, [message]).get(message)
+
+
+def _try_parts(context: Context, letter: DeadLetter) -> str | None:
+    try:
+        refused = store_parts(context, msgspec.json.decode(letter.payload, type=list[Part]))
+    except UnavailableError:
+        raise
+    except Exception as error:
+        log.exception("failed on a staged trace that was replayed")
+        return describe_fault(error)
+    return summarise([str(error) for error in refused.values()]) or None
+
+
+def _unknown(letter_id: str) -> NotFoundError:
+    return NotFoundError(f"there is no dead letter with the id {letter_id[:100]!r}")
