@@ -1,11 +1,13 @@
 """Calls a running sidecar."""
 
 import os
+import re
 from typing import Annotated, Any
 
 import typer
 
-from sidecar.domain.errors import InvalidInputError, SidecarError, UnavailableError
+from sidecar.config.secret_files import read_secret
+from sidecar.domain.errors import InvalidInputError, SettingsError, SidecarError, UnavailableError
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 
@@ -15,10 +17,11 @@ UrlOption = Annotated[
 
 
 class Client:
-    """Sends the token in `SIDECAR_TOKEN`. A refusal raises an error with the sidecar's reason."""
+    """A refusal raises an error with the sidecar's reason."""
 
     def __init__(self, url: str = DEFAULT_URL) -> None:
         self._url = (url if "://" in url else f"http://{url}").rstrip("/")
+        self._shown = re.sub(r"://[^/]*@", "://", self._url)
 
     def get(self, path: str, **params: Any) -> Any:
         given = {name: value for name, value in params.items() if value is not None}
@@ -30,23 +33,33 @@ class Client:
     def _call(self, method: str, path: str, **content: Any) -> Any:
         import httpx
 
-        token = os.environ.get("SIDECAR_TOKEN", "").strip()
+        token = _token()
         headers = {b"Authorization": f"Bearer {token}".encode()} if token else {}
         try:
             reply = httpx.request(method, self._url + path, headers=headers, timeout=120, **content)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise UnavailableError(
-                f"cannot reach a sidecar at {self._url} ({error}): start `sidecar serve`, "
+                f"cannot reach a sidecar at {self._shown} ({error}): start `sidecar serve`, "
                 "or pass --url"
             ) from None
         try:
             body = reply.json()
         except ValueError:
             raise SidecarError(
-                f"{self._url} answered {reply.status_code} without JSON: is it a sidecar?"
+                f"{self._shown} answered {reply.status_code} without JSON: is it a sidecar?"
             ) from None
         if reply.is_success:
             return body
         reason = body.get("detail", body) if isinstance(body, dict) else body
         failure = UnavailableError if reply.is_server_error else InvalidInputError
         raise failure(f"the sidecar answered {reply.status_code}: {reason}")
+
+
+def _token() -> str:
+    token, path = os.environ.get("SIDECAR_TOKEN", ""), os.environ.get("SIDECAR_TOKEN_FILE")
+    if path and not token:
+        token = read_secret(path, "SIDECAR_TOKEN_FILE")
+    # httpx's own error would quote it.
+    if not token.strip().isprintable():
+        raise SettingsError("the token holds a line break; a command sends one token")
+    return token.strip()

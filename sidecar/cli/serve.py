@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from sidecar.cli.logs import start_logging
 from sidecar.cli.options import ConfigOption
 
 log = logging.getLogger("sidecar")
@@ -45,9 +46,13 @@ def serve(
     metrics_listen: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="A port for metrics and probes alone.")
     ] = None,
+    allow_no_token: Annotated[
+        bool, typer.Option("--allow-no-token", help="Listen beyond loopback even with no token.")
+    ] = False,
 ) -> None:
     """Run the service. The database is migrated first."""
     from sidecar.config.load import load_settings
+    from sidecar.config.secrets import secrets_of
 
     settings = load_settings(
         config,
@@ -56,13 +61,23 @@ def serve(
         kafka=kafka,
         roles=[item.value for item in role] if role else None,
         metrics_listen=metrics_listen,
+        allow_no_token=allow_no_token or None,
     )
-    _start_logging()
+    start_logging(secrets_of(settings))
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
+    from sidecar.broker import security_options
     from sidecar.service import Service
+    from sidecar.web.hosts import is_exposed, refuse_exposure
+
+    # Before the database is touched.
+    refuse_exposure(settings)
+    if settings.kafka:
+        security_options(settings.kafka_security)
+    if is_exposed(settings):
+        log.warning("there is no token: whoever reaches %s has every right", settings.listen)
 
     with Service(settings) as service:
         log.info("roles %s, database %s", ", ".join(settings.roles), service.context.database)
@@ -84,10 +99,3 @@ def migrate(database: DatabaseOption = None, config: ConfigOption = None) -> Non
         typer.echo(f"{target} is at schema {schema.migrate(target)}", err=True)
     finally:
         target.close()
-
-
-def _start_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(logging.INFO)
-    # The client logs every retry; our loops report each outage once.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)

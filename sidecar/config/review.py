@@ -38,6 +38,6 @@ class ReviewSettings(Section):
     search_depth: int = Field(10_000, ge=1, le=1_000_000)
     """How many answers a search looks through before it offers to go on."""
     sign_in_for: Duration = timedelta(days=7)
-    """How long a sign-in lasts. A new token ends every sign-in."""
+    """How long a sign-in lasts. Removing a token ends the sign-ins that were made with it."""
     allowed_hosts: tuple[Annotated[str, AfterValidator(_host)], ...] = ()
-    """Other names that may reach a sidecar which listens on loopback with no token."""
+    """Other names that may reach a sidecar which has no token."""

@@ -5,10 +5,11 @@ import threading
 import time
 from typing import Any
 
-from kafka import KafkaConsumer, OffsetAndMetadata, TopicPartition
+from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 from kafka.structs import MemberState
 
+from sidecar.broker import open_consumer
 from sidecar.domain.errors import UnavailableError
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.messages import Message, store_messages
@@ -57,9 +58,9 @@ class Consumer:
 
     def _connect(self) -> Any:
         settings = self._context.settings
-        return KafkaConsumer(
+        return open_consumer(
+            settings,
             *self._topics,
-            bootstrap_servers=list(settings.kafka),
             group_id=settings.kafka_group,
             client_id="sidecar",
             enable_auto_commit=False,

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from sidecar.broker import check_message
 from sidecar.config.ingest import TopicSettings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
 from sidecar.domain.record import batch_of
@@ -67,6 +68,7 @@ def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
     reasons: dict[Message, list[str]] = {}
     for message in messages:
         try:
+            check_message(message.value, context.settings.ingest)
             if message.topic == topics.feedback:
                 labels[message] = _feedback(message, context.clock())
             else:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from importlib.util import find_spec
 
 from sidecar.config.resample import ModelSettings
+from sidecar.config.secret_files import read_secret
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
 from sidecar.domain.turn import Turn
@@ -121,6 +122,11 @@ def uses_nli(settings: Settings) -> bool:
 
 
 def api_key(settings: ModelSettings) -> str | None:
+    if settings.api_key_file:
+        key = read_secret(settings.api_key_file, "api_key_file").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise SettingsError("the file that api_key_file names holds more than a key")
+        return key
     if not settings.api_key_env:
         return None
     key = os.environ.get(settings.api_key_env, "").strip()

@@ -7,12 +7,14 @@ from fastapi import APIRouter, Query, Response
 from sidecar.calibration import results
 from sidecar.domain.errors import InvalidInputError
 from sidecar.web.common import ContextParameter, Text, json_response
+from sidecar.web.rights import needs
 from sidecar.web.schemas import returns
 
 router = APIRouter()
 
 
 @router.get("/v1/calibration", responses=returns(results.Calibration))
+@needs("review")
 def get_calibration(
     context: ContextParameter,
     service: Text | None = None,
@@ -38,6 +40,7 @@ def get_calibration(
 
 
 @router.get("/v1/report", responses=returns(results.Report))
+@needs("review")
 def get_report(
     context: ContextParameter,
     service: Text | None = None,

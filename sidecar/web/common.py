@@ -1,21 +1,25 @@
 """What the routes share: the context, JSON replies and bounded bodies."""
 
-import gzip
-import io
-import zlib
+import asyncio
 from typing import Annotated, Any
 
 import msgspec
-import zstandard
 from fastapi import Depends, HTTPException, Request, Response
 from pydantic import AfterValidator
 from starlette.concurrency import run_in_threadpool
+from starlette.types import Scope
 
-from sidecar.domain.errors import InvalidInputError, TooLargeError
+from sidecar.config.ingest import IngestSettings
+from sidecar.domain.bulk import inflate, limit_values, too_large
 from sidecar.domain.values import clean_text
 from sidecar.pipeline.context import Context
+from sidecar.web.allowance import SHARE, Share
 
-_CHUNK = 2**20
+# A body that never ends would keep its share of the allowance for good.
+BODY_SECONDS = 120
+
+# Replies hold users' text: no cache keeps them, and no browser takes them for a page.
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 
 
 async def context_of(request: Request) -> Context:
@@ -28,49 +32,53 @@ Text = Annotated[str, AfterValidator(clean_text)]
 ContextParameter = Annotated[Context, Depends(context_of)]
 
 
+def client_of(scope: Scope) -> str:
+    return str(client[0]) if (client := scope.get("client")) else ""
+
+
 def json_response(value: Any, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(value), status, media_type="application/json")
+    return Response(msgspec.json.encode(value), status, _HEADERS, "application/json")
 
 
 async def read_body(request: Request) -> bytes:
     """The decompressed body. One that is too large is refused before it is held in memory."""
-    limit = (await context_of(request)).settings.ingest.max_body_bytes
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > limit:
-        raise _too_large(limit)
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > limit:
-            raise _too_large(limit)
-    encoding = request.headers.get("content-encoding", "").strip().lower()
-    if encoding in ("", "identity"):
-        return bytes(body)
-    return await run_in_threadpool(_decompress, bytes(body), encoding, limit)
+    limits = (await context_of(request)).settings.ingest
+    encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+    if encoding not in ("identity", "gzip", "zstd"):
+        raise HTTPException(415, "the Content-Encoding must be gzip, zstd or none")
+    try:
+        async with asyncio.timeout(BODY_SECONDS):
+            body = await _receive(request, limits.max_body_bytes)
+    except TimeoutError:
+        raise HTTPException(408, f"the body did not arrive in {BODY_SECONDS} seconds") from None
+    if encoding == "identity" and len(body) <= limits.max_body_values:
+        return body
+    return await run_in_threadpool(_unpack, body, encoding, limits, request.scope[SHARE])
 
 
 Body = Annotated[bytes, Depends(read_body)]
 
 
-def _decompress(data: bytes, encoding: str, limit: int) -> bytes:
-    source = io.BytesIO(data)
-    stream: gzip.GzipFile | zstandard.ZstdDecompressionReader
-    if encoding == "gzip":
-        stream = gzip.GzipFile(fileobj=source)
-    elif encoding == "zstd":
-        stream = zstandard.ZstdDecompressor().stream_reader(source, read_across_frames=True)
-    else:
-        raise HTTPException(415, "the Content-Encoding must be gzip, zstd or none")
-    plain = bytearray()
-    try:
-        while chunk := stream.read(_CHUNK):
-            plain += chunk
-            if len(plain) > limit:
-                raise _too_large(limit)
-    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
-        raise InvalidInputError(f"the body is not valid {encoding}: {error}") from None
-    return bytes(plain)
+async def _receive(request: Request, limit: int) -> bytes:
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > limit:
+        raise too_large("the body", limit)
+    share: Share = request.scope[SHARE]
+    body = bytearray()
+    async for chunk in request.stream():
+        if len(body) + len(chunk) > limit:
+            raise too_large("the body", limit)
+        share.grow(len(chunk))
+        body += chunk
+    return bytes(body)
 
 
-def _too_large(limit: int) -> TooLargeError:
-    return TooLargeError(f"the body is larger than {limit} bytes ([ingest] max_body_bytes)")
+def _unpack(body: bytes, encoding: str, limits: IngestSettings, share: Share) -> bytes:
+    if encoding != "identity":
+        pieces = []
+        for piece in inflate(body, encoding, limits.max_body_bytes, "the body"):
+            share.grow(len(piece))
+            pieces.append(piece)
+        body = b"".join(pieces)
+    limit_values(body, limits.max_body_values, "the body")
+    return body

@@ -1,35 +1,92 @@
-"""The token, and the passes that stand for it in a browser's cookie."""
+"""The tokens, their rights, and the passes that stand for them in a browser's cookie."""
 
 import hashlib
 import hmac
 from datetime import datetime
+from typing import get_args
 
+from sidecar.config.settings import Settings
 from sidecar.pipeline.context import Clock
+from sidecar.web.guesses import Guesses
+from sidecar.web.rights import Need, Right
 
 COOKIE = "sidecar_pass"
 
+Granted = frozenset[Need]
+NOTHING: Granted = frozenset()
+EVERYTHING: Granted = frozenset({"token", *get_args(Right)})
+# Reviewers label on the pages, so keeping them from the feedback route would protect nothing.
+REVIEWING: Granted = frozenset({"token", "review", "feedback"})
+
+# Such a token is beyond guessing, so others' wrong guesses need never keep its holder out.
+LONG_TOKEN = 24
+
+
+def rights_by_token(settings: Settings) -> dict[bytes, Granted]:
+    wider = {"admin": EVERYTHING, "review": REVIEWING}
+    listed = [(settings.token, EVERYTHING)] if settings.token else []
+    for right in get_args(Right):
+        granted = wider.get(right, frozenset({"token", right}))
+        listed += [(token, granted) for token in getattr(settings.tokens, right)]
+    rights: dict[bytes, Granted] = {}
+    for token, granted in listed:
+        key = token.get_secret_value().encode(errors="surrogateescape")
+        rights[key] = rights.get(key, NOTHING) | granted
+    return rights
+
 
 class Credentials:
-    """A pass is an expiry time, signed. Every replica that has the token can check it."""
+    """A pass is an expiry time, signed with a token. Every replica with that token can check it."""
 
-    def __init__(self, token: str, clock: Clock) -> None:
-        self._token = token.strip().encode()
+    def __init__(self, rights: dict[bytes, Granted], clock: Clock) -> None:
         self._clock = clock
+        self._guesses = Guesses(clock)
+        # Looked up by digest, so that the time taken says nothing of a token.
+        self._rights = {_digest(token): granted for token, granted in rights.items()}
+        self._long = {_digest(token) for token in rights if len(token) >= LONG_TOKEN}
         # A slow hash, so that a stolen cookie is a poor start for guessing the token.
-        self._key = hashlib.pbkdf2_hmac("sha256", self._token, b"sidecar pass", 50_000)
+        self._keys = {
+            _digest(token): hashlib.pbkdf2_hmac("sha256", token, b"sidecar pass", 50_000)
+            for token, granted in rights.items()
+            if "review" in granted
+        }
 
-    def is_token(self, offered: bytes) -> bool:
-        return hmac.compare_digest(offered.strip(), self._token)
+    def rights_of(self, offered: bytes, client: str) -> Granted:
+        """Raises `TooManyGuessesError` for a client that must wait."""
+        digest = _digest(offered)
+        self._weigh(digest if digest in self._rights else None, digest, client)
+        return self._rights.get(digest, NOTHING)
 
-    def issue_pass(self, until: datetime) -> str:
-        return self._signed(int(until.timestamp()))
+    def issue_pass(self, token: bytes, until: datetime) -> str:
+        return _signed(self._keys[_digest(token)], int(until.timestamp()))
 
-    def is_pass(self, offered: str) -> bool:
+    def is_pass(self, offered: str, client: str) -> bool:
+        """A forged pass would test a token too, so it counts as a guess."""
         expiry = offered.partition(".")[0]
         if not (offered.isascii() and expiry.isdecimal() and len(expiry) < 20):
             return False
-        genuine = hmac.compare_digest(offered, self._signed(int(expiry)))
-        return genuine and int(expiry) > self._clock().timestamp()
+        if int(expiry) <= self._clock().timestamp():
+            return False
+        signers = (
+            signer
+            for signer, key in self._keys.items()
+            if hmac.compare_digest(offered, _signed(key, int(expiry)))
+        )
+        signer = next(signers, None)
+        self._weigh(signer, _digest(offered.encode()), client)
+        return signer is not None
 
-    def _signed(self, expiry: int) -> str:
-        return f"{expiry}.{hmac.digest(self._key, b'%d' % expiry, 'sha256').hex()}"
+    def _weigh(self, matched: bytes | None, offered: bytes, client: str) -> None:
+        """While a client waits, even a short token that is right must tell it nothing."""
+        if matched not in self._long:
+            self._guesses.require_turn(client)
+        if matched is None:
+            self._guesses.note_wrong(client, offered)
+
+
+def _digest(token: bytes) -> bytes:
+    return hashlib.sha256(token.strip()).digest()
+
+
+def _signed(key: bytes, expiry: int) -> str:
+    return f"{expiry}.{hmac.digest(key, b'%d' % expiry, 'sha256').hex()}"

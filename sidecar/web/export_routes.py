@@ -10,6 +10,7 @@ from pydantic import ConfigDict
 from sidecar.pipeline import exporting
 from sidecar.store.search import Filters
 from sidecar.web.common import ContextParameter
+from sidecar.web.rights import needs
 
 _FORMATS = {
     "jsonl": (exporting.as_json_lines, "application/x-ndjson"),
@@ -31,6 +32,7 @@ class Export(Filters):
     response_class=StreamingResponse,
     responses={200: {"content": {media_type: {} for _, media_type in _FORMATS.values()}}},
 )
+@needs("review")
 def export(wanted: Annotated[Export, Query()], context: ContextParameter) -> StreamingResponse:
     """Every labelled answer that passes the filters, newest first."""
     write, media_type = _FORMATS[wanted.format]

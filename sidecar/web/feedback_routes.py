@@ -8,6 +8,7 @@ from sidecar.domain.values import parse_json
 from sidecar.pipeline.evaluations import read_any_feedback
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
 from sidecar.web.common import Body, ContextParameter, json_response
+from sidecar.web.rights import needs
 from sidecar.web.schemas import returns, takes
 
 router = APIRouter(tags=["feedback"])
@@ -18,6 +19,7 @@ router = APIRouter(tags=["feedback"])
     responses=returns(FeedbackResult | list[FeedbackResult]),
     openapi_extra=takes(Feedback | list[Feedback]),
 )
+@needs("feedback")
 def give_feedback(body: Body, context: ContextParameter) -> Response:
     """Takes a label or an array of them; also Langfuse scores with a configured name."""
     value = parse_json(body)

@@ -1,6 +1,5 @@
-"""Keeps out requests that lack the token, and those that another site makes through a browser."""
+"""Keeps out requests that lack a token, and those that another site makes through a browser."""
 
-import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -8,31 +7,34 @@ from starlette.requests import Request, cookie_parser
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sidecar.config.settings import Settings, split_address
-from sidecar.web.common import json_response
-from sidecar.web.credentials import COOKIE, Credentials
+from sidecar.config.settings import Settings
+from sidecar.web.common import client_of, json_response
+from sidecar.web.credentials import COOKIE, EVERYTHING, NOTHING, REVIEWING, Credentials, Granted
+from sidecar.web.guesses import TooManyGuessesError
+from sidecar.web.hosts import OwnNames
 from sidecar.web.pages import sign_in_routes
 from sidecar.web.pages.rendering import STATIC, wants_page
 from sidecar.web.probe_routes import PROBES
+from sidecar.web.rights import GRANTED
 
 _READS = ("GET", "HEAD", "OPTIONS")
 _FOREIGN_HOST = (
-    "this sidecar listens on loopback with no token, so it answers only to localhost: "
+    "this sidecar has no token, so it answers only to local names: "
     "add this host to [review] allowed_hosts, or set SIDECAR_TOKEN"
 )
 _CROSS_SITE = "another site may link to the sidecar, but may not send requests to it"
-_NO_TOKEN = "send the token as Authorization: Bearer TOKEN"
+_NO_TOKEN = "send a valid token as Authorization: Bearer TOKEN"
 
 
 class Guard:
+    """Finds out what a request may do. `rights.authorise` holds that against its route."""
+
     def __init__(self, app: ASGIApp, settings: Settings, credentials: Credentials | None) -> None:
         self._app = app
         self._credentials = credentials
         self._has_pages = "api" in settings.roles
         self._public = urlsplit((settings.public_url or "").lower()).netloc
-        self._hosts = {_name_of(self._public), *map(_name_of, settings.review.allowed_hosts)}
-        # Otherwise a site that points its own name at 127.0.0.1 could read every answer.
-        self._checks_host = not credentials and _is_loopback(split_address(settings.listen)[0])
+        self._names = OwnNames(settings)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         guarded = scope["type"] == "http" and scope["path"] not in PROBES
@@ -41,13 +43,21 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
-        if self._checks_host and not self._is_own(_name_of(headers.get("host", "localhost"))):
+        if self._credentials is None and self._may_be_rebound(scope["method"], headers):
             return json_response({"detail": _FOREIGN_HOST}, 403)
         if self._is_cross_site(scope["method"], headers):
             return json_response({"detail": _CROSS_SITE}, 403)
-        if self._admits(headers) or self._is_open(scope["path"]):
+        if self._is_open(scope["path"]):
             return None
-        request = Request(scope)
+        try:
+            scope[GRANTED] = self._granted(scope, headers)
+        except TooManyGuessesError as error:
+            slow_down = json_response({"detail": str(error)}, 429)
+            slow_down.headers["Retry-After"] = str(error.wait)
+            return slow_down
+        return None if scope[GRANTED] else self._challenge(Request(scope))
+
+    def _challenge(self, request: Request) -> Response:
         if self._has_pages and wants_page(request):
             refusal = sign_in_routes.form_before(request)
         else:
@@ -55,8 +65,12 @@ class Guard:
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
 
-    def _is_own(self, name: str) -> bool:
-        return name in self._hosts or _is_loopback(name)
+    def _may_be_rebound(self, method: str, headers: Headers) -> bool:
+        # A browser names its origin in every write. Exporters may use any name on their network.
+        by_program = method not in _READS and "origin" not in headers
+        if by_program and self._names.on_network:
+            return False
+        return headers.get("host", "localhost") not in self._names
 
     def _is_cross_site(self, method: str, headers: Headers) -> bool:
         """Browsers send Sec-Fetch-Site only over HTTPS and to localhost; programs send neither."""
@@ -70,30 +84,18 @@ class Guard:
         sender = origin.lower().partition("://")[2]
         return not sender or sender not in (headers.get("host", "").lower(), self._public)
 
-    def _admits(self, headers: Headers) -> bool:
+    def _granted(self, scope: Scope, headers: Headers) -> Granted:
         if self._credentials is None:
-            return True
+            return EVERYTHING
+        client = client_of(scope)
+        cookie = cookie_parser(headers.get("cookie", "")).get(COOKIE, "")
+        signed_in = REVIEWING if self._credentials.is_pass(cookie, client) else NOTHING
         scheme, _, token = headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and self._credentials.is_token(token.encode("latin-1")):
-            return True
-        return self._credentials.is_pass(cookie_parser(headers.get("cookie", "")).get(COOKIE, ""))
+        if scheme.lower() != "bearer":
+            return signed_in
+        return signed_in | self._credentials.rights_of(token.encode("latin-1"), client)
 
     def _is_open(self, path: str) -> bool:
         """The sign-in form and its style."""
         is_static = path.startswith(f"{STATIC}/")
         return self._has_pages and (is_static or path in sign_in_routes.OPEN_PATHS)
-
-
-def _name_of(host: str) -> str:
-    """A Host header without its port."""
-    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-    return name.lower().removesuffix(".")
-
-
-def _is_loopback(name: str) -> bool:
-    if name in ("127.0.0.1", "localhost") or name.endswith(".localhost"):
-        return True
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return False

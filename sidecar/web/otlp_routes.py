@@ -24,6 +24,7 @@ from sidecar.pipeline.intake import accept_payloads
 from sidecar.traces import read_payload
 from sidecar.web.common import ContextParameter, read_body
 from sidecar.web.errors import status_of, with_retry_advice
+from sidecar.web.rights import needs
 
 Signal = Literal["traces", "logs"]
 
@@ -37,12 +38,14 @@ router = APIRouter(tags=["ingest"])
 @router.post("/v1/traces", openapi_extra=_BODY)
 # Where Langfuse's SDK sends its spans.
 @router.post("/api/public/otel/v1/traces", include_in_schema=False)
+@needs("ingest")
 async def export_traces(request: Request, context: ContextParameter) -> Response:
     """Stores and scores an OTLP export of spans."""
     return await _export(request, context, "traces")
 
 
 @router.post("/v1/logs", openapi_extra=_BODY)
+@needs("ingest")
 async def export_logs(request: Request, context: ContextParameter) -> Response:
     """Stores an OTLP export of log records, and joins them to their spans."""
     return await _export(request, context, "logs")

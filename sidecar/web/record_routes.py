@@ -13,6 +13,7 @@ from sidecar.pipeline.context import Context
 from sidecar.pipeline.records import store_records
 from sidecar.store import answers
 from sidecar.web.common import Body, ContextParameter, context_of, json_response, read_body
+from sidecar.web.rights import needs
 from sidecar.web.schemas import returns, takes
 
 # Scoring a body this small is quicker than handing it to a thread.
@@ -27,6 +28,7 @@ router = APIRouter(tags=["ingest"])
 
 
 @router.post("/v1/score", **_SHAPES)
+@needs("ingest")
 async def score(request: Request) -> Response:
     """Scores a record, or an array, from what it carries. Stores nothing and calls no model."""
     context, body = await context_of(request), await read_body(request)
@@ -36,6 +38,7 @@ async def score(request: Request) -> Response:
 
 
 @router.post("/v1/answers", **_SHAPES)
+@needs("ingest")
 def store(body: Body, context: ContextParameter) -> Response:
     """Stores and scores a record, or an array. If one is refused, none is stored."""
     records, many = _read(body)

@@ -5,6 +5,7 @@ from fastapi import APIRouter, Response
 from sidecar.domain.answer import Answer, present
 from sidecar.pipeline import jobs
 from sidecar.web.common import ContextParameter, Text, json_response
+from sidecar.web.rights import needs
 from sidecar.web.schemas import returns
 
 router = APIRouter(tags=["answers"])
@@ -15,6 +16,7 @@ router = APIRouter(tags=["answers"])
     status_code=202,
     responses={202: returns(Answer)[200], 409: {"description": "It cannot be resampled."}},
 )
+@needs("review")
 def resample(answer_id: Text, context: ContextParameter) -> Response:
     """Queue a full resampling. The answer's status is `resampling` until it is done."""
     with context.work() as work:

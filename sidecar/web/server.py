@@ -5,9 +5,32 @@ import threading
 
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sidecar.config.settings import split_address
 from sidecar.domain.errors import SettingsError
+
+MAX_HEAD_BYTES = 65_536
+
+
+class _BoundedHead(HttpToolsProtocol):
+    """The parser would gather a URL, headers or trailers without end, before any token is seen."""
+
+    _unfinished = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._unfinished += len(data)
+        super().data_received(data)
+        if self._unfinished > MAX_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response(f"the URL and headers are larger than {MAX_HEAD_BYTES} bytes")
+
+    def on_headers_complete(self) -> None:
+        self._unfinished = 0
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._unfinished = 0
+        super().on_body(body)
 
 
 class HttpServer(threading.Thread):
@@ -25,7 +48,14 @@ class HttpServer(threading.Thread):
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=15
+            app,
+            http=_BoundedHead,
+            ws="none",
+            log_config=None,
+            access_log=False,
+            server_header=False,
+            lifespan="off",
+            timeout_graceful_shutdown=15,
         )
         self._server = uvicorn.Server(config)
 

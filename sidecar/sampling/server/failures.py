@@ -50,9 +50,7 @@ class Wording:
     ) -> RequestError | PassingError:
         if status in (401, 403):
             # These errors often quote part of the key.
-            return AccessError(
-                f"{self.server} refused the key ({status}); check `api_key_env` or its file"
-            )
+            return AccessError(f"{self.server} refused the key ({status}); check `api_key_env`")
         if status == 402 or (status == 429 and _NO_CREDIT.search(error)):
             return AccessError(f"{self.server} says that the quota is used up; check its billing")
         said = f"{self.server} answered {status}: {self.quote(error)}"

@@ -15,6 +15,7 @@ from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.calibration_charts import charts_of
 from sidecar.web.pages.rendering import page_router, render
+from sidecar.web.rights import needs
 
 # With this many labels the page leaves a refit to the worker; one label changes little by then.
 _SLOW_TO_FIT = 1000
@@ -23,6 +24,7 @@ router = page_router()
 
 
 @router.get("/calibration")
+@needs("review")
 def calibration(
     request: Request,
     context: ContextParameter,

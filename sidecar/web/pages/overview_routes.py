@@ -15,6 +15,7 @@ from sidecar.web.pages import choices
 from sidecar.web.pages.advice import advise
 from sidecar.web.pages.rendering import page_router, render
 from sidecar.web.pages.traffic import PERIODS, PeriodName, Traffic, chart_of, read_traffic
+from sidecar.web.rights import needs
 
 _NEWEST_READ = 200
 _MOST_GROUPS = 20
@@ -31,6 +32,7 @@ class _Group:
 
 
 @router.get("/")
+@needs("review")
 def show_overview(
     request: Request,
     context: ContextParameter,

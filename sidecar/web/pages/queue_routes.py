@@ -22,6 +22,7 @@ from sidecar.web.pages import links
 from sidecar.web.pages.answer_view import view_of
 from sidecar.web.pages.choices import services
 from sidecar.web.pages.rendering import page_router, render
+from sidecar.web.rights import needs
 
 _DESK_COOKIE = "sidecar_desk"
 
@@ -50,6 +51,7 @@ DeskParameter = Annotated[Desk, Depends(_desk)]
 
 
 @router.get("/queue")
+@needs("review")
 def queue(request: Request, desk: DeskParameter) -> Response:
     if scored := desk.deal():
         return _answer_page(request, desk, scored, dealt=True)
@@ -59,6 +61,7 @@ def queue(request: Request, desk: DeskParameter) -> Response:
 
 
 @router.get("/answers/{answer_id:text}")
+@needs("review")
 def answer(
     request: Request,
     desk: DeskParameter,
@@ -70,23 +73,27 @@ def answer(
 
 
 @router.post("/queue/label")
+@needs("review")
 def label(body: Body, context: ContextParameter) -> Response:
     """Posting `undo` back here restores what the reviewer had said before."""
     return json_response({"undo": reviewing.label(context, read_feedback(parse_json(body)))})
 
 
 @router.post("/queue/hold")
+@needs("review")
 def hold(body: Body, desk: DeskParameter) -> Response:
     return json_response({"held": desk.hold(_stored_id(desk, body))})
 
 
 @router.post("/queue/skip")
+@needs("review")
 def skip(body: Body, desk: DeskParameter) -> Response:
     desk.skip(_stored_id(desk, body))
     return json_response({})
 
 
 @router.post("/queue/unskip")
+@needs("review")
 def unskip(body: Body, desk: DeskParameter) -> Response:
     desk.unskip(_target(body))
     return json_response({})

@@ -9,6 +9,7 @@ from sidecar.web.common import ContextParameter
 from sidecar.web.cursors import cursor_at, read_cursor
 from sidecar.web.pages import choices
 from sidecar.web.pages.rendering import page_router, render
+from sidecar.web.rights import needs
 
 _PAGE = 50
 # Somebody who asks to look further is ready to wait longer.
@@ -22,6 +23,7 @@ class Search(Filters):
 
 
 @router.get("/answers")
+@needs("review")
 def answers(
     request: Request, wanted: Annotated[Search, Query()], context: ContextParameter
 ) -> Response:
