@@ -10,16 +10,19 @@ export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export UV_HTTP_TIMEOUT ?= 300
 
-.PHONY: help demo test lint services generate lock fuzz
+.PHONY: help demo test test-collector lint services generate lock fuzz
 
 help: ## List these commands
-	@awk -F ':.*## ' '/^[a-z]+:.*## / {printf "make %-9s %s\n", $$1, $$2}' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
 demo: .venv/.app ## Score the example app's answers, and show which to doubt
 	$(BIN)/sidecar demo $(ARGS)
 
 test: lint ## Run lint and all tests (ARGS goes to pytest)
 	$(BIN)/pytest $(ARGS)
+
+test-collector: .venv/.dev ## Send traces through a real Collector, which Go builds the first time
+	CI=true $(BIN)/pytest tests/deploy/collector_run.py --timeout 3600 $(ARGS)
 
 lint: .venv/.dev ## Check style, types and import layers
 	$(BIN)/ruff check .
