@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 from grafana.source.board import ALL, POSTGRES, link
 
 _NEWEST = f"""SELECT time, id, service, model, stage_in_doubt, p_correct,
-  tool_entropy, sta_p, sta_s, ensemble_certainty,
+  tool_entropy, sta_p, sta_s, marginal_entropy, ensemble_certainty,
   CASE WHEN label THEN 'correct' WHEN NOT label THEN 'incorrect' END AS label
 FROM flagged_answers
 WHERE $__timeFilter(time)

@@ -11,7 +11,7 @@ CREATE VIEW flagged_answers AS
 SELECT * FROM (
     SELECT id, time, service, model, status, stage_in_doubt, p_correct, label,
            tool_entropy, predictive_entropy, semantic_entropy, sta_p, sta_s,
-           ensemble_certainty, call_confidence, served_share
+           marginal_entropy, ensemble_certainty, call_confidence, served_share
     FROM answers
     WHERE flagged
 ) AS flagged

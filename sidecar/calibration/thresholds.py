@@ -10,10 +10,11 @@ Measures = Mapping[str, float | None]
 
 # Samples that agree in meaning clear an answer whose wording alone was unsure.
 _GIVES_WAY_TO = {
-    "predictive_entropy": ("sta_s", "semantic_entropy", "sta_p"),
+    "predictive_entropy": ("sta_s", "semantic_entropy", "sta_p", "marginal_entropy"),
     "semantic_entropy": ("sta_s",),
-    "sta_p": ("sta_s",),
-    "tool_entropy": ("sta_s",),
+    "sta_p": ("sta_s", "marginal_entropy"),
+    "sta_s": ("marginal_entropy",),
+    "tool_entropy": ("sta_s", "marginal_entropy"),
 }
 # Doubt flows downstream, so a later stage is named only when it is this much more doubtful.
 _DOWNSTREAM_MARGIN = 1.25
@@ -27,6 +28,9 @@ def crossed(measures: Measures, thresholds: ThresholdSettings) -> tuple[str, ...
         return ()
     chosen = thresholds.model_fields_set
     silent = {name for name in past if any(f in usable for f in _GIVES_WAY_TO.get(name, ()))}
+    # Marginal entropy replays one document at a time, so it cannot clear the recorded request.
+    if "sta_s" in silent and "sta_s" not in chosen:
+        silent.discard("semantic_entropy")
     # The default for sta_p leaves room for wording, so it cannot clear a doubtful tool.
     if "sta_p" in past or ("sta_p" in usable and "sta_p" in chosen):
         silent.add("tool_entropy")
@@ -46,10 +50,17 @@ def stage_doubts(measures: Measures, thresholds: ThresholdSettings) -> dict[Stag
         return max(doubts, default=0.0)
 
     by_meaning = measures["semantic_entropy"] is not None
+    tool = largest("tool_entropy")
+    answer = largest("semantic_entropy" if by_meaning else "predictive_entropy")
+    if measures["marginal_entropy"] is not None:
+        # A tool's doubt counts as far as it reaches the answer. The rest is the model's own.
+        marginal = largest("marginal_entropy")
+        tool = min(tool, marginal)
+        answer = max(answer, marginal - tool)
     return {
         "call": largest("ensemble_certainty", "served_share", "call_confidence"),
-        "tool": largest("tool_entropy"),
-        "answer": largest("semantic_entropy" if by_meaning else "predictive_entropy"),
+        "tool": tool,
+        "answer": answer,
     }
 
 

@@ -36,8 +36,13 @@ def judge(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> 
     return Verdict(bool(reasons), reasons, stage, p_correct, (low, high))
 
 
-def near_decision(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> float:
-    """How likely resampling is to change the flag, from 0 to 1. It orders; it is not calibrated."""
+def near_decision(
+    assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, marginal: bool = False
+) -> float:
+    """How likely resampling is to change the flag, from 0 to 1. It orders; it is not calibrated.
+
+    `marginal` says that it would measure marginal entropy, which can clear a doubtful tool.
+    """
     if not assessment.informative:
         return 1.0
     gate = gate_in_force(flag, fitted)
@@ -47,6 +52,7 @@ def near_decision(assessment: Assessment, flag: FlagSettings, fitted: Fitted | N
     measures = assessment.measures()
     if crossed(measures, flag.thresholds):
         calm = {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
+        calm |= {"marginal_entropy": 0.0} if marginal else {}
         sums = dict.fromkeys(("sta_p", "sta_s"), measures["tool_entropy"])
         return 0.0 if crossed(measures | calm | sums, flag.thresholds) else 1.0
     doubts = stage_doubts(measures, flag.thresholds)

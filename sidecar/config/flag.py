@@ -34,6 +34,8 @@ class ThresholdSettings(Section):
     """Unless set, it gives way to `sta_s`."""
     sta_s: Nats = 0.6
     """Tool entropy plus semantic entropy."""
+    marginal_entropy: Nats = 0.6
+    """Where it is measured, `tool_entropy` and both sums give way to it, unless they are set."""
     ensemble_certainty: Share = 0.65
     """The winner's share of the votes."""
     served_share: Share = 0.5

@@ -70,13 +70,19 @@ class ResampleSettings(Section):
     """An older answer gets no job and no notification."""
 
     samples: int = Field(10, ge=0, le=200)
-    """Replies drawn for semantic entropy. 0 turns sampling off."""
+    """Replies drawn for semantic entropy, and again for marginal entropy. 0 turns both off."""
     temperature: float = Field(1.0, gt=0, le=2)
     """The temperature of the samples. Closed sets are computed exactly only at 1."""
     max_tokens: int = Field(512, gt=0)
     """The longest sample or vote."""
     closed_mass: float = Field(0.95, gt=0.5, le=1)
     """A closed set replaces sampling when it holds this much probability. 1 turns that off."""
+    marginal: Literal["never", "retrieval", "classifiers", "always"] = "retrieval"
+    """Which resampled turns get marginal entropy, by their tools. `always` is either kind."""
+    marginal_outcomes: int = Field(5, ge=2, le=50)
+    """The most tool outcomes under which the final call is replayed."""
+    marginal_mass: float = Field(0.99, gt=0.5, le=1)
+    """No more outcomes are replayed once they hold this much of the tools' probability."""
     paraphrases: int = Field(15, ge=0, le=100)
     """Variants of the question that vote. 0 turns the ensemble off."""
     min_paraphrases: int = Field(5, ge=2)

@@ -18,12 +18,31 @@ class Vote(Struct, frozen=True, omit_defaults=True):
     question: str | None = None  # The paraphrase that was asked.
 
 
+class Share(Struct, frozen=True):
+    """A reply and its probability under one outcome. Meanings are numbered across all outcomes."""
+
+    text: str
+    share: float
+    meaning: int
+
+
+class Branch(Struct, frozen=True, omit_defaults=True):
+    """What the model says when the turn's tools give one of their likely outcomes."""
+
+    given: tuple[str, ...]  # A label or a document, for each tool that has outcomes.
+    weight: float  # The tools' probability of that.
+    replies: tuple[Share, ...]
+    draws: int = 0  # The samples behind the shares; 0 when they are exact.
+    tokens: int = 0  # Its part of the evidence's tokens.
+
+
 class Evidence(Struct, frozen=True, omit_defaults=True):
     samples: tuple[Sample, ...] = ()
     drawn: bool = False  # The sidecar drew the samples; a record did not bring them.
     # The exact probability of each answer of a closed set, in place of samples.
     outcomes: dict[str, float] | None = None
     token_entropy: float | None = None  # Predictive entropy, taken exactly over those outcomes.
+    branches: tuple[Branch, ...] = ()  # Likeliest first.
     votes: tuple[Vote, ...] = ()
     call_odds: dict[str, float] | None = None  # That the first reply opens by calling each tool.
     # By score name: why its evidence is missing, or a caveat about what there is.

@@ -19,6 +19,7 @@ class Scores(Struct, frozen=True):
     semantic_entropy: float | None = None
     sta_p: float | None = None
     sta_s: float | None = None
+    marginal_entropy: float | None = None
     ensemble_certainty: float | None = None
     call_confidence: float | None = None
 
@@ -37,6 +38,8 @@ class ToolReading(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None  # Why the entropy is None.
     distribution: dict[str, float] | None = None  # Outcome to probability.
     scores: tuple[float, ...] | None = None  # A retriever's scores, as traced.
+    scale: str | None = None  # What the result says that those scores are.
+    searches: int = 1  # How many rankings they come from.
 
 
 class Ensemble(Struct, frozen=True, omit_defaults=True):

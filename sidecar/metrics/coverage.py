@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from sidecar.domain.answer import Scored
+from sidecar.uncertainty.marginal import has_outcomes
 
 REASONS = {
     "covered": "Something that could show doubt was measured, so the flag is true or false.",
@@ -15,6 +16,7 @@ REASONS = {
     "no_logprobs": "The app did not record logprobs.",
     "unusable_logprobs": "The logprobs hold placeholders, or do not cover the text in question.",
     "no_call": "No tool was called, and the reply is not a route.",
+    "no_outcomes": "No classifier or retriever was read.",
     "no_request": "The request cannot be rebuilt for a replay.",
     "not_resampled": "There is no backend, no need or nothing to vote on, or the job was dropped.",
     "resampling_failed": "A job ran, and did not get this evidence.",
@@ -31,6 +33,7 @@ MISSING = {
     "tool_entropy": _OF_TOOLS,
     "predictive_entropy": _OF_LOGPROBS,
     "semantic_entropy": _OF_DRAWS,
+    "marginal_entropy": ("no_outcomes", "no_request", "not_resampled", "resampling_failed"),
     "ensemble_certainty": _OF_DRAWS,
     "call_confidence": (*_OF_LOGPROBS, "no_call"),
 }
@@ -55,6 +58,8 @@ def missing_scores(scored: Scored) -> Iterator[tuple[str, str]]:
         yield "predictive_entropy", "unusable_logprobs" if _has_logprobs(scored) else "no_logprobs"
     if scores.semantic_entropy is None:
         yield "semantic_entropy", _of_draws(scored, "semantic_entropy", bool(evidence.samples))
+    if scores.marginal_entropy is None:
+        yield "marginal_entropy", _of_outcomes(scored)
     if scores.ensemble_certainty is None:
         yield "ensemble_certainty", _of_draws(scored, "ensemble_certainty", bool(evidence.votes))
     if scores.call_confidence is None:
@@ -89,6 +94,12 @@ def _of_draws(scored: Scored, score: str, has_draws: bool) -> str:
     if score in scored.evidence.problems:
         return "resampling_failed"
     return "no_request" if scored.turn.request is None else "not_resampled"
+
+
+def _of_outcomes(scored: Scored) -> str:
+    if not has_outcomes(scored.assessment.tools):
+        return "no_outcomes"
+    return _of_draws(scored, "marginal_entropy", has_draws=False)
 
 
 def _of_call(scored: Scored) -> str:

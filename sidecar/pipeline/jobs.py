@@ -77,11 +77,12 @@ def _end(work: Work, leases: Sequence[Lease]) -> list[Scored]:
 
 def _adds_something(evidence: Evidence) -> bool:
     grouped = any(sample.meaning is not None for sample in evidence.samples)
-    return grouped or bool(evidence.outcomes) or evidence.votes != evidence.brought().votes
+    weighed = bool(evidence.outcomes or evidence.branches)
+    return grouped or weighed or evidence.votes != evidence.brought().votes
 
 
 def _loses_something(earlier: Evidence, later: Evidence) -> bool:
     """A second resampling that went worse must not wipe out the first."""
-    had = (earlier.samples or earlier.outcomes, earlier.votes)
-    has = (later.samples or later.outcomes, later.votes)
+    had = (earlier.samples or earlier.outcomes, earlier.votes, earlier.branches)
+    has = (later.samples or later.outcomes, later.votes, later.branches)
     return any(before and not after for before, after in zip(had, has, strict=True))

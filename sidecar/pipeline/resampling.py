@@ -12,7 +12,15 @@ from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Cause, Job
 from sidecar.domain.turn import Turn
 from sidecar.pipeline.settling import skipped
-from sidecar.sampling.needs import Route, find_replay, find_route, wants_samples, wants_votes
+from sidecar.sampling.needs import (
+    Route,
+    find_replay,
+    find_route,
+    replays_outcomes,
+    wants_branches,
+    wants_samples,
+    wants_votes,
+)
 from sidecar.uncertainty import needs_judge
 
 _NEVER = 'resampling is off; set [resample] when = "needed"'
@@ -76,7 +84,11 @@ def obstacle(scored: Scored, settings: Settings) -> str | None:
 
 def has_more_to_draw(turn: Turn, evidence: Evidence, settings: Settings) -> bool:
     resample = settings.resample
-    return wants_samples(evidence, resample) or wants_votes(turn, evidence, resample)
+    return (
+        wants_samples(evidence, resample)
+        or wants_votes(turn, evidence, resample)
+        or wants_branches(turn, evidence, settings)
+    )
 
 
 def _choose(
@@ -87,7 +99,8 @@ def _choose(
         return None
     if scored.audit:
         return "audit", 1.0
-    chance = near_decision(scored.assessment, settings.flag, fitted)
+    marginal = replays_outcomes(scored.assessment.tools, resample)
+    chance = near_decision(scored.assessment, settings.flag, fitted, marginal)
     if resample.when == "always":
         return "always", chance
     scores = scored.assessment.scores

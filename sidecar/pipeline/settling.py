@@ -9,6 +9,7 @@ from sidecar.pipeline.context import Work
 from sidecar.pipeline.scoring import resting_status
 from sidecar.store import answers, jobs
 from sidecar.uncertainty import served_vote
+from sidecar.uncertainty.marginal import has_outcomes
 
 _EXPIRED = "no worker finished its job within [resample] deadline; add workers, or raise that"
 
@@ -34,6 +35,8 @@ def skipped(scored: Scored, why: str) -> Scored:
         names.append("semantic_entropy")
         if assessment.scores.tool_entropy is not None:
             names.append("sta_s")
+    if has_outcomes(assessment.tools):
+        names.append("marginal_entropy")
     if not evidence.votes and served_vote(turn):
         names.append("ensemble_certainty")
     reasons = {name: why for name in names if name in assessment.unavailable}

@@ -6,28 +6,21 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sidecar.config.settings import Settings
-from sidecar.domain.evidence import Evidence
 from sidecar.domain.values import digest
-from sidecar.sampling.backends import Backends
 from sidecar.sampling.batches import generate_all, weigh_all
 from sidecar.sampling.case import PREDICTIVE, SEMANTIC, Case, Replay
 from sidecar.sampling.closed import closed_options, outcomes_of, token_entropy
-from sidecar.sampling.judging import JudgeError, Sameness, tokens_spent
+from sidecar.sampling.grouping import Grouper
 from sidecar.sampling.model import ClosedQuestion, Prompt, Reply
-from sidecar.sampling.replay import lacks_results, sample_length, sample_of
-from sidecar.uncertainty import assess, group_meanings, known_labels
+from sidecar.sampling.replay import NO_RESULTS, lacks_results, sample_length, sample_of
 
 _FEWEST_SAMPLES = 3
-_NO_RESULTS = (
-    "every sample called a tool, because the request lacks the tools' results: "
-    "record the messages of the final call"
-)
 
 
 class AnswerStage:
-    def __init__(self, settings: Settings, backends: Backends) -> None:
+    def __init__(self, settings: Settings, grouper: Grouper) -> None:
         self._settings = settings
-        self._backends = backends
+        self._grouper = grouper
 
     def run(self, cases: Sequence[Replay]) -> None:
         resample = self._settings.resample
@@ -40,45 +33,15 @@ class AnswerStage:
                 self._add_samples(case, prompt, reply)
 
     def group(self, case: Case) -> None:
-        """Number the samples by meaning. A judge is loaded only when the rules are not enough."""
         samples = case.evidence.samples
-        texts = list(dict.fromkeys(sample.text for sample in samples if not sample.is_call))
-        labels = self._labels(case)
-        meanings = group_meanings(texts, labels, None)
-        if meanings is None:
-            meanings = self._judge(case, texts, labels)
-        numbers: dict[str, int] = {}
-        if meanings is not None:
-            numbers = dict(zip(texts, meanings, strict=True))
-            # Calls are canonical text, so only equal ones mean the same.
-            for sample in samples:
-                numbers.setdefault(sample.text, max(numbers.values(), default=-1) + 1)
+        numbers = self._grouper.number(case, samples, SEMANTIC)
         case.update(samples=tuple(replace(s, meaning=numbers.get(s.text)) for s in samples))
-
-    def _judge(self, case: Case, texts: list[str], labels: Sequence[str]) -> list[int] | None:
-        if case.sameness is None:
-            judge = self._backends.judge(case.turn)
-            if isinstance(judge, str):
-                case.explain(SEMANTIC, judge)
-                return None
-            case.sameness = Sameness(judge, case.turn.question)
-        judge = case.sameness.judge
-        before = tokens_spent(judge)
-        try:
-            meanings = group_meanings(texts, labels, case.sameness)
-            case.update(judge=judge.name)
-        except JudgeError as error:
-            case.explain(SEMANTIC, str(error))
-            meanings = None
-        case.spend(tokens_spent(judge) - before)
-        return meanings
-
-    def _labels(self, case: Case) -> tuple[str, ...]:
-        return known_labels(case.turn, assess(case.turn, Evidence(), self._settings.tools))
 
     def _weigh(self, cases: Sequence[Replay]) -> None:
         closed = [
-            (c, options) for c in cases if (options := closed_options(c.turn, self._labels(c)))
+            (c, options)
+            for c in cases
+            if (options := closed_options(c.turn, self._grouper.labels(c)))
         ]
         weighed = weigh_all([(c.model, ClosedQuestion(c.request, tuple(o))) for c, o in closed])
         for (case, options), odds in zip(closed, weighed, strict=True):
@@ -105,7 +68,7 @@ class AnswerStage:
         new = tuple(sample_of(completion, case.turn) for completion in reply.completions)
         # Calls that agree would read as certainty about an answer that none of them gave.
         if new and lacks_results(case.turn) and all(s.is_call for s in case.evidence.samples + new):
-            new, reply = (), Reply(problem=_NO_RESULTS)
+            new, reply = (), Reply(problem=NO_RESULTS)
         case.update(samples=case.evidence.samples + new, drawn=bool(case.evidence.samples or new))
         case.samples_left = 0 if reply.problem else case.samples_left - prompt.n
         for score in (SEMANTIC, PREDICTIVE):

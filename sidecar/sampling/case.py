@@ -16,6 +16,7 @@ from sidecar.uncertainty import served_vote
 
 SEMANTIC = "semantic_entropy"
 PREDICTIVE = "predictive_entropy"
+MARGINAL = "marginal_entropy"
 ENSEMBLE = "ensemble_certainty"
 
 
@@ -62,14 +63,21 @@ class Replay(Case):
     request: ChatRequest
     samples_left: int = 0
     votes_left: int = 0
+    branches_left: bool = False
 
     def is_decided(self) -> bool:
         """Never before the first draw: a job exists because something was worth measuring."""
         flag, evidence = self.task.flag, self.evidence
-        if flag is None or not (evidence.drawn or evidence.outcomes or evidence.votes):
+        drawn = evidence.drawn or evidence.outcomes or evidence.branches
+        if flag is None or not (drawn or evidence.votes):
             return False
         return is_decided(
-            evidence, flag, self.samples_left, self.votes_left, served_vote(self.turn)
+            evidence,
+            flag,
+            self.samples_left,
+            self.votes_left,
+            served_vote(self.turn),
+            self.branches_left,
         )
 
     def mark_stopped(self, *scores: str) -> None:

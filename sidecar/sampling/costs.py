@@ -1,10 +1,12 @@
 """What a task is expected to cost, so that it is not begun when it could not be finished."""
 
 from sidecar.config.settings import Settings
+from sidecar.domain.chat import ChatRequest
 from sidecar.sampling.case import Task
 from sidecar.sampling.meter import prompt_tokens
-from sidecar.sampling.needs import wants_samples, wants_votes
-from sidecar.sampling.replay import first_call, sample_length, vote_length
+from sidecar.sampling.needs import wants_branches, wants_samples, wants_votes
+from sidecar.sampling.outcomes import worlds_of
+from sidecar.sampling.replay import first_call, sample_length, share_out, vote_length
 
 
 def expected_tokens(task: Task, settings: Settings) -> int:
@@ -16,9 +18,25 @@ def expected_tokens(task: Task, settings: Settings) -> int:
     if wants_samples(task.evidence, resample):
         replies = resample.samples * sample_length(turn, resample.max_tokens)
         tokens += prompt_tokens(turn.request) + replies
+    if wants_branches(turn, task.evidence, settings):
+        tokens += _of_branches(task, turn.request, settings)
     if wants_votes(turn, task.evidence, resample) and not isinstance(
         first := first_call(turn), str
     ):
         vote = prompt_tokens(first) + vote_length(turn, resample.max_tokens)
         tokens += resample.paraphrases * vote
     return tokens
+
+
+def _of_branches(task: Task, request: ChatRequest, settings: Settings) -> int:
+    worlds, resample = worlds_of(task.turn, request, settings), settings.resample
+    if isinstance(worlds, str):
+        return 0
+    draws = share_out(resample.samples, [world.weight for world in worlds])
+    length = sample_length(task.turn, resample.max_tokens)
+    return sum(
+        prompt_tokens(world.request) + count * length
+        for world, count in zip(worlds, draws, strict=True)
+        # The samples for semantic entropy serve the recorded outcome too.
+        if world.request != request or not wants_samples(task.evidence, resample)
+    )

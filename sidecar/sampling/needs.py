@@ -5,11 +5,20 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from sidecar.config.resample import BackendSettings, ResampleSettings
+from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
+from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty import served_vote
+from sidecar.uncertainty.tools.reading import read_tools
 
 _NO_BACKEND = "no backend is configured; add a [[backends]] table to the settings"
+_KINDS_REPLAYED = {
+    "never": (),
+    "retrieval": ("retrieval",),
+    "classifiers": ("categorical",),
+    "always": ("retrieval", "categorical"),
+}
 
 
 class Route(Struct, frozen=True):
@@ -46,6 +55,17 @@ def find_replay(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
 
 def wants_samples(evidence: Evidence, settings: ResampleSettings) -> bool:
     return settings.samples > 0 and not evidence.samples and not evidence.outcomes
+
+
+def wants_branches(turn: Turn, evidence: Evidence, settings: Settings) -> bool:
+    readings = read_tools(turn, settings.tools)
+    return not evidence.branches and replays_outcomes(readings, settings.resample)
+
+
+def replays_outcomes(readings: Sequence[ToolReading], settings: ResampleSettings) -> bool:
+    """Whether a turn with these tools is to get marginal entropy."""
+    kinds = _KINDS_REPLAYED[settings.marginal]
+    return settings.samples > 0 and any(reading.kind in kinds for reading in readings)
 
 
 def wants_votes(turn: Turn, evidence: Evidence, settings: ResampleSettings) -> bool:

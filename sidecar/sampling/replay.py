@@ -1,5 +1,7 @@
 """The requests that resampling sends, and the samples that their replies become."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec.structs import replace
 
@@ -12,6 +14,10 @@ from sidecar.sampling.model import Completion
 from sidecar.uncertainty import visible_logprobs, vote_of
 from sidecar.uncertainty.votes import served_calls
 
+NO_RESULTS = (
+    "every sample called a tool, because the request lacks the tools' results: "
+    "record the messages of the final call"
+)
 _SPARE_TOKENS = 48
 
 
@@ -58,6 +64,15 @@ def sample_length(turn: Turn, most: int) -> int:
         if "answer" in turn.gaps
         else min(_room(turn.answer or "", len(turn.tokens or ())), most)
     )
+
+
+def share_out(samples: int, weights: Sequence[float]) -> list[int]:
+    """One draw for each weight, and each further draw where it cuts the variance most."""
+    counts = [1] * len(weights)
+    for _ in range(samples - len(weights)):
+        gains = [weight**2 / (n * (n + 1)) for weight, n in zip(weights, counts, strict=True)]
+        counts[gains.index(max(gains))] += 1
+    return counts
 
 
 def vote_length(turn: Turn, most: int) -> int:

@@ -10,9 +10,11 @@ from sidecar.sampling.answer_stage import AnswerStage
 from sidecar.sampling.backends import Backends
 from sidecar.sampling.call_stage import CallStage
 from sidecar.sampling.case import ENSEMBLE, SEMANTIC, Case, Replay, Task
+from sidecar.sampling.grouping import Grouper
+from sidecar.sampling.marginal_stage import MarginalStage
 from sidecar.sampling.meter import Meter
 from sidecar.sampling.model import Model
-from sidecar.sampling.needs import find_replay, wants_samples, wants_votes
+from sidecar.sampling.needs import find_replay, wants_branches, wants_samples, wants_votes
 from sidecar.sampling.paraphrasing import MemoryCache, VariantCache
 
 __all__ = ["Resampler", "Task"]
@@ -37,7 +39,9 @@ class Resampler:
     ) -> None:
         self._settings = settings
         self._backends = backends or Backends(settings, meter, stop, loaded)
-        self._answers = AnswerStage(settings, self._backends)
+        grouper = Grouper(settings, self._backends)
+        self._answers = AnswerStage(settings, grouper)
+        self._outcomes = MarginalStage(settings, grouper)
         self._calls = CallStage(settings, self._backends, cache or MemoryCache())
 
     def resample(self, tasks: Sequence[Task]) -> list[Evidence]:
@@ -53,6 +57,7 @@ class Resampler:
         replays = [case for case in cases if isinstance(case, Replay)]
         self._calls.weigh_tools([case for case in replays if case.votes_left])
         self._answers.run(replays)
+        self._outcomes.run(replays)
         self._calls.run(replays)
         return [case.evidence for case in cases]
 
@@ -72,6 +77,7 @@ class Resampler:
             turn.request,
             samples_left=resample.samples if wants_samples(evidence, resample) else 0,
             votes_left=resample.paraphrases if wants_votes(turn, evidence, resample) else 0,
+            branches_left=wants_branches(turn, evidence, self._settings),
         )
         no_votes = _NO_DECISION if resample.paraphrases else _NO_ENSEMBLE
         _explain_absent(

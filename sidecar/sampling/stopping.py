@@ -6,16 +6,23 @@ from itertools import product
 
 from msgspec.structs import replace
 
-from sidecar.domain.evidence import Evidence, Sample, Vote
+from sidecar.domain.evidence import Branch, Evidence, Sample, Share, Vote
 
 Flag = Callable[[Evidence], bool | None]
 
 # The least and the most likely that a drawn token can be reported to be.
 _LOGPROBS = (0.0, -999.0)
+# As many as `samples` allows, and more than a closed set has.
+_MOST_MEANINGS = 200
 
 
 def is_decided(
-    evidence: Evidence, flag: Flag, samples_left: int, votes_left: int, served: Vote | None
+    evidence: Evidence,
+    flag: Flag,
+    samples_left: int,
+    votes_left: int,
+    served: Vote | None,
+    branches_left: bool = False,
 ) -> bool:
     """Whether the flag is the same now as after the most extreme draws that could follow.
 
@@ -25,11 +32,19 @@ def is_decided(
     endings = product(
         _sample_endings(evidence.samples, samples_left),
         _vote_endings(evidence.votes, votes_left, served),
+        _branch_endings(evidence.branches, branches_left),
     )
     return now is not None and all(
-        flag(replace(evidence, samples=evidence.samples + samples, votes=evidence.votes + votes))
+        flag(
+            replace(
+                evidence,
+                samples=evidence.samples + samples,
+                votes=evidence.votes + votes,
+                branches=branches,
+            )
+        )
         == now
-        for samples, votes in endings
+        for samples, votes, branches in endings
     )
 
 
@@ -44,6 +59,14 @@ def _sample_endings(drawn: tuple[Sample, ...], left: int) -> Iterator[tuple[Samp
     for logprob in _LOGPROBS:
         yield (Sample("?", (logprob,), largest),) * left
         yield tuple(Sample("?", (logprob,), unused + index) for index in range(left))
+
+
+def _branch_endings(known: tuple[Branch, ...], left: bool) -> Iterator[tuple[Branch, ...]]:
+    """All outcomes lead to one meaning, or to as many as can be; weighed exactly, or drawn."""
+    yield known
+    for meanings, draws in product((1, _MOST_MEANINGS), (0, 1)) if left else ():
+        replies = tuple(Share("?", 1 / meanings, meaning) for meaning in range(meanings))
+        yield (Branch(("?",), 1.0, replies, draws),)
 
 
 def _vote_endings(

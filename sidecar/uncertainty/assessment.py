@@ -16,13 +16,14 @@ from sidecar.uncertainty.ensemble import ensemble_certainty
 from sidecar.uncertainty.estimate import Estimate, missing
 from sidecar.uncertainty.labels import labels_of
 from sidecar.uncertainty.likelihood import predictive_entropy, served_entropy
+from sidecar.uncertainty.marginal import marginal_entropy
 from sidecar.uncertainty.semantic import NEEDS_JUDGE, semantic_entropy
 from sidecar.uncertainty.tools.distribution import OTHER
 from sidecar.uncertainty.tools.reading import read_tools, settings_mark, tool_entropy
 from sidecar.uncertainty.votes import route_of
 
 _MAX_CLASS = 200
-_WITH_TOOLS = ("tool_entropy", "sta_p", "sta_s")
+_WITH_TOOLS = ("tool_entropy", "sta_p", "sta_s", "marginal_entropy")
 
 
 def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> Assessment:
@@ -34,6 +35,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     call = _marked("call_confidence", call_confidence(served_call, turn, evidence), turn, evidence)
     predictive = _marked("predictive_entropy", predictive_entropy(served, evidence), turn, evidence)
     semantic = _marked("semantic_entropy", semantic_entropy(turn, evidence, labels), turn, evidence)
+    marginal = marginal_entropy(evidence, readings)
     certainty, ensemble = ensemble_certainty(turn, evidence, labels)
     estimates = {
         "tool_entropy": tool,
@@ -41,6 +43,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
         "semantic_entropy": semantic,
         "sta_p": _sta(predictive, tool),
         "sta_s": _sta(semantic, tool),
+        "marginal_entropy": _marked("marginal_entropy", marginal, turn, evidence),
         "ensemble_certainty": _marked("ensemble_certainty", certainty, turn, evidence),
         "call_confidence": call,
     }
@@ -61,6 +64,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
         ensemble=ensemble,
         predicted_class=_predicted_class(turn, readings),
         informative=any(each.value is not None for each in (predictive, semantic, certainty, call))
+        or marginal.value is not None
         or (tool.value is not None and any(map(_could_show_doubt, readings))),
     )
 
@@ -103,13 +107,14 @@ def _came_in_the_record(name: str, evidence: Evidence) -> bool:
     brought = evidence.brought()
     if name == "ensemble_certainty":
         return bool(brought.votes)
-    return name != "call_confidence" and bool(brought.samples)
+    return name not in ("call_confidence", "marginal_entropy") and bool(brought.samples)
 
 
 def _was_resampled(evidence: Evidence) -> bool:
     """Samples and votes that came in a record cost the sidecar nothing, so they are free too."""
     asked = any(vote.question is not None for vote in evidence.votes)
-    return bool(evidence.tokens or evidence.outcomes or evidence.call_odds or asked)
+    weighed = evidence.outcomes or evidence.call_odds
+    return bool(evidence.tokens or weighed or evidence.branches or asked)
 
 
 def _free_scores(tool: Estimate, served: Estimate, call: Estimate) -> Scores:

@@ -21,6 +21,7 @@ from tests.support.replayable import (
     CLASSIFY,
     QUESTION,
     SEARCH,
+    TOOLS,
     play_the_app,
     replayable_record,
     resampled,
@@ -128,7 +129,8 @@ def test_a_sample_that_calls_a_tool_is_another_meaning(server):
 
 def test_messages_without_the_tool_result_give_a_reason_and_not_certainty(server):
     server.scripts["sample"] = in_turn(CLASSIFY)
-    record = replayable_record()
+    # The result of a tool that was offered would be filled in from the record.
+    record = replayable_record(tool_definitions=TOOLS[1:])
     assessment = resampled(server, record | {"messages": record["messages"][:2]})[1]
     assert "messages of the final call" in assessment.unavailable["semantic_entropy"]
     assert assessment.scores.ensemble_certainty == 1

@@ -37,9 +37,9 @@ def test_the_documented_record_gives_the_documented_scores():
         samples=[{"text": "Versicolor.", "token_logprobs": [-0.4, -0.1]}, {"text": "Virginica."}],
         votes=["classify_iris", "classify_iris", "search"],
     )
-    expected = (0.673, 0.25, 0.693, 0.923, 1.366, 0.667, None)
+    expected = (0.673, 0.25, 0.693, 0.923, 1.366, None, 0.667, None)
     assert msgspec.structs.astuple(result.scores) == pytest.approx(expected, abs=5e-4)
-    assert list(result.unavailable) == ["call_confidence"]
+    assert list(result.unavailable) == ["marginal_entropy", "call_confidence"]
     assert result.ensemble.votes == {"classify_iris": 2, "search": 1}
     assert result.ensemble.served_share == pytest.approx(2 / 3)
     assert (result.predicted_class, result.free_scores) == ("versicolor", None)

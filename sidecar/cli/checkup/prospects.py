@@ -7,7 +7,8 @@ from msgspec import Struct
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.turn import Turn
-from sidecar.sampling.needs import find_route
+from sidecar.sampling.needs import find_route, replays_outcomes
+from sidecar.sampling.outcomes import worlds_of
 from sidecar.uncertainty import served_vote
 
 _NEVER = 'resampling is off; set [resample] when = "needed"'
@@ -52,6 +53,10 @@ def prospects_of(scored: Scored, settings: Settings) -> dict[str, Prospect]:
         predictive = Prospect(from_samples.state, predictive.obstacles)
     semantic = prospect("semantic_entropy", resampled("semantic_entropy", no_samples))
     votes = resampled("ensemble_certainty", no_votes, turn.gaps.get("tool_definitions"))
+    marginal = _NOT_APPLICABLE
+    if replays_outcomes(assessment.tools, resample):
+        worlds = worlds_of(turn, turn.request, settings) if turn.request else None
+        marginal = resampled("marginal_entropy", worlds if isinstance(worlds, str) else None)
     called = any(not use.retriever for use in turn.tools) or "tools" in turn.gaps
     return {
         "tool_entropy": tool,
@@ -59,6 +64,7 @@ def prospects_of(scored: Scored, settings: Settings) -> dict[str, Prospect]:
         "semantic_entropy": semantic,
         "sta_p": prospect("sta_p", _both(tool_entropy=tool, predictive_entropy=predictive)),
         "sta_s": prospect("sta_s", _both(tool_entropy=tool, semantic_entropy=semantic)),
+        "marginal_entropy": prospect("marginal_entropy", marginal),
         "ensemble_certainty": prospect("ensemble_certainty", votes if decides else _NOT_APPLICABLE),
         "call_confidence": prospect(
             "call_confidence", free("call_confidence") if called else _NOT_APPLICABLE

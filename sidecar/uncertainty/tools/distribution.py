@@ -10,7 +10,7 @@ from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import binary_entropy, entropy, softmax
 
 OTHER = "(other)"
-_MAX_SHOWN = 200
+MAX_SHOWN = 200
 _MAX_LABEL = 200
 # Three thirds, written with two decimals, sum to 0.99.
 _ROUNDING = 0.0101
@@ -111,6 +111,6 @@ def _positions(count: int, settings: ToolSettings) -> Sequence[str]:
 def _ranked(labels: Sequence[str], shares: Sequence[float]) -> dict[str, float]:
     ranked: dict[str, float] = {}
     for label, share in sorted(zip(labels, shares, strict=False), key=lambda pair: -pair[1]):
-        if len(ranked) < _MAX_SHOWN:
+        if len(ranked) < MAX_SHOWN:
             ranked.setdefault(label[:_MAX_LABEL], share)
     return ranked

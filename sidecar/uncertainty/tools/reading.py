@@ -36,17 +36,17 @@ _NO_PROBABILITIES = (
 
 
 def read_tools(turn: Turn, tools: Mapping[str, ToolSettings]) -> tuple[ToolReading, ...]:
-    return tuple([read_tool(use, _settings_of(use, tools)) for use in turn.tools])
+    return tuple([read_tool(use, settings_of(use, tools)) for use in turn.tools])
 
 
 def settings_mark(turn: Turn, tools: Mapping[str, ToolSettings]) -> str:
     """A suffix for methods. Other settings give another scale, which calibration must not pool."""
-    applied = {_settings_of(use, tools) for use in turn.tools} - {_DEFAULTS} if tools else ()
+    applied = {settings_of(use, tools) for use in turn.tools} - {_DEFAULTS} if tools else ()
     written = sorted(each.model_dump_json(exclude_defaults=True) for each in applied)
     return f"+set_{digest(written)[:6]}" if written else ""
 
 
-def _settings_of(use: ToolUse, tools: Mapping[str, ToolSettings]) -> ToolSettings:
+def settings_of(use: ToolUse, tools: Mapping[str, ToolSettings]) -> ToolSettings:
     # Names that come from SIDECAR_TOOLS__ variables are in lower case.
     return tools.get(use.name) or tools.get(use.name.lower(), _DEFAULTS)
 
@@ -156,6 +156,8 @@ def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
             return read_accuracy(stated_label(result), settings.accuracy, settings)
     else:
         predictions = find_predictions(result, "stated")
+    if not predictions and isinstance(result, str):
+        predictions = confidence_in_text(result, settings.labels)
     return read_predictions(predictions, settings) if predictions else _unknown(_NO_PROBABILITIES)
 
 

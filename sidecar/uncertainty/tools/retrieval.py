@@ -85,11 +85,26 @@ def read_rankings(rankings: Sequence[Ranking], settings: ToolSettings) -> ToolRe
         "retrieval",
         sum(entropy(_weights(ranking, settings)) for ranking in rankings),
         scores=tuple(score for ranking in rankings for score in ranking.scores),
+        scale=rankings[0].scale,
+        searches=len(rankings),
     )
 
 
+def document_weights(reading: ToolReading, settings: ToolSettings) -> dict[int, float]:
+    """The probability of each top document of one search, by its place in the result."""
+    ranking = Ranking(reading.scores or (), reading.scale)
+    weights = _weights(ranking, settings)
+    sign = -1 if _scale(ranking, settings) == "distance" else 1
+    best_first = sorted(range(len(ranking.scores)), key=lambda index: -sign * ranking.scores[index])
+    return {index: each / sum(weights) for index, each in zip(best_first, weights, strict=False)}
+
+
+def _scale(ranking: Ranking, settings: ToolSettings) -> str | None:
+    return settings.scale or _SCALE_ALIASES.get(ranking.scale or "", ranking.scale)
+
+
 def _weights(ranking: Ranking, settings: ToolSettings) -> Sequence[float]:
-    scale = settings.scale or _SCALE_ALIASES.get(ranking.scale or "", ranking.scale)
+    scale = _scale(ranking, settings)
     sign = -1 if scale == "distance" else 1
     top = sorted((sign * score for score in ranking.scores), reverse=True)[:TOP]
     if scale in ("probability", "percent") and min(top) >= 0 and top[0] > 0:

@@ -107,10 +107,13 @@ def listed(items: list[Any], hint: Hint) -> list[Prediction]:
     return _rows([items], hint)
 
 
-def confidence_in_text(text: str) -> list[Prediction]:
+def confidence_in_text(text: str, labels: Sequence[str] = ()) -> list[Prediction]:
     """A classifier's "spam (confidence: 0.8)"."""
     values = numbers_of(_CONFIDENCE_IN_TEXT.findall(text))
-    return [Prediction(values)] if values and len(values) == 1 and _fit(values) else []
+    if not (values and len(values) == 1 and _fit(values)):
+        return []
+    named = [label for label in labels if re.search(rf"(?<!\w){re.escape(label)}(?!\w)", text)]
+    return [Prediction(values, [max(named, key=len)] if named else None)]
 
 
 def _bare(item: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sidecar.config.flag import ThresholdSettings
 from sidecar.domain.answer import Scored
-from sidecar.domain.evidence import Vote
+from sidecar.domain.evidence import Branch, Vote
 from sidecar.domain.scores import Ensemble, ToolReading
 from sidecar.domain.turn import ToolUse
 from sidecar.uncertainty import group_meanings, known_labels, visible_text
@@ -17,6 +17,7 @@ from sidecar.web.pages.stages import StageView, stages_of
 
 _LONGEST_REPLY = 50_000
 _MOST_TOKEN_BARS = 300
+_MOST_MEANINGS = 10
 _DOCUMENT_NAMES = ("content", "page_content", "text", "title", "id")
 
 
@@ -37,6 +38,7 @@ class AnswerView:
     token_bars: list[Piece]  # In place of shading, for logprobs that came without their text.
     tools: list[tuple[ToolUse, ToolReading, list[Bar]]]
     meanings: list[Bar]
+    outcomes: list[Bar]
     votes: list[Bar]
     stages: list[StageView]
     suggested_labels: list[str]
@@ -58,6 +60,7 @@ def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
             for use, reading in zip(turn.tools, assessment.tools, strict=True)
         ],
         meanings=meanings,
+        outcomes=[_outcome(branch) for branch in scored.evidence.branches],
         votes=_votes(ensemble, scored.evidence.votes) if ensemble else [],
         stages=stages_of(scored, thresholds, [bar.length for bar in meanings]),
         suggested_labels=list(dict.fromkeys([*labels, *choices])),
@@ -112,6 +115,18 @@ def _meanings(scored: Scored, labels: Sequence[str]) -> list[Bar]:
             Bar(first, size / len(texts), f"{size} of {len(texts)}", served in wordings, others)
         )
     return bars
+
+
+def _outcome(branch: Branch) -> Bar:
+    """An outcome with its probability, and under it the meanings that it led to."""
+    wordings: dict[int, str] = {}
+    shares: dict[int, float] = {}
+    for reply in sorted(branch.replies, key=lambda reply: -reply.share):
+        wordings.setdefault(reply.meaning, visible_text(reply.text).strip() or "(empty)")
+        shares[reply.meaning] = shares.get(reply.meaning, 0.0) + reply.share
+    ranked = sorted(shares.items(), key=lambda item: -item[1])[:_MOST_MEANINGS]
+    said = [f"{wordings[meaning]} ({formats.percent(share)})" for meaning, share in ranked]
+    return Bar(" + ".join(branch.given), branch.weight, formats.percent(branch.weight), False, said)
 
 
 def _votes(ensemble: Ensemble, votes: Sequence[Vote]) -> list[Bar]:

@@ -8,6 +8,7 @@ from sidecar.calibration.thresholds import stage_doubts
 from sidecar.config.flag import ThresholdSettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.scores import Stage, ToolReading
+from sidecar.uncertainty.marginal import mixture
 from sidecar.web.pages.formats import cut, percent
 
 _LONGEST_NAME = 60
@@ -61,7 +62,17 @@ def _tool(scored: Scored) -> str | None:
         return "No tool was used."
     pairs = zip(scored.turn.tools, scored.assessment.tools, strict=True)
     use, reading = max(pairs, key=lambda pair: pair[1].entropy or 0)
-    return f"{_quoted(use.name)} {_result(reading)}."
+    return f"{_quoted(use.name)} {_result(reading)}.{_outcomes(scored)}"
+
+
+def _outcomes(scored: Scored) -> str:
+    branches = scored.evidence.branches
+    if len(branches) < 2:
+        return ""
+    top = percent(max(mixture(branches).values()))
+    return (
+        f" Over its {len(branches)} likeliest outcomes, the likeliest reply has a chance of {top}."
+    )
 
 
 def _result(reading: ToolReading) -> str:

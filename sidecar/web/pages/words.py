@@ -8,6 +8,7 @@ _SCORES = {
     "semantic_entropy": "Doubt in the meaning",
     "sta_p": "Tool plus wording",
     "sta_s": "Tool plus meaning",
+    "marginal_entropy": "Doubt over the tool's outcomes",
     "ensemble_certainty": "Agreement of the votes",
     "served_share": "Votes for what was served",
     "call_confidence": "Confidence in the call",
