@@ -297,10 +297,16 @@ def upgrade() -> None:
         sa.Column("trace_id", sa.Text(), nullable=False),
         sa.Column("updated_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("waiting", sa.Boolean(), nullable=False),
+        sa.Column("finished", sa.Boolean(), nullable=False),
         sa.Column("parts", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("trace_id", name=op.f("staged_traces_pkey")),
     )
     op.create_index("staged_traces_by_age", "staged_traces", ["updated_at"], unique=False)
     op.create_index(
-        "staged_traces_by_state", "staged_traces", ["waiting", "updated_at"], unique=False
+        "staged_traces_waiting",
+        "staged_traces",
+        ["updated_at"],
+        unique=False,
+        postgresql_where=sa.text("waiting"),
+        sqlite_where=sa.text("waiting"),
     )

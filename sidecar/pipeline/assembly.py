@@ -23,6 +23,8 @@ from sidecar.traces import assemble
 # Each trace takes about three locks, and PostgreSQL's lock table is small and shared.
 TRACES_AT_ONCE = 128
 
+_Assembled = list[tuple[Staged, list[Turn]]]
+
 
 def store_parts(context: Context, parts: Iterable[Part]) -> dict[str, TooLargeError]:
     """Stage parts, and score the traces whose root has come. Gives the refused traces by id."""
@@ -41,11 +43,12 @@ def store_parts(context: Context, parts: Iterable[Part]) -> dict[str, TooLargeEr
 def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: bool) -> None:
     """Score traces as they are. Closing also stores their unfinished turns, and drops the parts."""
     lock_traces(work, trace_ids)
-    staged = traces.load(work.connection, trace_ids).values()
+    gone = traces.remove_finished(work.connection, trace_ids, since) if closing else ()
+    staged = traces.load(work.connection, [key for key in trace_ids if key not in gone]).values()
     quiet = [trace for trace in staged if trace.updated_at <= since]
     finish = traces.remove if closing else traces.mark_assembled
     finish(work.connection, [trace.trace_id for trace in quiet])
-    _store_turns(work, quiet, closing)
+    _store_turns(work, _assembled(quiet), closing)
 
 
 def _worth_keeping(context: Context, by_trace: dict[str, dict[str, Part]]) -> list[str]:
@@ -73,8 +76,11 @@ def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLar
             )
         elif _adds_to(known, arrived):
             grown.append(Staged(trace_id, parts, work.now, not any(part.root for part in parts)))
-    traces.save(work.connection, grown)
-    _store_turns(work, [trace for trace in grown if not trace.waiting], closing=False)
+    assembled = _assembled(trace for trace in grown if not trace.waiting)
+    finished = {trace.trace_id for trace, turns in assembled if all(t.replied for t in turns)}
+    traces.remove(work.connection, before.keys() & {trace.trace_id for trace in grown})
+    traces.add(work.connection, grown, finished)
+    _store_turns(work, assembled, closing=False)
     return refused
 
 
@@ -87,8 +93,11 @@ def _adds_to(known: dict[str, Part], arrived: dict[str, Part]) -> bool:
     return any(part.relevant or part.id in parents for part in new)
 
 
-def _store_turns(work: Work, staged: Sequence[Staged], closing: bool) -> None:
-    assembled = [(trace, assemble(trace.parts)) for trace in staged]
+def _assembled(staged: Iterable[Staged]) -> _Assembled:
+    return [(trace, assemble(trace.parts)) for trace in staged]
+
+
+def _store_turns(work: Work, assembled: _Assembled, closing: bool) -> None:
     turns = [turn for _, found in assembled for turn in found]
     if not turns:
         return
@@ -101,11 +110,7 @@ def _store_turns(work: Work, staged: Sequence[Staged], closing: bool) -> None:
 
 def _lock_related(work: Work, turns: Sequence[Turn]) -> dict[str, Scored]:
     lock_answer_ids(work, (key for turn in turns for key in (turn.id, turn.response_id)))
-    trace_ids = {turn.trace_id for turn in turns if turn.trace_id}
-    related = answers.possible_twins(work.connection, turns).union(
-        *answers.ids_by(work.connection, "trace_id", trace_ids).values(),
-        (turn.id for turn in turns),
-    )
+    related = answers.related(work.connection, turns)
     return {scored.id: scored for scored in answers.lock(work.connection, related)}
 
 

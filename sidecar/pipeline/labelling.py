@@ -21,6 +21,7 @@ _COLUMNS = {
     "id": ("id", "response_id", "trace_id"),
 }
 _CANDIDATES_SHOWN = 50
+_TRACE_ID_LENGTH = 32
 
 _Address = tuple[str, str | None]  # An id, and perhaps a span.
 
@@ -63,7 +64,7 @@ def join_pending(work: Work, turns: Iterable[Turn]) -> None:
 def join_waiting(work: Work, targets: Collection[str]) -> None:
     """A label whose id proves to name several answers keeps waiting, and expires."""
     # An `id` waits as it was written, since only a trace id may change its case.
-    upper = {target.upper() for target in targets if canonical_trace_id(target.upper()) == target}
+    upper = {target.upper() for target in targets if len(target) == _TRACE_ID_LENGTH}
     waiting = feedback.pending(work.connection, {*targets, *upper})
     if waiting:
         results = zip(waiting, _resolve(work, list(waiting.values())), strict=True)

@@ -1,5 +1,6 @@
 """Reads and writes answers."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -15,6 +16,7 @@ from sqlalchemy import (
     literal,
     select,
     tuple_,
+    union_all,
 )
 
 from sidecar.domain.answer import Scored
@@ -24,6 +26,7 @@ from sidecar.domain.scores import Assessment, Verdict
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import draw, short_id
 from sidecar.store import groups
+from sidecar.store.batches import among, append
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers
 
@@ -37,10 +40,26 @@ _evidence = msgspec.json.Decoder(Evidence).decode
 _assessment = msgspec.json.Decoder(Assessment).decode
 _verdict = msgspec.json.Decoder(Verdict).decode
 
+# Built once, since every batch runs them.
+_RELATED = union_all(
+    select(answers.c.id).where(among(answers.c.id, "ids")),
+    select(answers.c.id).where(among(answers.c.trace_id, "trace_ids")),
+    select(aliases.c.answer_id).where(
+        aliases.c.kind == "trace_id", among(aliases.c.name, "trace_ids")
+    ),
+)
+_TWINS = (
+    select(answers.c.id)
+    .where(among(answers.c.response_id, "response_ids"))
+    .where(answers.c.library != bindparam("library"), answers.c.library != "")
+    .order_by(answers.c.received_at.desc())
+    .limit(bindparam("most"))
+)
+
 
 def add(connection: Connection, new: Sequence[Scored]) -> None:
     if new:
-        connection.execute(answers.insert(), [_row(scored) for scored in new])
+        append(connection, answers, [_row(scored) for scored in new])
         groups.register(connection, new)
     for scored in new:
         if (short := short_id(scored.id)) != scored.id:
@@ -130,20 +149,26 @@ def holders(connection: Connection, trace_ids: Collection[str]) -> dict[tuple[st
     return {(trace_id, part): turn.id for trace_id, turn in turns for part in turn.part_ids}
 
 
-def possible_twins(connection: Connection, turns: Sequence[Turn]) -> set[str]:
+def related(connection: Connection, turns: Sequence[Turn]) -> set[str]:
+    """The ids of the answers that these turns may revise or repeat."""
+    keys = {
+        "ids": [turn.id for turn in turns],
+        "trace_ids": {turn.trace_id for turn in turns if turn.trace_id},
+    }
+    return _possible_twins(connection, turns).union(connection.scalars(_RELATED, keys))
+
+
+def _possible_twins(connection: Connection, turns: Sequence[Turn]) -> set[str]:
     """The ids of answers for which another library reported one of these turns' response ids."""
-    by_library: dict[str, set[str]] = {}
+    by_library: dict[str, set[str]] = defaultdict(set)
     for turn in turns:
         if turn.response_id and turn.library:
-            by_library.setdefault(turn.library[:200], set()).add(turn.response_id)
+            by_library[turn.library[:200]].add(turn.response_id)
+    most = _TWINS_SEEN * len(turns)  # Some servers give every reply the same id.
     found: set[str] = set()
     for library, response_ids in by_library.items():
-        query = select(answers.c.id).where(
-            answers.c.response_id.in_(response_ids), answers.c.library.not_in([library, ""])
-        )
-        # Some servers give every reply the same id.
-        recent = query.order_by(answers.c.received_at.desc()).limit(_TWINS_SEEN * len(turns))
-        found.update(connection.scalars(recent))
+        keys = {"response_ids": response_ids, "library": library, "most": most}
+        found.update(connection.scalars(_TWINS, keys))
     return found
 
 

@@ -8,11 +8,15 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, func, select
 
 from sidecar.domain.feedback import Statement
+from sidecar.store.batches import among
 from sidecar.store.tables import feedback
 
 _FIELDS = Statement.__struct_fields__
 _COLUMNS = [feedback.c[name] for name in _FIELDS]
 _PENDING = feedback.c.answer_id.is_(None)
+_WAITING_FOR = select(feedback.c.number, *_COLUMNS).where(
+    _PENDING, among(feedback.c.target, "targets")
+)
 
 
 def add(
@@ -39,8 +43,8 @@ def histories(connection: Connection, answer_ids: Collection[str]) -> dict[str, 
 
 def pending(connection: Connection, targets: Collection[str]) -> dict[int, Statement]:
     """The statements that wait for any of these ids, by row number."""
-    query = select(feedback.c.number, *_COLUMNS).where(_PENDING, feedback.c.target.in_(targets))
-    return {number: _statement(values) for number, *values in connection.execute(query)}
+    rows = connection.execute(_WAITING_FOR, {"targets": targets})
+    return {number: _statement(values) for number, *values in rows}
 
 
 def count_pending(connection: Connection) -> int:

@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from sidecar.domain.job import Backlog
 from sidecar.domain.notice import Channel, Notice
+from sidecar.store.batches import append
 from sidecar.store.database import insert
 from sidecar.store.tables import Serial, UtcTime, answers, metadata
 
@@ -111,8 +112,7 @@ def add(
         }
         for notice in notices
     ]
-    if rows and to:
-        connection.execute(outbox.insert(), [row | {"channel": c} for c in to for row in rows])
+    append(connection, outbox, [row | {"channel": c} for c in to for row in rows])
 
 
 def backlog(connection: Connection, channel: Channel) -> Backlog:

@@ -140,9 +140,10 @@ traces = Table(
     Column("trace_id", Text, primary_key=True),
     Column("updated_at", UtcTime, nullable=False),
     Column("waiting", Boolean, nullable=False),  # It has parts that have not been assembled.
+    Column("finished", Boolean, nullable=False),  # Closing it would store nothing more.
     Column("parts", LargeBinary, nullable=False),
     Index("staged_traces_by_age", "updated_at"),
-    Index("staged_traces_by_state", "waiting", "updated_at"),
+    partial_index("staged_traces_waiting", "updated_at", where="waiting"),
 )
 
 # Every statement about an answer's correctness; rows are only added.

@@ -1,19 +1,25 @@
 """Keeps the parts of a trace for as long as more may come."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from datetime import datetime
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, select, true
+from sqlalchemy import Connection, bindparam, select, text
 
 from sidecar.domain.part import Part
-from sidecar.store.database import insert
+from sidecar.store.batches import among, append
 from sidecar.store.tables import traces
 
-_IDS_IN_A_QUERY = 5000
-
+_encode = msgspec.json.Encoder().encode
 _parts = msgspec.json.Decoder(list[Part]).decode
+
+_NAMED = among(traces.c.trace_id, "ids")
+_LOAD = select(traces.c["trace_id", "parts", "updated_at", "waiting"]).where(_NAMED)
+_REMOVE = traces.delete().where(_NAMED)
+_REMOVE_FINISHED = _REMOVE.where(
+    traces.c.finished, traces.c.updated_at <= bindparam("since")
+).returning(traces.c.trace_id)
 
 
 class Staged(Struct, frozen=True):
@@ -24,53 +30,48 @@ class Staged(Struct, frozen=True):
 
 
 def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, Staged]:
-    rows = connection.execute(select(traces).where(traces.c.trace_id.in_(trace_ids)))
-    return {
-        row.trace_id: Staged(row.trace_id, _parts(row.parts), row.updated_at, row.waiting)
-        for row in rows
-    }
+    rows = connection.execute(_LOAD, {"ids": trace_ids}).all() if trace_ids else ()
+    return {key: Staged(key, _parts(parts), at, waiting) for key, parts, at, waiting in rows}
 
 
-def existing(connection: Connection, trace_ids: Sequence[str]) -> set[str]:
-    found: set[str] = set()
-    for start in range(0, len(trace_ids), _IDS_IN_A_QUERY):
-        wanted = traces.c.trace_id.in_(trace_ids[start : start + _IDS_IN_A_QUERY])
-        found.update(connection.scalars(select(traces.c.trace_id).where(wanted)))
-    return found
+def existing(connection: Connection, trace_ids: Collection[str]) -> set[str]:
+    return set(connection.scalars(select(traces.c.trace_id).where(_NAMED), {"ids": trace_ids}))
 
 
-def save(connection: Connection, staged: Sequence[Staged]) -> None:
+def add(connection: Connection, staged: Sequence[Staged], finished: Container[str] = ()) -> None:
+    """`finished` names those whose turns are all stored. Remove an earlier version first."""
     rows = [
         {
             "trace_id": trace.trace_id,
             "updated_at": trace.updated_at,
             "waiting": trace.waiting,
-            "parts": msgspec.json.encode(trace.parts),
+            "finished": trace.trace_id in finished,
+            "parts": _encode(trace.parts),
         }
         for trace in staged
     ]
-    if rows:
-        statement = insert(connection, traces)
-        changed = {name: statement.excluded[name] for name in ("updated_at", "waiting", "parts")}
-        connection.execute(
-            statement.on_conflict_do_update(index_elements=["trace_id"], set_=changed), rows
-        )
+    append(connection, traces, rows)
 
 
 def mark_assembled(connection: Connection, trace_ids: Collection[str]) -> None:
-    connection.execute(
-        traces.update().where(traces.c.trace_id.in_(trace_ids)).values(waiting=False)
-    )
+    connection.execute(traces.update().where(_NAMED).values(waiting=False), {"ids": trace_ids})
 
 
 def remove(connection: Connection, trace_ids: Collection[str]) -> None:
-    connection.execute(traces.delete().where(traces.c.trace_id.in_(trace_ids)))
+    if trace_ids:
+        connection.execute(_REMOVE, {"ids": trace_ids})
+
+
+def remove_finished(
+    connection: Connection, trace_ids: Collection[str], since: datetime
+) -> set[str]:
+    """Remove, unread, those that have been quiet since then and whose turns are all stored."""
+    return set(connection.scalars(_REMOVE_FINISHED, {"ids": trace_ids, "since": since}))
 
 
 def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
     """Remove traces, and give their parts as they were stored."""
-    removal = traces.delete().where(traces.c.trace_id.in_(trace_ids))
-    return connection.scalars(removal.returning(traces.c.parts)).all()
+    return connection.scalars(_REMOVE.returning(traces.c.parts), {"ids": trace_ids}).all()
 
 
 def quiet_since(
@@ -78,7 +79,7 @@ def quiet_since(
 ) -> list[str]:
     query = select(traces.c.trace_id).where(traces.c.updated_at <= since)
     if only_waiting:
-        query = query.where(traces.c.waiting == true())
+        query = query.where(text("waiting"))  # As in its index.
     return list(connection.scalars(query.order_by(traces.c.updated_at).limit(limit)))
 
 
