@@ -41,7 +41,7 @@ class ChatRequest(Struct, frozen=True, omit_defaults=True):
     response_format: dict[str, Any] | None = None
 
 
-class Token(Struct, frozen=True, array_like=True):
+class Token(Struct, frozen=True, array_like=True, gc=False):
     """`logprob` is as reported, sentinels included; None stands for NaN, infinity or null."""
 
     logprob: float | None

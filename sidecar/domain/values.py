@@ -18,6 +18,8 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _DATA_URI = re.compile(r"data:([\w.+/-]{0,80})(?:;[\w=.-]{1,40}){0,3};base64,[\w+/=-]{256,}")
 _TOO_DEEP = f"the JSON is nested more than {MAX_DEPTH} levels deep"
 
+_encode_sorted = msgspec.json.Encoder(order="sorted").encode
+
 
 def clean_text(text: str) -> str:
     """Replace what PostgreSQL refuses with U+FFFD, and inline media with a placeholder."""
@@ -34,11 +36,11 @@ def clean(value: Any, depth: int = 0) -> Any:
         return clean_text(value)
     if isinstance(value, float):
         return value if math.isfinite(value) else None
-    if isinstance(value, dict | list | tuple) and depth >= MAX_DEPTH:
+    if depth >= MAX_DEPTH and isinstance(value, dict | list | tuple):
         raise TooLargeError(_TOO_DEEP)
     if isinstance(value, dict):
         return {clean_text(str(key)): clean(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [clean(item, depth + 1) for item in value]
     return value
 
@@ -58,7 +60,18 @@ def load_json(data: bytes | str) -> Any:
 
 def parse_json(data: bytes | str) -> Any:
     """Parse JSON and clean it."""
+    if isinstance(data, str) and _is_plain(data):
+        try:
+            return msgspec.json.decode(data)  # It refuses NaN and lone surrogates.
+        except (msgspec.DecodeError, UnicodeError):
+            pass
     return clean(load_json(data))
+
+
+def _is_plain(source: str) -> bool:
+    """Whether JSON can spell no NUL, no inline media and no deep nesting."""
+    shallow = source.count("{") + source.count("[") <= MAX_DEPTH
+    return shallow and "\\u" not in source and ";base64," not in source
 
 
 def canonical_trace_id(text: str) -> str:
@@ -68,13 +81,14 @@ def canonical_trace_id(text: str) -> str:
 
 def digest(*values: Any) -> str:
     """32 hex characters that depend on the values alone, whatever the order of their keys."""
-    return hashlib.sha256(msgspec.json.encode(values, order="sorted")).hexdigest()[:32]
+    return hashlib.sha256(_encode_sorted(values)).hexdigest()[:32]
 
 
 def short_id(answer_id: str) -> str:
     """The id itself, or an alias for one that is too long for an exemplar or would be escaped."""
     fits = len(answer_id) <= SHORT_ID and answer_id.isprintable()
-    return answer_id if fits and not {'"', "\\"} & set(answer_id) else f"~{digest(answer_id)}"
+    escaped = '"' in answer_id or "\\" in answer_id
+    return answer_id if fits and not escaped else f"~{digest(answer_id)}"
 
 
 def draw(purpose: str, identifier: str) -> float:

@@ -1,40 +1,50 @@
 """The `sidecar.*` attributes that `sidecar.sdk` sets, on span events or on the span itself."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 from sidecar.domain.part import Declared, Logprobs, Reading
 from sidecar.traces.convention import Convention
-from sidecar.traces.otlp.items import Span
+from sidecar.traces.otlp.items import Event, Span
 from sidecar.traces.shapes.calls import pair_tokens
 from sidecar.traces.shapes.values import mapping, name, number, sequence, structure
 
-_SOURCES: tuple[Literal["answer", "call"], ...] = ("answer", "call")
+_LOGPROBS: dict[Literal["answer", "call"], tuple[str, str]] = {
+    "answer": ("sidecar.answer.logprobs", "sidecar.answer.tokens"),
+    "call": ("sidecar.call.logprobs", "sidecar.call.tokens"),
+}
 _PROBABILITIES = "sidecar.tool.probabilities"
 _SCORES = "sidecar.retrieval.scores"
-_MARKERS = frozenset({"sidecar.answer.logprobs", "sidecar.call.logprobs", _PROBABILITIES, _SCORES})
+_MARKERS = frozenset({*(values for values, _ in _LOGPROBS.values()), _PROBABILITIES, _SCORES})
 
 
 def read_span(span: Span) -> Reading | None:
     if not span.events and span.attributes.keys().isdisjoint(_MARKERS):
         return None
-    holders = [(event.attributes, event.time or span.link.end) for event in span.events]
-    holders.append((span.attributes, span.link.end))
-    logprobs = tuple(found for holder in holders for found in _logprobs(*holder))
-    declared = tuple(found for holder in holders if (found := _declared(*holder)))
-    return Reading(logprobs=logprobs, declared=declared) if logprobs or declared else None
+    logprobs: list[Logprobs] = []
+    declared: list[Declared] = []
+    for event in (*span.events, Event(span.name, span.link.end, span.attributes)):
+        attributes, time = event.attributes, event.time or span.link.end
+        logprobs += _logprobs(attributes, time)
+        if found := _declared(attributes, time):
+            declared.append(found)
+    if not logprobs and not declared:
+        return None
+    return Reading(logprobs=tuple(logprobs), declared=tuple(declared))
 
 
-def _logprobs(attributes: dict[str, Any], time: int) -> list[Logprobs]:
-    response_id = name(attributes.get("sidecar.response.id"))
-    found = []
-    for source in _SOURCES:
-        values = structure(attributes.get(f"sidecar.{source}.logprobs"))
-        if tokens := pair_tokens(values, structure(attributes.get(f"sidecar.{source}.tokens"))):
-            found.append(Logprobs(tokens=tokens, source=source, time=time, response_id=response_id))
-    return found
+def _logprobs(attributes: dict[str, Any], time: int) -> Iterator[Logprobs]:
+    for source, (values, texts) in _LOGPROBS.items():
+        if values in attributes and (
+            tokens := pair_tokens(structure(attributes[values]), structure(attributes.get(texts)))
+        ):
+            response_id = name(attributes.get("sidecar.response.id"))
+            yield Logprobs(tokens=tokens, source=source, time=time, response_id=response_id)
 
 
 def _declared(attributes: dict[str, Any], time: int) -> Declared | None:
+    if _PROBABILITIES not in attributes and _SCORES not in attributes:
+        return None
     probabilities = _probabilities(attributes)
     scores = _numbers(structure(attributes.get(_SCORES)))
     if not probabilities and not scores:

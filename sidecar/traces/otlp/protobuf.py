@@ -1,4 +1,7 @@
-"""OTLP export requests in protobuf."""
+"""OTLP export requests in protobuf.
+
+Short repeated fields are sliced into lists: protobuf ends a loop over one with a costly exception.
+"""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -90,19 +93,22 @@ def _span(span: trace_pb2.Span, service: str, library: str, prefixes: tuple[str,
         span.start_time_unix_nano,
         span.end_time_unix_nano,
     )
-    pairs, raw_events = span.attributes, span.events
+    pairs, raw_events = span.attributes[:], span.events[:]
     if not _has_key(pairs, prefixes) and not (
         raw_events and any(event.name.startswith(prefixes) for event in raw_events)
     ):
         return link
-    events = [
-        Event(event.name, items.usable_time(event.time_unix_nano), _attributes(event.attributes))
-        for event in raw_events
-    ]
+    events = list(map(_event, raw_events))
     status = span.status
     error = status.message if status.code == items.STATUS_ERROR else None
     dropped = span.dropped_attributes_count
     return Span(link, service, library, span.name, _attributes(pairs), events, error, dropped)
+
+
+def _event(event: trace_pb2.Span.Event) -> Event:
+    return Event(
+        event.name, items.usable_time(event.time_unix_nano), _attributes(event.attributes[:])
+    )
 
 
 def _logs(resources: Iterable[Any], prefixes: tuple[str, ...]) -> Iterator[Item]:
@@ -126,7 +132,10 @@ def _logs(resources: Iterable[Any], prefixes: tuple[str, ...]) -> Iterator[Item]
 
 
 def _has_key(pairs: Iterable[KeyValue], prefixes: tuple[str, ...]) -> bool:
-    return any(pair.key.startswith(prefixes) for pair in pairs)
+    for pair in pairs:  # noqa: SIM110 (Most spans of a busy topic cost only this.)
+        if pair.key.startswith(prefixes):
+            return True
+    return False
 
 
 def _service(resource: Resource) -> str:
@@ -144,11 +153,19 @@ def _attributes(pairs: Iterable[KeyValue]) -> dict[str, Any]:
 def _value(value: AnyValue) -> Any:
     kind = value.WhichOneof("value")
     if kind == "array_value":
-        return [_value(item) for item in value.array_value.values]
+        return _array(value.array_value.values[:])
     if kind == "kvlist_value":
-        return _attributes(value.kvlist_value.values)
+        return _attributes(value.kvlist_value.values[:])
     if kind == "double_value":
         return value.double_value if math.isfinite(value.double_value) else None
     if kind is None or kind == "bytes_value":
         return None
     return getattr(value, kind)
+
+
+def _array(values: Iterable[AnyValue]) -> list[Any]:
+    """The long ones hold logprobs."""
+    return [
+        number if (number := value.double_value) and math.isfinite(number) else _value(value)
+        for value in values
+    ]

@@ -17,6 +17,7 @@ from sidecar.traces.shapes.values import (
     mapping,
     name,
     number,
+    numbers_in,
     sequence,
     structure,
     text,
@@ -94,11 +95,10 @@ def read_tokens(value: Any) -> tuple[Token, ...] | None:
 
 
 def pair_tokens(logprobs: Any, texts: Any) -> tuple[Token, ...] | None:
-    logprobs, texts = sequence(logprobs), sequence(texts)
-    if len(texts) != len(logprobs):
-        texts = [None] * len(logprobs)
-    pairs = zip(logprobs, texts, strict=True)
-    return tuple(Token(number(logprob), text(token)) for logprob, token in pairs) or None
+    numbers, texts = numbers_in(logprobs), sequence(texts)
+    if len(texts) != len(numbers):
+        return tuple(map(Token, numbers)) or None
+    return tuple(map(Token, numbers, map(text, texts))) or None
 
 
 def read_finish(reason: Any) -> Literal["tools", "stop"] | None:

@@ -37,6 +37,7 @@ _KEYED = {
     "inlineData": "blob",
 }
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json")
+_PLAIN_KEYS = frozenset({"role", "parts", "content", "finish_reason"})
 _CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
@@ -46,6 +47,8 @@ def read_messages(value: Any) -> tuple[Said, ...]:
     for item in sequence(value):
         if isinstance(item, list):  # LangChain holds a batch of one conversation.
             messages += read_messages(item)
+        elif said := _plain_message(item):
+            messages.append(said)
         elif isinstance(item, dict):
             for said in _read_message(unwrap_langchain(item)):
                 _append(messages, said)
@@ -55,9 +58,13 @@ def read_messages(value: Any) -> tuple[Said, ...]:
 def read_reply(value: Any) -> Said | None:
     """The first choice among output messages."""
     for item in value if isinstance(value, list) else [value]:
+        if (said := _plain_message(item)) and said.role == "assistant":
+            return said
         if isinstance(item, dict):
-            found = _read_message({**unwrap_langchain(item), "role": "assistant"})
-            return next((said for said in found if said.role == "assistant"), None)
+            for said in _read_message({**unwrap_langchain(item), "role": "assistant"}):
+                if said.role == "assistant":
+                    return said
+            return None
     return Said("assistant", content) if (content := text(value)) else None
 
 
@@ -73,7 +80,9 @@ def with_instructions(messages: tuple[Said, ...], instructions: Any) -> tuple[Sa
     return (system, *messages)
 
 
-def read_tool_call(call: dict[str, Any]) -> ToolCall | None:
+def read_tool_call(call: Any) -> ToolCall | None:
+    if not isinstance(call, dict):
+        return None
     function = mapping(call.get("function")) or call
     called = name(first(function, "name", "toolName"))
     if called is None:
@@ -101,6 +110,18 @@ def _append(messages: list[Said], said: Said) -> None:
         messages[-1] = replace(last, tool_calls=last.tool_calls + said.tool_calls)
     else:
         messages.append(said)
+
+
+def _plain_message(item: Any) -> Said | None:
+    """A short cut for most messages: a role and one text, with nothing else that matters."""
+    if not isinstance(item, dict) or not _PLAIN_KEYS.issuperset(item):
+        return None
+    role, content = item.get("role"), item.get("parts", item.get("content"))
+    if isinstance(content, list) and len(content) == 1 and isinstance(content[0], dict):
+        content = content[0].get("type") == "text" and content[0].get("content")
+    if role in ("system", "user", "assistant") and (content := text(content)):
+        return Said(role, content)
+    return None
 
 
 def _read_message(item: dict[str, Any]) -> list[Said]:
@@ -154,7 +175,7 @@ def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said
             texts.append(f"[{name(part.get('modality')) or kind.removesuffix('_url')}]")
     # Some libraries list a call both ways.
     raw_calls = raw_calls or sequence(item.get("tool_calls")) or [item.get("function_call")]
-    calls = tuple(call for raw in raw_calls if raw and (call := read_tool_call(mapping(raw))))
+    calls = tuple(filter(None, map(read_tool_call, filter(None, raw_calls))))
     if results and not texts and not calls:
         return results
     content = ("" if role == "assistant" else "\n").join(texts) if texts else None

@@ -40,8 +40,16 @@ def number(value: Any) -> float | None:
     return converted if math.isfinite(converted) else None
 
 
+def numbers_in(value: Any) -> list[float | None]:
+    """`number` of each item of a list."""
+    items = sequence(value)
+    if set(map(type, items)) == {float} and math.isfinite(sum(items)):
+        return items
+    return list(map(number, items))
+
+
 def integer(value: Any) -> int | None:
-    converted = number(value)
+    converted = None if value is None else number(value)
     if converted is None or abs(converted) >= 2**63:
         return None
     return value if isinstance(value, int) else int(converted)
