@@ -1,0 +1,2 @@
+\getenv password GRAFANA_DATABASE_PASSWORD
+ALTER ROLE sidecar_grafana PASSWORD :'password';

@@ -1,0 +1,57 @@
+"""An OpenTelemetry Collector, built once from its Go modules."""
+
+import hashlib
+import os
+import shutil
+import socket
+from pathlib import Path
+
+import yaml
+
+from tests.support.services.cache import UnavailableError, cached, fetch
+from tests.support.services.server import HOST, Server, free_port
+
+FOLDER = Path(__file__).parents[3] / "deploy/collector"
+MANIFEST = FOLDER / "builder.yaml"
+DISTRIBUTION = yaml.safe_load(MANIFEST.read_text())["dist"]
+
+
+def program():
+    if chosen := os.environ.get("SIDECAR_TEST_COLLECTOR"):
+        return Path(chosen).absolute()
+    digest = hashlib.sha256(MANIFEST.read_bytes()).hexdigest()[:12]
+    return cached(f"collector-{digest}", _build) / DISTRIBUTION["name"]
+
+
+def _build(folder):
+    if not shutil.which("go"):
+        raise UnavailableError("Install Go, or set SIDECAR_TEST_COLLECTOR to a Collector's path.")
+    builder = f"go.opentelemetry.io/collector/cmd/builder@v{DISTRIBUTION['version']}"
+    environment = os.environ | {"CGO_ENABLED": "0"}
+    fetch("go", "-C", folder, "run", builder, "--config", MANIFEST, env=environment)
+
+
+class Collector(Server):
+    """Runs the shipped configuration as it is, through the variables that it reads."""
+
+    def __init__(self, **variables):
+        super().__init__()
+        self.url = f"http://{self.address}"
+        self.grpc_address = f"{HOST}:{free_port()}"
+        self.variables = variables | {
+            "OTLP_HTTP_LISTEN": self.address,
+            "OTLP_GRPC_LISTEN": self.grpc_address,
+        }
+
+    def prepare(self):
+        self.program = program()
+
+    def command(self):
+        variables = [f"{name}={value}" for name, value in self.variables.items()]
+        # Its own metrics would take port 8888, which may be in use.
+        quiet = "--set=service.telemetry.metrics.level=none"
+        return ["env", *variables, self.program, "--config", FOLDER / "config.yaml", quiet]
+
+    def answers(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((HOST, self.port)) == 0
