@@ -21,6 +21,7 @@ from sidecar.workers.calibrator import Calibrator
 from sidecar.workers.loop import Loop
 from sidecar.workers.notifier import NOTIFIERS
 from sidecar.workers.resampler import worker_for_each_lane
+from sidecar.workers.retention import Retention
 from sidecar.workers.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,7 @@ class Service:
         context, stop, settings = self.context, self._stop, self.context.settings
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
+        yield Loop("retention", Retention(context).step, stop)
         for channel in own_channels(settings):
             notifier = NOTIFIERS[channel](context, self._public_url)
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)

@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("answer_id", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("name", "kind", "answer_id", name=op.f("aliases_pkey")),
     )
+    op.create_index("aliases_by_answer", "aliases", ["answer_id"], unique=False)
     op.create_table(
         "answer_groups",
         sa.Column("service", sa.Text(), nullable=False),
@@ -64,6 +65,7 @@ def upgrade() -> None:
         sa.Column("label", sa.Boolean(), nullable=True),
         sa.Column("true_label", sa.Text(), nullable=True),
         sa.Column("labelled_at", sa.DateTime(timezone=True), nullable=True),
+        sa.Column("holds", sa.Text(), server_default="text", nullable=False),
         sa.Column("question", sa.Text(), nullable=True),
         sa.Column("reply", sa.Text(), nullable=True),
         sa.Column("verdict", sa.Text(), nullable=False),
@@ -89,6 +91,7 @@ def upgrade() -> None:
         postgresql_where=sa.text("lot < 0.00390625"),
         sqlite_where=sa.text("lot < 0.00390625"),
     )
+    op.create_index("answers_by_age", "answers", ["holds", "received_at"], unique=False)
     op.create_index("answers_by_flag", "answers", ["flagged", "time", "id"], unique=False)
     op.create_index(
         "answers_by_group", "answers", ["service", "model", "received_at"], unique=False
@@ -105,6 +108,14 @@ def upgrade() -> None:
         sqlite_where=sa.text("response_id IS NOT NULL"),
     )
     op.create_index("answers_by_service", "answers", ["service", "time", "id"], unique=False)
+    op.create_index(
+        "answers_by_session",
+        "answers",
+        ["session_id"],
+        unique=False,
+        postgresql_where=sa.text("session_id IS NOT NULL"),
+        sqlite_where=sa.text("session_id IS NOT NULL"),
+    )
     op.create_index("answers_by_time", "answers", ["time", "id"], unique=False)
     op.create_index(
         "answers_by_trace",
@@ -191,6 +202,13 @@ def upgrade() -> None:
     )
     op.create_index("dead_letters_by_time", "dead_letters", ["received_at"], unique=False)
     op.create_table(
+        "erasures",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("erased_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("digest", "kind", name=op.f("erasures_pkey")),
+    )
+    op.create_table(
         "feedback",
         sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
         sa.Column("answer_id", sa.Text(), nullable=True),
@@ -266,16 +284,60 @@ def upgrade() -> None:
     op.create_table(
         "paraphrases",
         sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("question", sa.Text(), nullable=False),
         sa.Column("variants", sa.Text(), nullable=False),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("key", name=op.f("paraphrases_pkey")),
     )
+    op.create_index(op.f("ix_paraphrases_question"), "paraphrases", ["question"], unique=False)
     op.create_index("paraphrases_by_age", "paraphrases", ["created_at"], unique=False)
+    op.create_table(
+        "past_traffic",
+        sa.Column("number", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("model", sa.Text(), nullable=False),
+        sa.Column("score_version", sa.Integer(), nullable=False),
+        sa.Column("received_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("lot", sa.Double(), nullable=False),
+        sa.Column("tool_entropy", sa.Double(), nullable=True),
+        sa.Column("predictive_entropy", sa.Double(), nullable=True),
+        sa.Column("semantic_entropy", sa.Double(), nullable=True),
+        sa.Column("sta_p", sa.Double(), nullable=True),
+        sa.Column("sta_s", sa.Double(), nullable=True),
+        sa.Column("marginal_entropy", sa.Double(), nullable=True),
+        sa.Column("ensemble_certainty", sa.Double(), nullable=True),
+        sa.Column("call_confidence", sa.Double(), nullable=True),
+        sa.Column("served_share", sa.Double(), nullable=True),
+        sa.Column("methods", sa.Text(), nullable=False),
+        sa.Column("free_scores", sa.Text(), nullable=True),
+        sa.Column("flagged", sa.Boolean(), nullable=True),
+        sa.Column("first_flag", sa.Integer(), nullable=True),
+        sa.Column("audit", sa.Boolean(), nullable=False),
+        sa.Column("audit_rate", sa.Double(), nullable=False),
+        sa.Column("tokens_spent", sa.Integer(), nullable=False),
+        sa.Column("predicted_class", sa.Text(), nullable=True),
+        sa.Column("tool", sa.Text(), nullable=True),
+        sa.Column("tool_names", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("number", name=op.f("past_traffic_pkey")),
+    )
+    op.create_index("past_traffic_by_age", "past_traffic", ["received_at"], unique=False)
+    op.create_index(
+        "past_traffic_by_group", "past_traffic", ["service", "model", "received_at"], unique=False
+    )
+    op.create_index(
+        "past_traffic_by_lot", "past_traffic", ["service", "model", "lot"], unique=False
+    )
     op.create_table(
         "rescoring",
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("progress", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run", name=op.f("rescoring_pkey")),
+    )
+    op.create_table(
+        "retention_marks",
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("time", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("name", name=op.f("retention_marks_pkey")),
     )
     op.create_table(
         "review_leases",

@@ -7,6 +7,8 @@ import typer
 from sidecar.cli.dead_letters import dead_letters
 from sidecar.cli.demo import demo
 from sidecar.cli.doctor import doctor
+from sidecar.cli.erase import erase
+from sidecar.cli.evaluate import evaluate
 from sidecar.cli.feedback import feedback
 from sidecar.cli.report import report
 from sidecar.cli.score import score
@@ -20,7 +22,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, score, feedback, report, doctor, demo, migrate):
+for command in (serve, score, feedback, report, doctor, demo, evaluate, erase, migrate):
     app.command()(command)
 app.add_typer(dead_letters, name="dead-letters")
 

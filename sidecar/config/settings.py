@@ -13,6 +13,7 @@ from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSetting
 from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.metrics import MetricsSettings
 from sidecar.config.notify import NotifySettings, web_address
+from sidecar.config.privacy import PrivacySettings
 from sidecar.config.resample import BackendSettings, ResampleSettings
 from sidecar.config.review import ReviewSettings
 from sidecar.config.tools import ToolSettings
@@ -89,6 +90,7 @@ class Settings(BaseSettings):
     resample: ResampleSettings = ResampleSettings()
     notify: NotifySettings = NotifySettings()
     review: ReviewSettings = ReviewSettings()
+    privacy: PrivacySettings = PrivacySettings()
     metrics: MetricsSettings = MetricsSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}

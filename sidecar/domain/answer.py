@@ -15,6 +15,7 @@ from sidecar.domain.scores import (
     ToolKind,
     Verdict,
 )
+from sidecar.domain.text_state import TextState, text_state
 from sidecar.domain.turn import Turn
 
 Status = Literal["scored", "resampling", "incomplete", "unscorable"]
@@ -74,6 +75,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     model: str | None
     request_model: str | None
     status: Status
+    text: TextState
     question: str | None
     answer: str | None
     token_logprobs: tuple[float | None, ...] | None
@@ -124,6 +126,7 @@ def present(scored: Scored) -> Answer:
         model=turn.model,
         request_model=turn.request_model,
         status=scored.status,
+        text=text_state(turn),
         question=turn.question,
         answer=turn.answer,
         token_logprobs=tuple(token.logprob for token in turn.tokens) if turn.tokens else None,

@@ -19,3 +19,4 @@ class Changes:
     # By channel and outcome.
     notifications: Counter[tuple[str, str]] = field(default_factory=Counter)
     failed_deliveries: Counter[str] = field(default_factory=Counter)  # By channel.
+    removed: Counter[tuple[str, str]] = field(default_factory=Counter)  # By what, and cause.

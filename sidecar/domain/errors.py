@@ -27,3 +27,7 @@ class ConflictError(InvalidInputError):
 
 class NotFoundError(InvalidInputError):
     """Nothing has that id: HTTP 404."""
+
+
+class ErasedError(SidecarError):
+    """The input belongs to what was erased: HTTP 410, or dropped with no dead letter."""

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from sidecar.domain.erasure import ERASED
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Identifier
 from sidecar.domain.values import canonical_trace_id
@@ -39,6 +40,11 @@ class FeedbackResult(Struct, frozen=True, omit_defaults=True):
     answer_id: str | None = None
     reason: str | None = None
     candidates: tuple[str, ...] = ()  # The answers that an ambiguous id could mean.
+
+    @property
+    def fault(self) -> str | None:
+        """Why it was rejected, unless for an erasure: such a label is not to be kept anywhere."""
+        return None if self.reason == ERASED else self.reason
 
 
 class Evaluation(Struct, frozen=True):

@@ -62,3 +62,5 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     call_request: ChatRequest | None = None
     # What the source lacks, as a sentence that names the cause and the fix.
     gaps: dict[Gap, str] = {}
+    is_record: bool = False  # Set on a record that is stored.
+    text_removed: bool = False  # For good: it is not revised or replayed any more.

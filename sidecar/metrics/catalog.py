@@ -130,6 +130,18 @@ TOKENS = _counter("tokens_spent", "Tokens spent on resampling, by the model that
 DEAD_LETTERS = _counter(
     "dead_letters", "Messages set aside. The topic is empty for a staged trace.", "topic"
 )
+_REMOVALS = {
+    "retention": ("text", "answers", "labels", "dead_letters"),
+    "store_text": ("text",),
+    "erasure": ("answers", "labels", "staged_traces", "dead_letters", "arrivals"),
+    "redaction": ("matches",),
+}
+REMOVED = _counter(
+    "removed",
+    "What was removed for privacy. Arrivals are traces and records that came after their erasure.",
+    what=tuple(what for removed in _REMOVALS.values() for what in removed),
+    cause=tuple(cause for cause, removed in _REMOVALS.items() for _ in removed),
+)
 NOTIFICATIONS = _counter(
     "notifications",
     "Flagged answers delivered, in a message of their own or in a summary.",

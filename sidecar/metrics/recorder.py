@@ -62,6 +62,7 @@ class Recorder:
         self._add(catalog.FEEDBACK, changes.feedback)
         self._add(catalog.JOBS, changes.jobs)
         self._add(catalog.DEAD_LETTERS, changes.dead_letters)
+        self._add(catalog.REMOVED, changes.removed)
         self._add(catalog.NOTIFICATIONS, changes.notifications)
         self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
 

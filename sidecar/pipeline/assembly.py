@@ -11,7 +11,7 @@ from sidecar.domain.errors import TooLargeError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
 from sidecar.domain.turn import Turn
-from sidecar.pipeline import labelling
+from sidecar.pipeline import labelling, privacy
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
 from sidecar.pipeline.publishing import publish
@@ -29,7 +29,7 @@ _Assembled = list[tuple[Staged, list[Turn]]]
 def store_parts(context: Context, parts: Iterable[Part]) -> dict[str, TooLargeError]:
     """Stage parts, and score the traces whose root has come. Gives the refused traces by id."""
     by_trace: dict[str, dict[str, Part]] = {}
-    for part in parts:
+    for part in privacy.redacted_parts(context, parts):
         by_trace.setdefault(part.trace_id, {})[part.id] = part
     trace_ids = _worth_keeping(context, by_trace)
     refused: dict[str, TooLargeError] = {}
@@ -63,6 +63,8 @@ def _worth_keeping(context: Context, by_trace: dict[str, dict[str, Part]]) -> li
 
 def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLargeError]:
     lock_traces(work, arrivals)
+    for trace_id in privacy.erased_traces(work, arrivals):
+        del arrivals[trace_id]
     before = traces.load(work.connection, list(arrivals))
     limit = work.settings.ingest.max_trace_parts
     grown: list[Staged] = []
@@ -99,13 +101,13 @@ def _assembled(staged: Iterable[Staged]) -> _Assembled:
 
 def _store_turns(work: Work, assembled: _Assembled, closing: bool) -> None:
     turns = [turn for _, found in assembled for turn in found]
-    if not turns:
-        return
-    stored = _lock_related(work, turns)
+    stored = _lock_related(work, turns) if turns else {}
     reconciler = Reconciler(scored.turn for scored in stored.values())
     for trace, found in assembled:
         reconciler.add_trace(trace.trace_id, found, {part.id for part in trace.parts}, closing)
     _apply(work, reconciler, stored)
+    trace_ids = [trace.trace_id for trace, _ in assembled]
+    privacy.unstage(work, trace_ids, [*stored.values(), *work.changes.new])
 
 
 def _lock_related(work: Work, turns: Sequence[Turn]) -> dict[str, Scored]:
@@ -120,7 +122,7 @@ def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> Non
         old = stored.get(turn.id)
         if old is None:
             new.append(work.scorer.score(turn, Evidence(), work.now))
-        elif _is_replay(work, old, turn):
+        elif old.turn.text_removed or _is_replay(work, old, turn):
             continue
         elif not _same(replace(old.turn, part_ids=turn.part_ids), turn):
             revised.append(_revised(work, old, turn))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.privacy import storable_letter
 from sidecar.store import dead_letters
 from sidecar.store.dead_letters import DeadLetter
 
@@ -11,7 +12,7 @@ _REASONS_SHOWN = 3
 
 def bury(work: Work, letters: Iterable[DeadLetter]) -> None:
     for letter in letters:
-        if dead_letters.add(work.connection, letter):
+        if dead_letters.add(work.connection, storable_letter(work, letter), letter.payload):
             work.changes.dead_letters[letter.topic or ""] += 1
 
 

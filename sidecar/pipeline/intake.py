@@ -76,8 +76,8 @@ def _accept_evaluations(
         refusals[index] += problems
     results = _store(context, [statement for _, statement in found])
     for (index, _), result in zip(found, results, strict=True):
-        if result.reason:
-            refusals[index].append(result.reason)
+        if result.fault:
+            refusals[index].append(result.fault)
 
 
 def _store(context: Context, statements: Sequence[Statement]) -> Iterator[FeedbackResult]:

@@ -10,6 +10,7 @@ from sidecar.domain.errors import ConflictError, NotFoundError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Lease, Outcome
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.privacy import redacted_evidence
 from sidecar.pipeline.resampling import awaiting, has_more_to_draw, job_for, obstacle
 from sidecar.pipeline.settling import give_up, settle
 from sidecar.store import answers, jobs
@@ -51,7 +52,7 @@ def complete(work: Work, lease: Lease, evidence: Evidence) -> None:
     """Store what a job found, if the job is still this worker's."""
     for scored in _end(work, [lease]):
         earlier = scored.evidence
-        kept = earlier if _loses_something(earlier, evidence) else evidence
+        kept = earlier if _loses_something(earlier, evidence) else redacted_evidence(work, evidence)
         kept = replace(kept, tokens=earlier.tokens + evidence.tokens)
         answers.save(work.connection, [settle(work, work.scorer.rescore(scored, kept))])
         work.changes.jobs["done" if _adds_something(evidence) else "failed"] += 1

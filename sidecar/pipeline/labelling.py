@@ -5,14 +5,17 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
+from sidecar.domain.answer import Scored
+from sidecar.domain.erasure import ERASED
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.feedback import FeedbackResult, Statement
 from sidecar.domain.labels import is_repeat, label_of
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import canonical_trace_id
+from sidecar.pipeline import privacy
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
-from sidecar.store import answers, feedback, traces
+from sidecar.store import answers, feedback, retention, traces
 
 _COLUMNS = {
     "answer_id": ("id",),
@@ -33,9 +36,14 @@ def store_feedback(work: Work, statements: Sequence[Statement]) -> list[Feedback
     lock_answer_ids(work, _targets(statements, "id") | _targets(statements, "response_id"))
     results = _resolve(work, statements)
     answer_ids = {result.answer_id for result in results if result.answer_id}
-    if len(answers.lock(work.connection, answer_ids)) < len(answer_ids):
+    locked = {scored.id: scored for scored in answers.lock(work.connection, answer_ids)}
+    if len(locked) < len(answer_ids):
         raise UnavailableError("an answer was being revised; send the feedback again")
-    results = _within_pending_limit(work, results)
+    results = _within_pending_limit(work, _unless_erased(work, statements, results))
+    statements = [
+        privacy.storable_statement(work.settings, statement, locked.get(result.answer_id or ""))
+        for statement, result in zip(statements, results, strict=True)
+    ]
     histories = feedback.histories(work.connection, answer_ids)
     waiting = _waiting(
         work, [s for s, r in zip(statements, results, strict=True) if not r.answer_id]
@@ -76,6 +84,7 @@ def join_waiting(work: Work, targets: Collection[str]) -> None:
 def relabel(work: Work, answer_ids: Collection[str]) -> None:
     """Bring answers' labels in step with their histories."""
     locked = answers.lock(work.connection, answer_ids)
+    _remove_words(work, [scored for scored in locked if scored.turn.text_removed])
     histories = feedback.histories(work.connection, answer_ids)
     changed = []
     for scored in locked:
@@ -85,6 +94,26 @@ def relabel(work: Work, answer_ids: Collection[str]) -> None:
         if label != scored.label:
             work.changes.labelled.append(changed[-1])
     answers.save_labels(work.connection, changed, work.now)
+    retention.release(work.connection, [scored.id for scored in changed if scored.label is None])
+
+
+def _remove_words(work: Work, bare: Sequence[Scored]) -> None:
+    """Comments and true labels may quote the text that these answers have lost."""
+    by_id = {scored.id: scored for scored in bare}
+    changed = {
+        number: new
+        for number, answer_id, old in (feedback.worded(work.connection, by_id) if bare else ())
+        if (new := privacy.storable_statement(work.settings, old, by_id[answer_id])) != old
+    }
+    feedback.reword(work.connection, changed)
+
+
+def _unless_erased(
+    work: Work, statements: Sequence[Statement], results: list[FeedbackResult]
+) -> list[FeedbackResult]:
+    pairs = list(zip(statements, results, strict=True))
+    erased = privacy.erased_statements(work, [s for s, r in pairs if r.status == "pending"])
+    return [FeedbackResult("rejected", reason=ERASED) if s in erased else r for s, r in pairs]
 
 
 def _targets(statements: Iterable[Statement], column: str) -> set[str]:

@@ -79,7 +79,7 @@ def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
     reasons.update(zip(payloads, accept_payloads(context, list(payloads.values())), strict=True))
     results = accept_feedback(context, list(labels.values()), "kafka")
     for message, outcome in zip(labels, results, strict=True):
-        reasons[message] = [result.reason for result in outcome if result.reason]
+        reasons[message] = [result.fault for result in outcome if result.fault]
     return {message: summarise(found) for message, found in reasons.items() if found}
 
 

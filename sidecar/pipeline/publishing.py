@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
 from sidecar.domain.job import Job
-from sidecar.pipeline import labelling
+from sidecar.pipeline import labelling, privacy
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.resampling import awaiting, plan
 from sidecar.pipeline.settling import settle, skipped
@@ -18,7 +18,7 @@ def publish(work: Work, new: Sequence[Scored], revised: Sequence[Scored] = ()) -
     if not new and not revised:
         return
     queued: list[Job] = []
-    new = [_route(work, scored, queued) for scored in new]
+    new = [_route(work, scored, queued) for scored in privacy.without_expired_text(work, new)]
     revised = [_route(work, scored, queued) for scored in revised]
     answers.add(work.connection, new)
     answers.save(work.connection, revised)
@@ -37,7 +37,8 @@ def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:
         return awaiting(scored, decision)
     if decision:
         scored = skipped(scored, decision)
-    if turn.replied and (turn.answer is None or turn.question is None):
+    lacks_text = turn.replied and (turn.answer is None or turn.question is None)
+    if lacks_text or privacy.waits_for_late_spans(work.settings, turn):
         # Its text may be on the way as logs, and an answer is counted only once.
         return replace(scored, settle_by=work.now + work.settings.ingest.idle_timeout)
     return settle(work, scored)

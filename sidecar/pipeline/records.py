@@ -5,24 +5,32 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
-from sidecar.domain.errors import ConflictError
+from sidecar.domain.erasure import ERASED
+from sidecar.domain.errors import ConflictError, ErasedError
 from sidecar.domain.record import Record
 from sidecar.domain.values import digest
+from sidecar.pipeline import privacy
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
 from sidecar.pipeline.publishing import publish
 from sidecar.store import answers
 
+Result = str | ConflictError | ErasedError
 
-def store_records(work: Work, records: Sequence[Record]) -> list[str | ConflictError]:
+
+def store_records(work: Work, records: Sequence[Record]) -> list[Result]:
     """Give each record's answer id, or the error that kept it out. Repeats change nothing."""
     scored = [_score(work, record) for record in records]
     lock_traces(work, (item.turn.trace_id for item in scored))
     lock_answer_ids(work, (key for item in scored for key in (item.id, item.turn.response_id)))
     stored = {item.id: item for item in answers.lock(work.connection, {item.id for item in scored})}
     new: dict[str, Scored] = {}
-    results: list[str | ConflictError] = []
+    erased = privacy.erased_records(work, [item.turn for item in scored], stored)
+    results: list[Result] = []
     for item in scored:
+        if item.id in erased:
+            results.append(ErasedError(f"the record {item.id!r} is refused: {ERASED}"))
+            continue
         first = stored.get(item.id) or new.setdefault(item.id, item)
         same = first.turn.part_ids == item.turn.part_ids
         results.append(item.id if same else _conflict(item.id))
@@ -32,8 +40,9 @@ def store_records(work: Work, records: Sequence[Record]) -> list[str | ConflictE
 
 def _score(work: Work, record: Record) -> Scored:
     """A record is its own one part, so that a repeat can be told from a conflict."""
-    scored = work.scorer.score_record(record, work.now)
-    return replace(scored, turn=replace(scored.turn, part_ids=(digest(record),)))
+    turn, evidence = privacy.redacted_record(work, record)
+    turn = replace(turn, part_ids=(digest(record),), is_record=True)
+    return work.scorer.score(turn, evidence, work.now)
 
 
 def _conflict(answer_id: str) -> ConflictError:

@@ -98,7 +98,8 @@ class Reports:
             state = (version, traffic_store.last_received(connection, group), size)
             window = self._windows.pop(group, None)
             if not window or window.state != state or now - window.read_at > limits.refit_interval:
-                since, known = now - limits.window, window.labels if window else None
+                since = traffic_store.window_start(connection, now - limits.window)
+                known = window.labels if window else None
                 labels = traffic_store.read_labels(
                     connection, group, since, limits.max_labels, known
                 )
@@ -109,6 +110,11 @@ class Reports:
             if len(self._windows) > _CACHED_WINDOWS:
                 del self._windows[next(iter(self._windows))]
         return window
+
+    def forget(self) -> None:
+        """For a change of unlabelled answers, which no version shows."""
+        with self._reading:
+            self._windows.clear()
 
     def _groups(self, service: str | None, model: str | None) -> list[Group]:
         """Those with most feedback first."""

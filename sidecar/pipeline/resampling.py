@@ -76,6 +76,8 @@ def awaiting(scored: Scored, job: Job) -> Scored:
 
 def obstacle(scored: Scored, settings: Settings) -> str | None:
     """What keeps the answer from being replayed, however much that is wanted."""
+    if scored.turn.text_removed:
+        return scored.turn.gaps["request"]
     route = find_replay(scored.turn, settings.backends)
     if isinstance(route, str):
         return route

@@ -139,5 +139,6 @@ def label(context: Context, given: Feedback) -> Feedback:
 
 
 def _since(context: Context) -> datetime:
-    """A label on an older answer would teach calibration nothing."""
-    return context.clock() - context.settings.calibration.window
+    """A label on an older answer would teach calibration nothing, or have no text to go by."""
+    settings = context.settings
+    return context.clock() - min(settings.calibration.window, settings.privacy.text_period)

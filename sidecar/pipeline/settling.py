@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.privacy import at_rest
 from sidecar.pipeline.scoring import resting_status
 from sidecar.store import answers, jobs
 from sidecar.uncertainty import served_vote
@@ -22,7 +23,7 @@ def settle(work: Work, scored: Scored) -> Scored:
         work.changes.settled.append(settled)
     if announce:
         work.changes.flagged.append(settled)
-    return settled
+    return at_rest(work.settings, settled)
 
 
 def skipped(scored: Scored, why: str) -> Scored:

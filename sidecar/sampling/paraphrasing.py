@@ -78,7 +78,8 @@ class Paraphraser:
 
     def _key(self, order: Rewording) -> str:
         judge = order.judge.name if order.judge else None
-        return digest(_RECIPE, Shape(order.question).text, order.writer.name, judge, self._count)
+        made_by = digest(_RECIPE, order.writer.name, judge, self._count)
+        return f"{question_key(order.question)}:{made_by}"
 
     def _write(self, orders: Sequence[Rewording]) -> None:
         for attempt in range(_ROUNDS):
@@ -122,6 +123,11 @@ class Paraphraser:
             order.problem = str(error)
             order.variants += _same_in_meaning(None, order.question, sound)[:room]
         order.tokens += tokens_spent(order.judge) - before
+
+
+def question_key(question: str) -> str:
+    """The start of the cache key of a question's variants, by which they can be erased."""
+    return digest(Shape(question.strip()).text)
 
 
 def _same_in_meaning(judge: Judge | None, question: str, variants: list[str]) -> list[str]:

@@ -107,6 +107,12 @@ class Database:
             self._engine.dispose()
             raise UnavailableError("the database is unavailable: it is read-only")
 
+    def empty_log(self) -> None:
+        """SQLite's write-ahead log holds deleted rows until it is written over."""
+        if self.is_sqlite:
+            with self._turn_to_write(), self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -135,13 +141,20 @@ def lock(connection: Connection, space: str, names: Iterable[str]) -> None:
     keys = sorted({_lock_key(space, name) for name in names})
     whole = _lock_key("space", space)
     if len(keys) > _MOST_LOCKS:
-        connection.execute(text("SELECT pg_advisory_xact_lock(:whole)"), {"whole": whole})
+        lock_space(connection, space)
     elif keys:
         query = (
             "SELECT count(CASE k WHEN :whole THEN pg_advisory_xact_lock_shared(k) "
             "ELSE pg_advisory_xact_lock(k) END) FROM unnest(CAST(:keys AS bigint[])) k"
         )
         connection.execute(text(query), {"whole": whole, "keys": [whole, *keys]})
+
+
+def lock_space(connection: Connection, space: str) -> None:
+    """Hold every name of a space, and so wait for all who hold one now."""
+    if connection.dialect.name != "sqlite":
+        whole = _lock_key("space", space)
+        connection.execute(text("SELECT pg_advisory_xact_lock(:whole)"), {"whole": whole})
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -213,6 +226,7 @@ def _sqlite_engine(url: URL) -> Engine:
             "PRAGMA synchronous = FULL"
         )  # An acknowledged write survives power loss.
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA secure_delete = ON")  # Deleted text is written over.
 
     return engine
 

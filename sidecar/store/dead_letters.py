@@ -49,10 +49,13 @@ class ListedLetter(Struct, frozen=True):
     cursor: str = ""
 
 
-def add(connection: Connection, letter: DeadLetter) -> bool:
-    """Keep a letter, and say whether it is new. The same bytes on one topic are kept once."""
+def add(connection: Connection, letter: DeadLetter, original: bytes | None = None) -> bool:
+    """Keep a letter, and say whether it is new. The same bytes on one topic are kept once.
+
+    `original` is the message as it came, when the payload is not.
+    """
     row = asdict(letter) | {
-        "id": digest(letter.topic, hashlib.sha256(letter.payload).hexdigest()),
+        "id": digest(letter.topic, hashlib.sha256(original or letter.payload).hexdigest()),
         "reason": clean_text(letter.reason[:_LONGEST_REASON]),
     }
     statement = insert(connection, dead_letters).on_conflict_do_nothing()
@@ -68,6 +71,18 @@ def get(connection: Connection, letter_id: str) -> DeadLetter | None:
 def restate(connection: Connection, letter_id: str, reason: str) -> None:
     named = dead_letters.update().where(dead_letters.c.id == letter_id)
     connection.execute(named.values(reason=clean_text(reason[:_LONGEST_REASON])))
+
+
+def rewrite(connection: Connection, letter_id: str, letter: DeadLetter) -> None:
+    named = dead_letters.update().where(dead_letters.c.id == letter_id)
+    connection.execute(named.values(asdict(letter)))
+
+
+def with_payloads(connection: Connection, after: str, limit: int) -> Sequence[str]:
+    """The next ids of letters that still have their payloads."""
+    c = dead_letters.c
+    query = select(c.id).where(c.id > after, c.altered.is_(None)).order_by(c.id)
+    return connection.scalars(query.limit(limit)).all()
 
 
 def remove(connection: Connection, letter_id: str) -> bool:

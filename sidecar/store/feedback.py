@@ -14,6 +14,7 @@ from sidecar.store.tables import feedback
 _FIELDS = Statement.__struct_fields__
 _COLUMNS = [feedback.c[name] for name in _FIELDS]
 _PENDING = feedback.c.answer_id.is_(None)
+_HAS_WORDS = feedback.c.comment.is_not(None) | feedback.c.true_label.is_not(None)
 _WAITING_FOR = select(feedback.c.number, *_COLUMNS).where(
     _PENDING, among(feedback.c.target, "targets")
 )
@@ -67,6 +68,35 @@ def move(connection: Connection, from_id: str, to_id: str) -> None:
 def expire_pending(connection: Connection, before: datetime) -> list[Statement]:
     expired = feedback.delete().where(_PENDING, feedback.c.received_at < before)
     return [_statement(row) for row in connection.execute(expired.returning(*_COLUMNS))]
+
+
+def drop_pending(connection: Connection, targets: Collection[str]) -> int:
+    waiting = feedback.delete().where(_PENDING, among(feedback.c.target, "targets"))
+    return connection.execute(waiting, {"targets": targets}).rowcount
+
+
+def clear_pending(connection: Connection, before: datetime, limit: int) -> int:
+    """Remove the words of statements that have waited since before a time."""
+    old = select(feedback.c.number).where(_PENDING, _HAS_WORDS, feedback.c.received_at < before)
+    chosen = feedback.update().where(feedback.c.number.in_(old.limit(limit)))
+    return connection.execute(chosen.values(comment=None, true_label=None)).rowcount
+
+
+def worded(connection: Connection, answer_ids: Collection[str]) -> list[tuple[int, str, Statement]]:
+    """The statements with a comment or a true label, each with its row number and its answer."""
+    query = select(feedback.c.number, feedback.c.answer_id, *_COLUMNS)
+    query = query.where(among(feedback.c.answer_id, "ids"), _HAS_WORDS)
+    rows = connection.execute(query, {"ids": answer_ids})
+    return [(number, answer_id, _statement(values)) for number, answer_id, *values in rows]
+
+
+def reword(connection: Connection, statements: Mapping[int, Statement]) -> None:
+    rows = [
+        {"row": number, "comment": said.comment, "true_label": said.true_label}
+        for number, said in statements.items()
+    ]
+    if rows:
+        connection.execute(feedback.update().where(feedback.c.number == bindparam("row")), rows)
 
 
 def _statement(values: Sequence[Any]) -> Statement:

@@ -6,17 +6,25 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, select
 
+from sidecar.domain.turn import Turn
+from sidecar.store.batches import among
 from sidecar.store.database import insert
-from sidecar.store.tables import UtcTime, metadata
+from sidecar.store.jobs import jobs
+from sidecar.store.tables import UtcTime, answers, metadata
 
 paraphrases = Table(
     "paraphrases",
     metadata,
-    Column("key", Text, primary_key=True),  # A digest of the question and of how they were made.
+    Column("key", Text, primary_key=True),  # Digests, as QUESTION:HOW_THEY_WERE_MADE.
+    Column("question", Text, nullable=False, index=True),  # The first of those.
     Column("variants", Text, nullable=False),
     Column("created_at", UtcTime, nullable=False),
     Index("paraphrases_by_age", "created_at"),
 )
+
+
+def question_of(key: str) -> str:
+    return key.partition(":")[0]
 
 
 def load(connection: Connection, keys: Collection[str]) -> dict[str, tuple[str, ...]]:
@@ -26,7 +34,12 @@ def load(connection: Connection, keys: Collection[str]) -> dict[str, tuple[str, 
 
 def save(connection: Connection, variants: Mapping[str, Sequence[str]], now: datetime) -> None:
     rows = [
-        {"key": key, "variants": msgspec.json.encode(variants[key]).decode(), "created_at": now}
+        {
+            "key": key,
+            "question": question_of(key),
+            "variants": msgspec.json.encode(variants[key]).decode(),
+            "created_at": now,
+        }
         for key in sorted(variants)
     ]
     if rows:
@@ -37,3 +50,17 @@ def forget(connection: Connection, before: datetime, limit: int) -> int:
     old = select(paraphrases.c.key).where(paraphrases.c.created_at < before).limit(limit)
     chosen = paraphrases.c.key.in_(old.with_for_update(skip_locked=True))
     return connection.execute(delete(paraphrases).where(chosen)).rowcount
+
+
+def forget_questions(connection: Connection, digests: Collection[str]) -> None:
+    named = delete(paraphrases).where(among(paraphrases.c.question, "digests"))
+    connection.execute(named, {"digests": digests})
+
+
+def questions_in_hand(connection: Connection) -> list[str]:
+    """The questions of the answers whose jobs are with a worker."""
+    leased = select(jobs.c.answer_id).where(jobs.c.token.is_not(None))
+    turns = connection.scalars(select(answers.c.turn).where(answers.c.id.in_(leased)))
+    return [
+        each.question for turn in turns if (each := msgspec.json.decode(turn, type=Turn)).question
+    ]

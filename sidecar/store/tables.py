@@ -87,6 +87,8 @@ answers = Table(
     Column("label", Boolean),
     Column("true_label", Text),
     Column("labelled_at", UtcTime),
+    # What retention still keeps it for: `text`, then `scores`, then `label`.
+    Column("holds", Text, nullable=False, server_default="text"),
     # The start of each text, for lists and search.
     Column("question", Text),
     Column("reply", Text),
@@ -102,6 +104,8 @@ answers = Table(
     Index("answers_by_lot", "service", "model", "lot", "received_at"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
     partial_index("answers_by_response", "response_id", "library", where="response_id IS NOT NULL"),
+    partial_index("answers_by_session", "session_id", where="session_id IS NOT NULL"),
+    Index("answers_by_age", "holds", "received_at"),
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
     partial_index("answers_labelled", "service", "model", "received_at", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
@@ -122,6 +126,7 @@ aliases = Table(
     Column("name", Text, primary_key=True),
     Column("kind", Text, primary_key=True),  # `id` or `trace_id`.
     Column("answer_id", Text, primary_key=True),
+    Index("aliases_by_answer", "answer_id"),
 )
 
 # One row for each service and model seen.

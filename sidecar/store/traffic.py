@@ -1,18 +1,30 @@
 """Reads a group's window for calibration, at a cost that does not grow with the table."""
 
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Select, Text, case, cast, extract, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Text,
+    case,
+    cast,
+    extract,
+    func,
+    null,
+    select,
+)
 
 from sidecar.calibration.columns import traffic_of
 from sidecar.calibration.drift import RECENT
 from sidecar.calibration.traffic import Traffic, stack
 from sidecar.domain.scores import MEASURES, SCORE_VERSION
-from sidecar.store import groups
+from sidecar.store import groups, retention
+from sidecar.store.past_traffic import past_traffic
 from sidecar.store.snapshots import Group
 from sidecar.store.tables import answers
 
@@ -67,17 +79,38 @@ def read(
     """Add the newest answers without a label, and the lowest lots to stand for the others."""
     if labels.cut_short:
         since = datetime.fromtimestamp(labels.rows.time.min() - _TIME_ROUNDING, UTC)
-    unlabelled = _window(group, since).where(answers.c.label.is_(None))
-    newest = unlabelled.order_by(_NEWEST_FIRST)
-    some = newest.with_only_columns(answers.c.received_at).limit(sample_size + 1).subquery()
+    unlabelled = _unlabelled(connection, group, since)
+    time, lot = unlabelled.selected_columns.received_at, unlabelled.selected_columns.lot
+    newest = unlabelled.order_by(time.desc())
+    some = newest.with_only_columns(time).limit(sample_size + 1).subquery()
     if connection.scalar(select(func.count()).select_from(some)) != sample_size + 1:
         return _in_order(stack([labels.rows, _read(connection, unlabelled)]))
     recent = _read(connection, newest.limit(2 * RECENT))
-    sample = _read(connection, unlabelled.order_by(answers.c.lot).limit(sample_size))
+    sample = _read(connection, unlabelled.order_by(lot).limit(sample_size))
     rows, cut = stack([labels.rows, recent, sample]), sample.lot.max()
     certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.lot < cut
     rows = replace(rows, mass=np.where(certain, 1, 1 / cut), uniform=drawn)
     return _in_order(rows.where(certain | drawn))
+
+
+def window_start(connection: Connection, since: datetime) -> datetime:
+    """Labels from before the traffic that retention has left would be weighted against nothing."""
+    forgotten = retention.mark(connection, "forgotten")
+    return max(since, forgotten + timedelta(microseconds=1)) if forgotten else since
+
+
+def _unlabelled(connection: Connection, group: Group, since: datetime) -> Rows:
+    """With what is left of the answers that were deleted, if there are any."""
+    stored = _window(group, since).where(answers.c.label.is_(None))
+    past = past_traffic.c
+    columns = (past.get(each.name, cast(null(), each.type)).label(each.name) for each in _COLUMNS)
+    deleted = select(*columns).where(
+        (past.service == group[0]) & (past.model == group[1]),
+        (past.score_version == SCORE_VERSION) & (past.received_at >= since),
+    )
+    if not connection.scalar(select(deleted.exists())):
+        return stored
+    return select(stored.union_all(deleted).subquery())
 
 
 def _updated(connection: Connection, group: Group, known: Labels, version: int) -> Traffic | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment, Scores, ToolReading
+from sidecar.domain.text_state import REDACTED_REPLAY, replays_redacted
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty.call_confidence import call_confidence, served_confidence
 from sidecar.uncertainty.ensemble import ensemble_certainty
@@ -95,6 +96,9 @@ def _marked(name: str, estimate: Estimate, turn: Turn, evidence: Evidence) -> Es
     if replayed and evidence.stand_in:
         method = f"{method}+stand_in"
         notes.append(f"{evidence.stand_in} stood in for the traced model")
+    if replayed and replays_redacted(turn):
+        method = f"{method}+redacted"
+        notes.append(REDACTED_REPLAY)
     if name in evidence.stopped_early:
         method = f"{method}+early"
         notes.append("stopped early, when more draws could no longer change the flag")

@@ -6,6 +6,7 @@ from starlette.requests import ClientDisconnect
 
 from sidecar.domain.errors import (
     ConflictError,
+    ErasedError,
     InvalidInputError,
     NotFoundError,
     SidecarError,
@@ -18,6 +19,7 @@ from sidecar.web.common import json_response
 _STATUS: dict[type[SidecarError], int] = {
     TooLargeError: 413,
     ConflictError: 409,
+    ErasedError: 410,
     NotFoundError: 404,
     InvalidInputError: 400,
     UnavailableError: 503,

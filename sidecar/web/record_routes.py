@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from sidecar.domain.answer import Answer, present
-from sidecar.domain.errors import ConflictError, InvalidInputError
+from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Record, batch_of, read_record
 from sidecar.domain.values import clean, load_json
 from sidecar.pipeline.context import Context
@@ -45,7 +45,7 @@ def store(body: Body, context: ContextParameter) -> Response:
     ids = []
     with context.work() as work:
         for result in store_records(work, records):
-            if isinstance(result, ConflictError):
+            if not isinstance(result, str):
                 raise result
             ids.append(result)
         stored = {scored.id: present(scored) for scored in answers.lock(work.connection, set(ids))}

@@ -17,6 +17,7 @@ from sidecar.pipeline.dead_letters import describe_fault
 from sidecar.pipeline.jobs import abandon, complete
 from sidecar.pipeline.purse import Purse
 from sidecar.pipeline.resampling import lane_of
+from sidecar.pipeline.variants import keep_variants
 from sidecar.sampling.backends import Backends, require_installed
 from sidecar.sampling.costs import expected_tokens
 from sidecar.sampling.meter import OVER_BUDGET
@@ -231,7 +232,7 @@ class _StoredVariants:
     def save(self, variants: Mapping[str, Sequence[str]]) -> None:
         if variants:
             with self._context.work() as work:
-                paraphrases.save(work.connection, variants, work.now)
+                keep_variants(work, variants)
 
     def forget_old(self) -> None:
         if self._context.clock() < self._forget_at:

@@ -1,0 +1,104 @@
+"""Finds what is to be redacted in a text."""
+
+import ipaddress
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+MARK = "[redacted "
+
+
+class Pattern(NamedTuple):
+    name: str
+    regex: re.Pattern[str]
+    confirms: Callable[[str], bool] = bool
+    sign: str = ""  # What every match holds. Looking for it is far quicker than the regex.
+
+
+class Found(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+def _passes_luhn(text: str) -> bool:
+    digits = [int(each) for each in reversed(text) if each.isdecimal()]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * each, 10)) for each in digits[1::2])) % 10 == 0
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return len(text) > 6  # Not a slice such as 1::2.
+
+
+def _alone(pattern: str) -> re.Pattern[str]:
+    """ASCII, since Chinese and Japanese put no space around a number."""
+    return re.compile(rf"(?<!\w)(?:{pattern})(?!\w)", re.ASCII)
+
+
+_LETTERS = r"A-Za-z\u00c0-\u052f"
+_EMAIL = rf"[{_LETTERS}\d._%+-]{{1,64}}@(?:[{_LETTERS}\d-]{{1,63}}\.){{1,8}}[{_LETTERS}]{{2,24}}"
+_PHONE = r"\+\d(?:[ ().-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"
+_CARD = r"[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}|[2-6]\d{12,18}"
+_IBAN = r"[A-Z]{2}\d{2}(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?"
+_IP = r"\d{1,3}(?:\.\d{1,3}){3}|(?:[\da-fA-F]{0,4}:){2,7}[\da-fA-F]{1,4}"
+_SECRET = (
+    r"sk-[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|(?:gh[pousr]|github_pat|hf)_\w{20,}"
+    r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
+    r"|Bearer [\w.~+/=-]{16,}"
+)
+
+BUILT_IN = {
+    pattern.name: pattern
+    for pattern in (
+        Pattern("email", re.compile(_EMAIL), sign="@"),
+        Pattern("phone", _alone(_PHONE)),
+        Pattern("card", _alone(_CARD), _passes_luhn),
+        Pattern("iban", _alone(_IBAN)),
+        Pattern("ssn", _alone(r"\d{3}-\d{2}-\d{4}"), sign="-"),
+        Pattern("ip", _alone(_IP), _is_address),
+        Pattern("secret", _alone(_SECRET)),
+    )
+}
+
+_PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[a-z\d_]{{1,40}}(?: \d{{1,4}})?\]")
+# What a probability or a score looks like. A date or an address has a second dot.
+_DECIMAL = re.compile(r"(?<![\d.])(?:\d{1,2}|100)\.\d+(?:[eE][+-]?\d+)?(?!\.?\d)")
+_NUMERIC = re.compile(r"[\d\s.,()eE+-]+")
+
+
+def find(text: str, patterns: Sequence[Pattern]) -> list[Found]:
+    """Matches in order, with overlapping ones joined. Placeholders and decimals are spared."""
+    found = sorted(
+        Found(match.start(), match.end(), pattern.name)
+        for pattern in patterns
+        if pattern.sign in text
+        for match in pattern.regex.finditer(text)
+        if match[0] and pattern.confirms(match[0])
+    )
+    if not found:
+        return found
+    decimals = [match.span() for match in _DECIMAL.finditer(text)]
+    placeholders = [match.span() for match in _PLACEHOLDER.finditer(text)]
+    joined: list[Found] = []
+    for each in found:
+        start, end = _last_to_start_before(each.end, placeholders)
+        if start <= each.start and each.end <= end:
+            continue
+        in_decimal = _last_to_start_before(each.end, decimals)[1] > each.start
+        if in_decimal and _NUMERIC.fullmatch(text, each.start, each.end):
+            continue
+        if joined and each.start < joined[-1].end:
+            joined[-1] = joined[-1]._replace(end=max(each.end, joined[-1].end))
+        else:
+            joined.append(each)
+    return joined
+
+
+def _last_to_start_before(position: int, spans: Sequence[tuple[int, int]]) -> tuple[int, int]:
+    index = bisect_left(spans, (position, 0))
+    return spans[index - 1] if index else (0, 0)

@@ -1,0 +1,35 @@
+"""Whether an answer's text is still as it came."""
+
+from typing import Literal
+
+import msgspec
+
+from sidecar.domain.patterns import MARK
+from sidecar.domain.turn import Turn
+
+TextState = Literal["whole", "redacted", "removed"]
+
+REDACTED_REPLAY = (
+    "the replay saw redacted text, so the model did not get the prompt that was served"
+)
+
+_MARK = MARK.encode()
+
+
+def text_state(turn: Turn) -> TextState:
+    """Of the texts that an answer shows, which leaves out its request."""
+    if turn.text_removed:
+        return "removed"
+    return "redacted" if _is_marked(turn.question, turn.answer, turn.tools) else "whole"
+
+
+def replays_redacted(turn: Turn) -> bool:
+    return _is_marked(turn.question, turn.request, turn.call_request)
+
+
+def is_altered(turn: Turn) -> bool:
+    return text_state(turn) != "whole" or replays_redacted(turn)
+
+
+def _is_marked(*values: object) -> bool:
+    return _MARK in msgspec.json.encode(values)

@@ -1,0 +1,125 @@
+"""Dead letters hold raw bytes, which cannot be edited safely: a payload is kept whole or not."""
+
+import base64
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from sidecar.config.privacy import PrivacySettings
+from sidecar.domain.encodings import wide_encoding
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.redaction import Redactor
+from sidecar.domain.values import canonical_trace_id, load_json
+from sidecar.pipeline.context import Work
+from sidecar.pipeline.privacy.stripping import without_quotes
+from sidecar.store import dead_letters, erasures
+from sidecar.store.database import lock
+from sidecar.store.dead_letters import DeadLetter
+from sidecar.traces import read_payload, turn_of
+
+_NOT_STORED = "its payload was not kept, because no text is stored ([privacy] store_text)"
+_NOT_REDACTED = "its payload was not kept, because raw bytes cannot be redacted ([privacy] redact)"
+_ERASED = "its payload was dropped, because it held or may have held something that was erased"
+
+_QUOTED = re.compile(r"`[^`]*`?|(?<!\w)'[^']*'?|\"[^\"]*\"?")
+_HEX_ID = re.compile(r"\b[0-9A-Fa-f]{32}\b")
+_JSON_VALUE = re.compile(r':\s*("(?:[^"\\]|\\.){1,400}"|\d{1,40})')
+_BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{22}==")
+# The tag of a trace id or of a string attribute in OTLP, and its length. A log's trace id is 9th.
+_PROTOBUF_VALUE = re.compile(rb"[\x0a\x4a](?=([\x01-\x7f]))")
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY", b"\x78\x9c")
+_MOST_NAMES = 200_000
+_DISTINCTIVE = 12  # An id this long is not found in a payload by chance.
+_LETTERS_AT_ONCE = 20
+_BYTES_AT_ONCE = 4 * 2**20
+
+
+def storable_letter(work: Work, letter: DeadLetter) -> DeadLetter:
+    lock(work.connection, "letter", [letter.topic or ""])
+    if erasures.has_any(work.connection) and _holds_erased(work, letter, ()):
+        return _withheld(letter, _ERASED)
+    settings = work.settings.privacy
+    if patterns := settings.patterns:
+        letter = replace(letter, reason=Redactor(patterns).text(letter.reason))
+    why = _why_withheld(settings, letter)
+    return _withheld(letter, why) if why else letter
+
+
+def erase_letters(work: Work, ids: Collection[str], after: str) -> str | None:
+    """Go through the next few letters. Gives where to go on, or None at the end.
+
+    The rows stay, so that the same messages are not kept again when Kafka is replayed.
+    """
+    page = dead_letters.with_payloads(work.connection, after, _LETTERS_AT_ONCE)
+    read = 0
+    for key in page:
+        if letter := dead_letters.get(work.connection, key):
+            read += len(letter.payload)
+            if _holds_erased(work, letter, ids):
+                dead_letters.rewrite(work.connection, key, _withheld(letter, _ERASED))
+                work.changes.removed["dead_letters", "erasure"] += 1
+        if read > _BYTES_AT_ONCE:
+            return key
+    return page[-1] if page else None
+
+
+def withhold_letters(work: Work) -> bool:
+    """For letters from before the no-text mode was switched on. Says whether more may wait."""
+    page = dead_letters.with_payloads(work.connection, "", _LETTERS_AT_ONCE)
+    for key in page:
+        if letter := dead_letters.get(work.connection, key):
+            dead_letters.rewrite(work.connection, key, _withheld(letter, _NOT_STORED))
+    return len(page) == _LETTERS_AT_ONCE
+
+
+def _why_withheld(settings: PrivacySettings, letter: DeadLetter) -> str | None:
+    if not settings.store_text:
+        return _NOT_STORED
+    return _NOT_REDACTED if settings.patterns and letter.kind != "staged" else None
+
+
+def _withheld(letter: DeadLetter, why: str) -> DeadLetter:
+    """A reason may quote the input, and name its ids."""
+    reason = _QUOTED.sub("...", without_quotes(letter.reason))
+    if why == _ERASED:
+        reason = "its reason was dropped with its payload"
+    return replace(letter, payload=b"", reason=reason, altered=why)
+
+
+def _holds_erased(work: Work, letter: DeadLetter, ids: Collection[str]) -> bool:
+    """What cannot be searched is taken to hold it."""
+    payload = letter.payload
+    if payload.startswith(_COMPRESSED):
+        return True
+    text = payload.decode(wide_encoding(payload[:8]) or "utf-8", "replace")
+    if any(len(name) >= _DISTINCTIVE and name in text for name in ids):
+        return True
+    names = set()
+    for name in _names(payload, text):
+        names.add(name)
+        if len(names) > _MOST_NAMES:
+            return True
+    # Some servers give every reply the same id, so only a label is known by one.
+    kinds = {kind for kind, _ in erasures.erased(work.connection, names)}
+    return bool(kinds if letter.kind == "feedback" else kinds - {"response"})
+
+
+def _names(payload: bytes, text: str) -> Iterator[str]:
+    """All that could be an id, without relying on the payload to be well-formed."""
+    yield from (canonical_trace_id(match[0]) for match in _HEX_ID.finditer(text))
+    for match in _JSON_VALUE.finditer(text):
+        with suppress(InvalidInputError):
+            yield (value := str(load_json(match[1])).encode(errors="replace").decode())
+            if _BASE64_ID.fullmatch(value):
+                yield base64.urlsafe_b64decode(value).hex()
+    for tag in _PROTOBUF_VALUE.finditer(payload):
+        raw = payload[tag.end() + 1 : tag.end() + 1 + tag[1][0]]
+        yield raw.decode(errors="replace")
+        if len(raw) == 16:
+            yield raw.hex()
+    with suppress(Exception):  # It may be a letter for the very reason that reading it fails.
+        read = read_payload(payload)
+        yield from (part.reading.session_id or "" for part in read.parts if part.reading)
+        yield from (turn_of(record).id for record in read.records)

@@ -1,0 +1,72 @@
+"""What was erased, by the digests of its ids, and the queries that find what an id leads to."""
+
+import hashlib
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from sqlalchemy import Column, Connection, Table, Text, exists, or_, select
+
+from sidecar.domain.erasure import Kind
+from sidecar.store.batches import among
+from sidecar.store.database import insert
+from sidecar.store.tables import UtcTime, aliases, answers, metadata, traces
+
+# Never deleted, since Kafka may be replayed at any time. A session id may itself name a person.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("erased_at", UtcTime, nullable=False),
+)
+
+_ERASED = select(erasures.c.kind, erasures.c.digest).where(among(erasures.c.digest, "digests"))
+
+
+def add(connection: Connection, ids: Iterable[tuple[Kind, str]], now: datetime) -> None:
+    keys = sorted({(_digest(name), kind) for kind, name in ids})
+    if keys:
+        rows = [{"digest": digest, "kind": kind, "erased_at": now} for digest, kind in keys]
+        connection.execute(insert(connection, erasures).on_conflict_do_nothing(), rows)
+
+
+def erased(connection: Connection, ids: Iterable[str | None]) -> set[tuple[Kind, str]]:
+    """Those of these ids that were erased, each with what it named."""
+    names = {_digest(name): name for name in ids if name}
+    rows = connection.execute(_ERASED, {"digests": names}) if names else ()
+    return {(kind, names[digest]) for kind, digest in rows}
+
+
+def has_any(connection: Connection) -> bool:
+    return connection.scalar(select(erasures.c.kind).limit(1)) is not None
+
+
+def answers_of(connection: Connection, key: str, values: Collection[str], limit: int) -> set[str]:
+    """Some of the answers whose `id`, `trace_id` or `session_id` is one of these."""
+    own = select(answers.c.id).where(among(answers.c[key], "values"))
+    aliased = select(aliases.c.answer_id).where(
+        aliases.c.kind == key,
+        among(aliases.c.name, "values"),
+        exists().where(answers.c.id == aliases.c.answer_id),
+    )
+    return set(connection.scalars(own.union_all(aliased).limit(limit), {"values": values}))
+
+
+def other_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
+    """The ids of these answers' twin traces, and of the answers that were merged into them."""
+    query = select(aliases.c.kind, aliases.c.name).where(among(aliases.c.answer_id, "ids"))
+    rows = connection.execute(query, {"ids": answer_ids})
+    return {("trace" if kind == "trace_id" else "answer", name) for kind, name in rows}
+
+
+def unanswered_traces(connection: Connection, after: str, limit: int) -> list[str]:
+    """Staged traces that may name a session which no answer names yet."""
+    answered = exists().where(answers.c.trace_id == traces.c.trace_id)
+    query = select(traces.c.trace_id).where(
+        traces.c.trace_id > after, or_(traces.c.waiting, ~answered)
+    )
+    return list(connection.scalars(query.order_by(traces.c.trace_id).limit(limit)))
+
+
+def _digest(name: str) -> str:
+    return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()

@@ -1,0 +1,49 @@
+"""The numbers of answers that were deleted inside the calibration window, with no id.
+
+Labels are weighted against all traffic. Were the other answers simply gone, the labelled ones,
+which are mostly flagged, would pass for that traffic.
+"""
+
+import random
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import Column, Connection, Index, Table, select
+
+from sidecar.domain.scores import MEASURES
+from sidecar.store.batches import among
+from sidecar.store.tables import Serial, answers, metadata
+
+_KEPT = (
+    *("service", "model", "score_version", "received_at", "lot", *MEASURES, "methods"),
+    *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
+    *("predicted_class", "tool", "tool_names"),
+)
+
+past_traffic = Table(
+    "past_traffic",
+    metadata,
+    Column("number", Serial, primary_key=True),
+    *(Column(each.name, each.type, nullable=each.nullable) for each in answers.c[_KEPT]),
+    Index("past_traffic_by_age", "received_at"),
+    Index("past_traffic_by_group", "service", "model", "received_at"),
+    Index("past_traffic_by_lot", "service", "model", "lot"),
+)
+
+
+def keep(connection: Connection, ids: Collection[str]) -> None:
+    """The lot is drawn anew and the time cut short, since both could lead back to an id."""
+    query = select(*answers.c[_KEPT]).where(among(answers.c.id, "ids"))
+    rows = [
+        {**row, "lot": random.random(), "received_at": row["received_at"].replace(microsecond=0)}
+        for row in connection.execute(query, {"ids": ids}).mappings()
+    ]
+    if rows:
+        connection.execute(past_traffic.insert(), rows)
+
+
+def forget(connection: Connection, before: datetime, limit: int) -> list[datetime]:
+    """Gives the times of the rows that went."""
+    number, time = past_traffic.c.number, past_traffic.c.received_at
+    old = select(number).where(time < before).order_by(time).limit(limit)
+    return list(connection.scalars(past_traffic.delete().where(number.in_(old)).returning(time)))

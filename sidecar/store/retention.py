@@ -1,0 +1,90 @@
+"""Finds answers that are due, and deletes answers with all that hangs on them."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import Column, Connection, Table, Text, select
+
+from sidecar.domain.answer import Scored
+from sidecar.store import groups
+from sidecar.store.batches import among
+from sidecar.store.database import insert
+from sidecar.store.jobs import jobs
+from sidecar.store.outbox import outbox
+from sidecar.store.review_queue import leases, skips
+from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
+
+# What an answer is still kept for. It passes through these in order.
+Holds = Literal["text", "scores", "label"]
+# `deleted`: the last receipt of an answer that was deleted for its age.
+# `forgotten`: the same among those of which calibration keeps nothing.
+Mark = Literal["deleted", "forgotten"]
+
+marks = Table(
+    "retention_marks",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("time", UtcTime, nullable=False),
+)
+
+
+def due(
+    connection: Connection, holds: Holds, before: datetime, limit: int, only_settled: bool = False
+) -> dict[str, str | None]:
+    """The oldest answers that were received before a time, each with its trace id."""
+    query = select(answers.c.id, answers.c.trace_id)
+    query = query.where(answers.c.holds == holds, answers.c.received_at < before)
+    if only_settled:
+        query = query.where(answers.c.settled)
+    rows = connection.execute(query.order_by(answers.c.received_at).limit(limit))
+    return {row.id: row.trace_id for row in rows}
+
+
+def advance(connection: Connection, ids: Collection[str], to: Holds) -> None:
+    if ids:
+        named = answers.update().where(among(answers.c.id, "ids"))
+        connection.execute(named.values(holds=to), {"ids": ids})
+
+
+def release(connection: Connection, ids: Collection[str]) -> None:
+    """An answer that was kept for its label is due again when that is withdrawn."""
+    if ids:
+        held = answers.update().where(among(answers.c.id, "ids"), answers.c.holds == "label")
+        connection.execute(held.values(holds="scores"), {"ids": ids})
+
+
+def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Scored]) -> int:
+    """Gives the number of labels that went too. The groups of `refit` are calibrated anew."""
+    if not locked:
+        return 0
+    keys = {"ids": [scored.id for scored in locked]}
+    for table in (jobs, outbox, leases, skips, aliases):
+        connection.execute(table.delete().where(among(table.c.answer_id, "ids")), keys)
+    labels = connection.execute(feedback.delete().where(among(feedback.c.answer_id, "ids")), keys)
+    connection.execute(answers.delete().where(among(answers.c.id, "ids")), keys)
+    groups.touch(connection, refit)
+    # The log names answers. Without it, calibration reads the group's labels again.
+    log = groups.label_changes
+    for service, model in sorted({(each.turn.service, each.turn.model or "") for each in refit}):
+        connection.execute(log.delete().where(log.c.service == service, log.c.model == model))
+    return labels.rowcount
+
+
+def delete_letters(connection: Connection, before: datetime, limit: int) -> int:
+    old = select(dead_letters.c.id).where(dead_letters.c.received_at < before).limit(limit)
+    return connection.execute(dead_letters.delete().where(dead_letters.c.id.in_(old))).rowcount
+
+
+def mark(connection: Connection, name: Mark) -> datetime | None:
+    time: datetime | None = connection.scalar(select(marks.c.time).where(marks.c.name == name))
+    return time
+
+
+def raise_mark(connection: Connection, name: Mark, time: datetime) -> None:
+    statement = insert(connection, marks).values(name=name, time=time)
+    connection.execute(
+        statement.on_conflict_do_update(
+            index_elements=["name"], set_={"time": time}, where=marks.c.time < time
+        )
+    )
