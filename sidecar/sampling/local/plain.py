@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -12,6 +13,8 @@ from transformers import Cache
 from transformers.modeling_outputs import BaseModelOutput
 
 from sidecar.sampling.local.reader import Ids, Path, cache_keyword
+
+_KEPT_ENCODINGS = 48
 
 
 class PlainRows:
@@ -57,13 +60,15 @@ class PlainRows:
 
 
 class PlainReader:
-    """An encoder reads several prompts at once. A causal network takes one, and so no padding."""
+    """An encoder-decoder takes several prompts. A causal network takes one, and so no padding."""
 
     def __init__(self, network: Any) -> None:
         self._network = network
         on_gpu = network.device.type == "cuda"
         self.most_rows = 256 if on_gpu else 64
         self._most_tokens = 131_072 if on_gpu else 8192
+        # A prompt that was weighed is often sampled next.
+        self._encoded = lru_cache(_KEPT_ENCODINGS)(self._encode)
 
     def fitting(self, demands: Sequence[tuple[Ids, int]]) -> int:
         longest = 0
@@ -82,9 +87,17 @@ class PlainReader:
         rows = [torch.tensor(prompt, device=device) for prompt in prompts]
         mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True)
         padded = pad_sequence(rows, batch_first=True)
-        states = network.get_encoder()(input_ids=padded, attention_mask=mask).last_hidden_state
+        if device.type == "cpu":  # There a batch saves less than its padding costs.
+            states = pad_sequence([self._encoded(prompt) for prompt in prompts], batch_first=True)
+        else:
+            states = network.get_encoder()(input_ids=padded, attention_mask=mask).last_hidden_state
         first = network.generation_config.decoder_start_token_id
         return PlainRows(network, padded.new_full((len(prompts), 1), first), (states, mask))
+
+    def _encode(self, prompt: Ids) -> Tensor:
+        output = self._network.get_encoder()(input_ids=torch.tensor([prompt]))
+        states: Tensor = output.last_hidden_state[0]
+        return states
 
     def follow(self, paths: Sequence[Path]) -> Iterator[tuple[list[Path], Tensor]]:
         by_depth = groupby(sorted(paths, key=_depth), key=_depth)
