@@ -27,6 +27,10 @@ class _RefusedBatch(bytes):
     reason: str
 
 
+def is_batch(value: bytes) -> bool:
+    return isinstance(value, _RefusedBatch)
+
+
 def check_message(value: bytes, limits: IngestSettings) -> None:
     """Raises the reason why a consumed message must not be parsed, if there is one."""
     if isinstance(value, _RefusedBatch):

@@ -5,6 +5,7 @@ from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
 from kafka.errors import KafkaError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+from kafka.net.compat import KafkaNetClient
 
 from sidecar.broker.batches import bound
 from sidecar.broker.diagnosis import obstacle
@@ -46,33 +47,55 @@ def security_options(security: KafkaSecuritySettings) -> dict[str, Any]:
 
 def _open(kind: Any, settings: Settings, *topics: str, **options: Any) -> Any:
     options |= security_options(settings.kafka_security)
-    networks = []
-
-    def network(**configs: Any) -> Any:
-        networks.append(kind.DEFAULT_CONFIG["kafka_client"](**configs))
-        return networks[-1]
-
+    attempt = _Attempt()
+    brokers = list(settings.kafka)
     try:
-        return kind(
-            *topics, bootstrap_servers=list(settings.kafka), kafka_client=network, **options
-        )
+        return kind(*topics, bootstrap_servers=brokers, kafka_client=attempt.network, **options)
     except KafkaError as error:
-        # A constructor that fails leaves its thread and sockets, and an outage has many tries.
-        for opened in networks:
-            opened.close()
-        brokers = ",".join(settings.kafka)
-        raise UnavailableError(f"Kafka at {brokers} failed: {_cause(error, settings)}") from error
+        attempt.abandon()
+        cause = _cause(attempt.failure, settings)
+        raise UnavailableError(f"Kafka at {','.join(brokers)} failed: {cause}") from error
 
 
-def _cause(error: Exception, settings: Settings) -> str:
+class _Attempt:
+    """A constructor that fails says only that it timed out, and leaves its thread running."""
+
+    def __init__(self) -> None:
+        self.failure: Exception | None = None
+        self._network: Any = None
+
+    def network(self, **configs: Any) -> Any:
+        self._network = KafkaNetClient(**configs)
+        manager = self._network._manager
+        connect = manager.get_connection
+
+        def watched(*arguments: Any, **options: Any) -> Any:
+            connection = connect(*arguments, **options)
+            if not manager.bootstrapped:
+                connection.init_future.add_errback(self._note)
+            return connection
+
+        manager.get_connection = watched
+        return self._network
+
+    def abandon(self) -> None:
+        if self._network:
+            self._network.close()
+
+    def _note(self, failure: Exception) -> None:
+        if isinstance(failure, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
+            self.failure = failure
+
+
+def _cause(failure: Exception | None, settings: Settings) -> str:
     security = settings.kafka_security
-    if isinstance(error, SaslAuthenticationFailedError):
+    if isinstance(failure, UnsupportedSaslMechanismError):
+        return f"it does not offer {security.mechanism}; check [kafka_security] mechanism"
+    if failure:
         return (
             f"it refused the user {security.username} ({security.mechanism}); "
             "check [kafka_security] username, password and mechanism"
         )
-    if isinstance(error, UnsupportedSaslMechanismError):
-        return f"it does not offer {security.mechanism}; check [kafka_security] mechanism"
     context = _tls_context(security) if security.uses_tls else None
     return obstacle(settings.kafka[0], security, context)
 

@@ -23,7 +23,7 @@ def _listed(value: Any) -> Any:
     if value.lstrip().startswith("["):
         raise ValueError("separate tokens by commas or line breaks, with no brackets or quotes")
     # A blank value stays, to be refused: dropping it could leave the sidecar open.
-    return [item for item in re.split(r"[,\r\n]", value) if item.strip()] or [value]
+    return [item for item in re.split(r"[,\r\n]", value) if item.strip()] or [""]
 
 
 Token = Annotated[SecretStr, AfterValidator(_token)]

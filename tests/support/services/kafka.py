@@ -19,7 +19,6 @@ PROPERTIES = {
     "node.id": 1,
     "controller.listener.names": "CONTROLLER",
     "inter.broker.listener.name": "PLAINTEXT",
-    "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
     "offsets.topic.replication.factor": 1,
     "transaction.state.log.replication.factor": 1,
     "transaction.state.log.min.isr": 1,
@@ -45,12 +44,29 @@ class Kafka(Server):
         self._write_properties()
         cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         options = ["--standalone", f"--cluster-id={cluster}", "--config=server.properties"]
-        self.run([*self.java, "kafka.tools.StorageTool", "format", *options])
+        self.run(
+            [*self.java, "kafka.tools.StorageTool", "format", *options, *self.more_format_options()]
+        )
+
+    def more_listeners(self):
+        """The protocol and the address of each, by its name."""
+        return {}
+
+    def more_properties(self):
+        return {}
+
+    def more_format_options(self):
+        return []
 
     def _write_properties(self):
         controller = f"{HOST}:{free_port()}"
-        listeners = f"PLAINTEXT://{self.address},CONTROLLER://{controller}"
-        properties = PROPERTIES | {
+        plain = {"PLAINTEXT": ("PLAINTEXT", self.address), "CONTROLLER": ("PLAINTEXT", controller)}
+        named = (plain | self.more_listeners()).items()
+        listeners = ",".join(f"{name}://{address}" for name, (_, address) in named)
+        protocols = ",".join(f"{name}:{protocol}" for name, (protocol, _) in named)
+        properties = PROPERTIES | self.more_properties()
+        properties |= {
+            "listener.security.protocol.map": protocols,
             "controller.quorum.bootstrap.servers": controller,
             "listeners": listeners,
             "advertised.listeners": listeners,
