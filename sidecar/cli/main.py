@@ -11,6 +11,7 @@ from sidecar.cli.erase import erase
 from sidecar.cli.evaluate import evaluate
 from sidecar.cli.feedback import feedback
 from sidecar.cli.report import report
+from sidecar.cli.rescore import rescore
 from sidecar.cli.score import score
 from sidecar.cli.serve import migrate, serve
 from sidecar.domain.errors import SidecarError
@@ -22,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (serve, score, feedback, report, doctor, demo, evaluate, erase, migrate):
+for command in (serve, score, feedback, report, doctor, demo, evaluate, erase, migrate, rescore):
     app.command()(command)
 app.add_typer(dead_letters, name="dead-letters")
 

@@ -96,12 +96,12 @@ def progress_of(connection: Connection, group: Group) -> Progress:
     return msgspec.json.decode(text, type=Progress) if text else Progress()
 
 
-def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> None:
-    """Save what changed, unless another replica has since: no look at the labels counts twice."""
+def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> bool:
+    """Save what changed. False when another replica has since: no look at labels counts twice."""
     lock(connection, "duty", ["save calibration"])  # Versions must also commit in order.
     stored = connection.execute(select(snapshots).where(*_of(group))).mappings().first()
     if (stored["version"] if stored else None) != (replacing.version if replacing else None):
-        return
+        return False
     values: dict[str, object] = {
         "label_version": refit.label_version,
         "fitted": _text(refit.fitted),
@@ -111,12 +111,13 @@ def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | 
     }
     fresh = stored and refit.fitted_at - stored["fitted_at"] < _HEARTBEAT
     if stored and fresh and all(stored[name] == value for name, value in values.items()):
-        return
+        return True
     version = (connection.scalar(select(func.max(snapshots.c.version))) or 0) + 1
     values |= {"version": version, "fitted_at": refit.fitted_at}
     key = {"service": group[0], "model": group[1], "score_version": SCORE_VERSION}
     statement = insert(connection, snapshots).values(key | values)
     connection.execute(statement.on_conflict_do_update(index_elements=list(key), set_=values))
+    return True
 
 
 def _read(

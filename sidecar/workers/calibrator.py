@@ -50,8 +50,8 @@ class Calibrator:
             saved_up = max(self._rest_until, time.monotonic() - _BURST_SECONDS / _CORE_SHARE)
             self._rest_until = saved_up + (time.thread_time() - began) / _CORE_SHARE
 
-    def refit(self, group: Group, replacing: Stamp | None) -> None:
-        """Compute with no transaction open, then save in a short one."""
+    def refit(self, group: Group, replacing: Stamp | None) -> bool:
+        """Compute with no transaction open, then save in a short one, unless another was first."""
         context, settings = self._context, self._context.settings
         with context.database.read() as connection:
             progress = snapshots.progress_of(connection, group)
@@ -67,7 +67,7 @@ class Calibrator:
             report=group_report(group, rows, risk, progress, settings) if len(rows) else None,
         )
         with context.database.transaction() as connection:
-            snapshots.save(connection, group, refit, replacing)
+            return snapshots.save(connection, group, refit, replacing)
 
     def _next_due(self) -> tuple[Group, Stamp | None] | None:
         with self._context.database.read() as connection:

@@ -1,0 +1,86 @@
+"""`sidecar rescore`: score stored answers again after a change of settings."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sidecar.cli.options import ConfigOption
+from sidecar.cli.serve import DatabaseOption
+from sidecar.cli.terminal import counted, tell
+from sidecar.domain.errors import UnavailableError
+from sidecar.domain.values import clean_text
+
+if TYPE_CHECKING:
+    from sidecar.pipeline.rescoring import Progress
+
+_SECONDS_BETWEEN_LINES = 10
+_RESUME = "run the same command again to resume"
+
+
+def rescore(
+    config: ConfigOption = None,
+    database: DatabaseOption = None,
+    service: Annotated[str | None, typer.Option(help="Only this service.")] = None,
+    model: Annotated[str | None, typer.Option(help="Only this model.")] = None,
+    since: Annotated[
+        datetime | None, typer.Option(metavar="DATE", help="Only those received since, in UTC.")
+    ] = None,
+    batch: Annotated[int, typer.Option(min=1, max=1000, help="Answers in a transaction.")] = 200,
+    restart: Annotated[
+        bool, typer.Option("--restart", help="Do not resume a run that was cut off.")
+    ] = False,
+) -> None:
+    """Score stored answers again under the current settings. No model is called."""
+    from sidecar.config.load import load_settings
+    from sidecar.pipeline.context import Context
+    from sidecar.store.rescoring import Scope
+    from sidecar.store.schema import require_current
+    from sidecar.workers import rescorer
+
+    context = Context(load_settings(config, database=database))
+    names = (name and clean_text(name) for name in (service, model))
+    scope = Scope(next(names), next(names), since and since.replace(tzinfo=UTC))
+    with closing(context.database):
+        require_current(context.database)
+        try:
+            done = rescorer.rescore(context, scope, batch, restart, _Reporter())
+        except KeyboardInterrupt:
+            tell(f"stopped; {_RESUME}")
+            raise typer.Exit(1) from None
+        except UnavailableError as error:
+            raise UnavailableError(f"{error}; {_RESUME}") from None
+    for line in _summary(done):
+        tell(line)
+    if done.failed:
+        raise typer.Exit(1)
+
+
+class _Reporter:
+    def __init__(self) -> None:
+        self._next_line: float | None = None
+
+    def __call__(self, progress: "Progress") -> None:
+        reached = f"{counted(progress.seen, 'answer')} scored, {progress.judged:,} judged"
+        now = time.monotonic()
+        if self._next_line is None or now >= self._next_line:
+            if progress.seen:
+                tell(reached if self._next_line else f"resuming after {reached}")
+            self._next_line = now + _SECONDS_BETWEEN_LINES
+
+
+def _summary(done: "Progress") -> Iterator[str]:
+    yield (
+        f"{counted(done.seen, 'answer')}: {done.rescored:,} with new scores, "
+        f"{done.newly_flagged:,} newly flagged, {done.unflagged:,} no longer flagged"
+    )
+    if done.without_text:
+        yield (
+            f"{done.without_text:,} kept their scores, since their text is removed or redacted; "
+            "the new thresholds were applied to those scores"
+        )
+    if done.failed:
+        yield f"{done.failed:,} kept their scores, since scoring failed; see the errors above"
