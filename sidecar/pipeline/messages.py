@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from sidecar.broker import check_message
+from sidecar.broker import check_message, is_batch
 from sidecar.config.ingest import TopicSettings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
 from sidecar.domain.record import batch_of
@@ -18,6 +18,8 @@ from sidecar.store.dead_letters import DeadLetter, Kind
 from sidecar.traces import Payload, read_payload
 
 log = logging.getLogger(__name__)
+
+_WHOLE_BATCH = "the payload is a whole Kafka batch, still compressed; produce its messages again"
 
 
 class Message(Struct, frozen=True):
@@ -100,4 +102,5 @@ def _letter(work: Work, message: Message, reason: str) -> DeadLetter:
     kinds: dict[str, Kind] = {topics.logs: "logs", topics.feedback: "feedback"}
     place = message.topic, message.partition, message.offset
     kind, sent_at = kinds.get(message.topic, "traces"), _sent_at(message, work.now)
-    return DeadLetter(reason, message.value, work.now, *place, kind, sent_at)
+    altered = _WHOLE_BATCH if is_batch(message.value) else None
+    return DeadLetter(reason, message.value, work.now, *place, kind, sent_at, altered)

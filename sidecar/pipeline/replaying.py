@@ -37,7 +37,7 @@ def find_letter(context: Context, letter_id: str) -> DeadLetter:
 def replay(context: Context, letter_id: str) -> Replayed:
     """The letter goes only after its content is stored, so a crash between them loses nothing."""
     letter = find_letter(context, letter_id)
-    if letter.altered and not letter.payload:
+    if letter.altered:
         return Replayed(letter_id, "refused", f"there is nothing to replay: {letter.altered}")
     reason = _try_parts(context, letter) if letter.kind == "staged" else _try(context, letter)
     with context.work() as work:

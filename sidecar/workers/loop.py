@@ -52,9 +52,12 @@ class Loop(threading.Thread):
             self._repeat()
         except BaseException:
             log.critical("%s has died; restart this process", self.name, exc_info=True)
-        finally:
+        try:
             if self._close:
                 self._close()
+        except Exception as error:
+            # Kafka's clients fail to close while the broker is down. Their work is done again.
+            log.warning("%s did not close in order: %s", self.name, type(error).__name__)
 
     def _repeat(self) -> None:
         backoff = self._pause

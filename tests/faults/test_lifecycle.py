@@ -1,0 +1,94 @@
+"""Starting, stopping, and what the probes say in between."""
+
+import sqlite3
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+import httpx
+import psycopg
+
+from sidecar.store.database import Database
+from sidecar.store.schema import VERSION_TABLE, migrate
+from sidecar.workers import loop
+from sidecar.workers.sweeper import Sweeper
+from tests.faults.replica import Replica
+from tests.support.records import iris_record
+from tests.support.running import total
+from tests.support.waiting import eventually
+
+WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'answers'::regclass"
+
+
+def test_sigterm_finishes_the_batch_and_the_request_in_hand(postgres_url, stream, cleanup):
+    settings = {"database": postgres_url, **stream.settings}
+    replica = cleanup.enter_context(Replica(["ingest"], settings)).wait_until_ready()
+
+    with ThreadPoolExecutor(1) as pool, psycopg.connect(postgres_url) as blocker:
+        blocker.execute("LOCK TABLE answers IN SHARE MODE")
+        stream.produce([iris_record("from Kafka")])
+        url, record = f"{replica.url}/v1/answers", iris_record("over HTTP")
+        request = pool.submit(httpx.post, url, json=record, timeout=60)
+        writers = f"{WAITING} AND mode = 'RowExclusiveLock'"
+        eventually(lambda: blocker.execute(writers).fetchone() == (2,))
+        replica.process.terminate()
+        eventually(lambda: "stopping" in replica.log.read_text())
+        blocker.commit()
+
+        assert replica.process.wait(60) == 0
+        assert request.result().status_code == 200
+        assert set(blocker.execute("SELECT id FROM answers")) == {("from Kafka",), ("over HTTP",)}
+    assert stream.uncommitted() == 0
+
+
+def test_a_database_from_a_newer_release_is_refused_with_every_byte_in_place(tmp_path, cleanup):
+    path = tmp_path / "newer.db"
+    with closing(Database(f"sqlite:///{path}")) as database:
+        migrate(database)
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
+    before = path.read_bytes()
+
+    replica = cleanup.enter_context(Replica(["api"], {"database": f"sqlite:///{path}"}))
+
+    assert replica.process.wait(120) == 1
+    assert "schema 9999, from a newer release" in replica.log.read_text()
+    assert path.read_bytes() == before
+
+
+def probes(service):
+    replies = (httpx.get(service.url + path, timeout=60) for path in ("/healthz", "/readyz"))
+    return [(reply.status_code, reply.json().get("failing")) for reply in replies]
+
+
+def test_a_task_that_has_died_fails_both_probes(serve, monkeypatch, caplog):
+    def die(_self):
+        raise SystemExit
+
+    monkeypatch.setattr(Sweeper, "step", die)
+    service = serve()
+
+    eventually(lambda: probes(service) == [(503, ["sweeper"])] * 2)
+    assert total(service.context, "sidecar_task_up", task="sweeper") == 0
+    assert "sweeper has died" in caplog.text
+
+
+def test_a_task_that_is_stuck_fails_both_probes_until_it_moves(serve, monkeypatch, cleanup):
+    moves = threading.Event()
+    monkeypatch.setattr(loop, "STUCK_AFTER", 1.5)
+    monkeypatch.setattr(Sweeper, "step", lambda _self: not moves.wait())
+    service = serve(roles=["api"])
+    cleanup.callback(moves.set)
+
+    eventually(lambda: probes(service) == [(503, ["sweeper"])] * 2)
+    moves.set()
+    eventually(lambda: probes(service) == [(200, None), (200, [])])
+
+
+def test_a_task_that_fails_and_tries_again_shows_only_in_the_metrics(serve, monkeypatch):
+    monkeypatch.setattr(Sweeper, "step", lambda _self: 1 / 0)
+    service = serve()
+
+    eventually(lambda: total(service.context, "sidecar_task_up", task="calibrations") == 1)
+    assert total(service.context, "sidecar_task_up", task="sweeper") == 0
+    assert probes(service) == [(200, None), (200, [])]
