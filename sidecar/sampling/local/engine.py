@@ -8,10 +8,11 @@ import torch
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.domain.values import digest
-from sidecar.sampling.local.batching import interrupt_on, run_in_batches
+from sidecar.sampling.local.batching import run_in_batches
 from sidecar.sampling.local.codec import Codec
 from sidecar.sampling.local.decoding import Decoder, Draft, Draw
 from sidecar.sampling.local.families import reads_as_tree
+from sidecar.sampling.local.hosted import Hosted
 from sidecar.sampling.local.loading import Loaded, load_generator
 from sidecar.sampling.local.plain import PlainReader
 from sidecar.sampling.local.reader import Path, Reader
@@ -25,9 +26,7 @@ _NO_MEMORY = (
 _NOT_FINITE = "the model's probabilities are not numbers; its weights may be damaged"
 
 
-class LocalModel:
-    """`name` is a model on the Hugging Face Hub, or a folder. Calls from threads take turns."""
-
+class LocalModel(Hosted):
     def __init__(
         self,
         name: str,
@@ -37,8 +36,7 @@ class LocalModel:
         loaded: Loaded | None = None,
         limits: Limits | None = None,
     ) -> None:
-        self.name = name
-        self.loaded = loaded or load_generator(name, device)
+        super().__init__(name, loaded or load_generator(name, device), stop)
         network = self.loaded.network
         # cuDNN's attention plans anew for each shape, and every step of decoding has its own.
         torch.backends.cuda.enable_cudnn_sdp(False)
@@ -48,14 +46,12 @@ class LocalModel:
                 if reads_as_tree(network.config)
                 else PlainReader(network)
             )
-        interrupt_on(stop, network)
         self.codec = Codec(self.loaded)
         self._decoder = Decoder(self.reader, self.loaded.tokenizer, self.codec.end_tokens)
         self._weigher = Weigher(self.reader)
-        self._lock = threading.Lock()
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        with self._lock, torch.inference_mode():
+        with self._turn():
             plans = [self._plan_draws(prompt) for prompt in prompts]
             # Sorted, so that prompts which start alike meet in one batch.
             draws = sorted({draw for plan in plans if isinstance(plan, list) for draw in plan})
@@ -68,7 +64,7 @@ class LocalModel:
             ]
 
     def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
-        with self._lock, torch.inference_mode():
+        with self._turn():
             plans = [self._plan_paths(question) for question in questions]
             paths = sorted({path for plan in plans if isinstance(plan, dict) for path in plan})
             weigher = self._weigher

@@ -5,11 +5,10 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
-import torch
-
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.values import clean_text, digest
-from sidecar.sampling.local.batching import interrupt_on, run_in_batches
+from sidecar.sampling.local.batching import run_in_batches
+from sidecar.sampling.local.hosted import Hosted
 from sidecar.sampling.local.loading import Loaded, context_length, load_classifier
 from sidecar.sampling.model import Claim
 
@@ -23,7 +22,7 @@ _QUESTION_TOKENS = 64
 _SLACK = 4
 
 
-class NliJudge:
+class NliJudge(Hosted):
     def __init__(
         self,
         name: str,
@@ -32,21 +31,18 @@ class NliJudge:
         *,
         loaded: Loaded | None = None,
     ) -> None:
-        self.name = name
-        self.loaded = loaded or load_classifier(name, device)
+        super().__init__(name, loaded or load_classifier(name, device), stop)
         self._network, self._tokenizer = self.loaded
-        interrupt_on(stop, self._network)
         self._entailment = _entailment_label(name, self._network.config)
         self._context = min(context_length(self.loaded), self._tokenizer.model_max_length)
         self._batch_tokens = 32_768 if self._network.device.type == "cuda" else 1024
         self._verdicts: OrderedDict[str, bool] = OrderedDict()
-        self._lock = threading.Lock()
 
     def entails(self, claims: Sequence[Claim]) -> list[bool]:
         keys = [
             digest(*map(clean_text, (c.premise, c.hypothesis, c.question or ""))) for c in claims
         ]
-        with self._lock, torch.inference_mode():
+        with self._turn():
             new = {
                 k: claim for k, claim in zip(keys, claims, strict=True) if k not in self._verdicts
             }
