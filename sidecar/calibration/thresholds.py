@@ -16,6 +16,7 @@ _GIVES_WAY_TO = {
     "sta_s": ("marginal_entropy",),
     "tool_entropy": ("sta_s", "marginal_entropy"),
 }
+_HOLD_THE_TOOL = ("tool_entropy", "sta_p", "sta_s")
 # Doubt flows downstream, so a later stage is named only when it is this much more doubtful.
 _DOWNSTREAM_MARGIN = 1.25
 
@@ -52,11 +53,12 @@ def stage_doubts(measures: Measures, thresholds: ThresholdSettings) -> dict[Stag
     by_meaning = measures["semantic_entropy"] is not None
     tool = largest("tool_entropy")
     answer = largest("semantic_entropy" if by_meaning else "predictive_entropy")
-    if measures["marginal_entropy"] is not None:
+    if measures["marginal_entropy"] is not None and "marginal_entropy" in thresholds.active:
         # A tool's doubt counts as far as it reaches the answer. The rest is the model's own.
         marginal = largest("marginal_entropy")
-        tool = min(tool, marginal)
         answer = max(answer, marginal - tool)
+        if thresholds.model_fields_set.isdisjoint(_HOLD_THE_TOOL):
+            tool = min(tool, marginal)
     return {
         "call": largest("ensemble_certainty", "served_share", "call_confidence"),
         "tool": tool,

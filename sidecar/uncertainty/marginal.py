@@ -9,9 +9,7 @@ from sidecar.uncertainty.entropy import entropy
 from sidecar.uncertainty.estimate import Estimate, missing
 
 _NO_OUTCOMES = missing("no classifier or retriever was read, so there are no outcomes to replay")
-_NOT_REPLAYED = missing(
-    "its outcomes were not replayed: it takes a backend, and [resample] marginal set for this tool"
-)
+_NOT_REPLAYED = missing("no outcome was replayed: it takes a backend, and [resample] marginal")
 _WORTH_A_NOTE = 0.99
 
 

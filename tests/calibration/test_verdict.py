@@ -20,13 +20,14 @@ MODEL = Logistic(
 )
 
 
-def assessed(tool=0.0, predictive=None, semantic=None, certainty=None, served=None):
+def assessed(tool=0.0, predictive=None, semantic=None, certainty=None, served=None, marginal=None):
     scores = Scores(
         tool_entropy=tool,
         predictive_entropy=predictive,
         semantic_entropy=semantic,
         sta_p=None if predictive is None else tool + predictive,
         sta_s=None if semantic is None else tool + semantic,
+        marginal_entropy=marginal,
         ensemble_certainty=certainty,
     )
     share = certainty if served is None else served
@@ -44,6 +45,26 @@ def reasons(assessment, **thresholds):
 def gated(cut, **target):
     gate = Gate(Ranking((MODEL,)), cut, FlagSettings(**target).goal)
     return Fitted((MODEL,), gate)
+
+
+@pytest.mark.parametrize(
+    ("scores", "thresholds", "expected"),
+    [
+        ({"semantic": 0.0, "marginal": 0.0}, {}, ((), None)),
+        ({"semantic": 0.0, "marginal": 0.69}, {}, (("marginal_entropy",), "tool")),
+        ({"semantic": 0.69, "marginal": 0.1}, {}, (("semantic_entropy",), "answer")),
+        ({"semantic": 0.0, "marginal": 0.0}, {"sta_s": 0.6}, (("sta_s",), "tool")),
+        ({"semantic": 0.0, "marginal": 0.0}, {"marginal_entropy": "off"}, (("sta_s",), "tool")),
+    ],
+)
+def test_a_tool_s_doubt_counts_as_far_as_it_reaches_the_answer(scores, thresholds, expected):
+    verdict = judge(assessed(1.5, 0.1, **scores), FlagSettings(thresholds=thresholds), None)
+    assert (verdict.flag_reasons, verdict.stage_in_doubt) == expected
+
+
+def test_a_doubtful_tool_is_worth_resampling_only_if_its_outcomes_are_replayed():
+    assert near_decision(assessed(1.5, 0.1), DEFAULTS, None) == 0
+    assert near_decision(assessed(1.5, 0.1), DEFAULTS, None, marginal=True) == 1
 
 
 def test_the_fullest_score_speaks_for_its_parts():

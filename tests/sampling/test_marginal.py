@@ -187,6 +187,28 @@ def test_outcomes_are_skipped_only_when_they_cannot_change_the_flag():
     assert len(evidence.branches) == 3
 
 
+def test_the_local_engine_gives_the_mixture_of_plain_forward_passes():
+    tiny = pytest.importorskip("tests.support.tiny_models").Tiny()
+    found = [{"content": text, "score": s} for text, s in (("Open.", 0.8), ("Shut.", 0.75))]
+    record = pasted(f"Open.\nShut.\n{QUESTION}", ("search", found), answer="no")
+    # Random weights put next to nothing on the options, so the rest of the mass is let go.
+    weigh = tiny.model.weigh
+    tiny.model.weigh = lambda asked: [
+        Odds({k: p / sum(odds.probabilities.values()) for k, p in odds.probabilities.items()})
+        for odds in weigh(asked)
+    ]
+
+    def yes_and_no(document):
+        request = task_of(pasted(f"{document}\n{QUESTION}")).turn.request
+        spelled = [(w, w + ".", w.title(), w.title() + ".") for w in ("yes", "no")]
+        odds = [sum(tiny.probability(request, (*tiny.ids(s), 0)) for s in each) for each in spelled]
+        return [each / sum(odds) for each in odds]
+
+    mixed = special.softmax([16, 15]) @ [yes_and_no("Open."), yes_and_no("Shut.")]
+    value = run(tiny.model, record)[1].scores.marginal_entropy
+    assert value == pytest.approx(stats.entropy(mixed), rel=1e-2)
+
+
 @pytest.mark.model
 def test_a_real_model_doubts_documents_that_disagree_and_not_those_that_agree(t5_model):
     def entropy_over(*texts):

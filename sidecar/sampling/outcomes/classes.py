@@ -3,7 +3,6 @@
 import json
 import math
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from sidecar.sampling.outcomes.places import Outcome, Passage, pasted_whole, pro
 from sidecar.uncertainty import entropy
 from sidecar.uncertainty.tools.distribution import MAX_SHOWN, OTHER
 from sidecar.uncertainty.tools.reading import read_tool
+from sidecar.uncertainty.tools.shapes import stated_label
 from sidecar.uncertainty.tools.values import number_of
 
 _PAIRS = (
@@ -106,51 +106,47 @@ def _is_one_choice(shares: dict[str, float], total_entropy: float) -> bool:
 def _of_distribution(result: _Result, shares: dict[str, float], most: int) -> list[Outcome]:
     names, text = result.settings.labels, result.place.text
     labels = [label for label in shares if label != OTHER]
-    top, *rivals = labels
-    # A model that is shown a label may be shown any other. One that is shown only numbers cannot.
-    shows_name = not top.isdigit() and bool(restating.mentions(text, [top]))
-    is_readable = next(iter(result.read(text)), None) == top
-    outcomes = [result.outcome(top, shares[top], text)]
-    for rival in rivals[: most - 1]:
-        position = (
-            int(rival) if rival.isdecimal() else names.index(rival) if rival in names else None
-        )
+    # A classifier with a threshold of its own may state a label that is not its likeliest.
+    stated = stated_label(result.use.result)
+    said = stated if stated in labels else labels[0]
+    shows_name = not said.isdigit() and bool(restating.mentions(text, [said]))
+    written = result.read(text).get(said)
+    outcomes = [result.outcome(said, shares[said], text)]
+    for rival in [label for label in labels if label != said and shares[label] > 0][:most]:
+        position = _position(rival, names)
         name = names[position] if position is not None and position < len(names) else rival
-        if shares[rival] <= 0 or (shows_name and name.isdigit()):
+        if shows_name and name.isdigit():
             continue
-        for candidate in _restated(result, top, name, labels, position):
+        for candidate in _restated(result, said, name, labels):
             read = result.read(candidate)
-            if not is_readable or read.get(name, read.get(rival)) == max(read.values(), default=0):
+            is_tie = shares[rival] == shares[said]
+            holds = written is None or math.isclose(read.get(name, read.get(rival, -1)), written)
+            if holds and (candidate != text or is_tie):
                 outcomes.append(result.outcome(name, shares[rival], candidate))
                 break
     return outcomes
 
 
-def _restated(
-    result: _Result, top: str, rival: str, labels: list[str], position: int | None
-) -> Iterator[str]:
+def _restated(result: _Result, said: str, rival: str, labels: list[str]) -> list[str]:
     """Ways to state the rival. The caller reads each back, and takes the first that does."""
-    text = result.place.text
-    renamed = result.renamed(top, rival, labels)
-    seen = list(dict.fromkeys(found[0] for found in restating.mentions(text, labels)))
+    text, names = result.place.text, result.settings.labels
+    renamed = result.renamed(said, rival, labels)
     # A ranking stays in order, with the rival first. Any other map keeps its keys in place.
     if not _is_ranked(text, labels):
-        renamed = restating.keep_key_order(renamed, top, rival)
-    moved = text
-    if position is not None and (rival.isdigit() or rival not in seen):
-        moved = restating.swap_in_rows(renamed, len(labels), position)
-    return (
-        each for each in dict.fromkeys((moved, renamed)) if each != text or _ties(result, rival)
-    )
+        renamed = restating.keep_key_order(renamed, said, rival)
+    position = _position(rival, names)
+    if position is None or (not rival.isdigit() and restating.mentions(text, [rival])):
+        return [renamed]
+    # Classes that are numbers, such as ratings from 1, need not be their own positions.
+    moves = [(_position(said, names), position), (None, position), (None, max(position - 1, 0))]
+    return [*(restating.swap_in_rows(renamed, len(labels), *move) for move in moves), renamed]
 
 
-def _ties(result: _Result, rival: str) -> bool:
-    """A result that gives two labels the same number, and states neither, states both."""
-    text = result.place.text
-    read = result.read(text)
-    return (
-        bool(read) and read.get(rival) == max(read.values()) and not restating.mentions(text, read)
-    )
+def _position(label: str, names: tuple[str, ...]) -> int | None:
+    """Where the label's probability lies in a row of unnamed ones."""
+    if label in names:
+        return names.index(label)
+    return int(label) if label.isdecimal() else None
 
 
 def _is_ranked(text: str, labels: list[str]) -> bool:

@@ -43,13 +43,11 @@ def document_outcomes(
     if count == 1:
         return [Outcome(names[0], 1.0, ())]
     place = message or pasted_whole(request, use.result)
-    if place and all(kept := [keep_item(place.text, count, index) for index in weights]):
-        # Prose may have a bracket with as many commas by chance.
-        if isinstance(decoded(place.text), dict | list):
-            return [
-                Outcome(names[index], weight, (place.saying(text or ""),))
-                for (index, weight), text in zip(weights.items(), kept, strict=True)
-            ]
+    # Prose may have a bracket with as many commas by chance.
+    if place and isinstance(decoded(place.text), dict | list):
+        kept = {index: text for index in weights if (text := keep_item(place.text, count, index))}
+        if kept:
+            return [Outcome(names[i], weights[i], (place.saying(kept[i]),)) for i in kept]
     pasted = find_pasted(request, question, documents, message)
     if pasted is None or not all(documents[index].text for index in weights):
         return _NOT_FOUND

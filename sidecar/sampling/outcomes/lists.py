@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from sidecar.domain.values import MAX_DEPTH
 
@@ -45,7 +46,7 @@ def _cut(text: str, group: _Group, count: int, index: int) -> list[Cut]:
     marks = group.marks
     if len(marks) != count + 1 or group.opener == "(":
         return []
-    items = [text[start + 1 : end] for start, end in zip(marks, marks[1:], strict=False)]
+    items = [text[start + 1 : end] for start, end in pairwise(marks)]
     # Only a bare map of ids to scores is a ranking; one inside a result is its metadata.
     is_whole = not text[: marks[0]].strip() and not text[marks[-1] + 1 :].strip()
     if group.opener == "{" and not (is_whole and all(map(_KEYED_NUMBER.fullmatch, items))):

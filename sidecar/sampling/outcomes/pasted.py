@@ -3,8 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
-from os.path import commonprefix
+from itertools import groupby, pairwise, takewhile
 from typing import NamedTuple
 
 from sidecar.domain.chat import ChatRequest
@@ -34,8 +33,8 @@ class Pasted:
     runs: list[list[tuple[int, Passage]]]  # Documents that follow one another, by their index.
 
     def alone(self, index: int) -> tuple[Passage, ...]:
-        """Edits that leave one document. One that the app left out takes the place of the first."""
-        home = next((run for run in self.runs if index in dict(run)), self.runs[0])
+        """Edits that leave one document. It takes the place of the longest, latest run."""
+        home = max(reversed(self.runs), key=len)
         return tuple(
             self._filled(run, index) if run is home else _spanning(run) for run in self.runs
         )
@@ -95,12 +94,17 @@ def _find_all(
     spell: Callable[[str], str],
 ) -> dict[int, Passage]:
     texts = {place.message: place.text for place in places}
+    wanted = [spell(document.text) for document in documents]
+
+    def longest(index: int) -> Passage | None:
+        matches = (_find(number, text, wanted[index], question) for number, text in texts.items())
+        return max(filter(None, matches), key=lambda each: len(each.text), default=None)
+
+    # Documents may start alike or repeat one another, so the fullest match takes a passage.
+    lengths = {i: len(match.text) for i in range(len(wanted)) if (match := longest(i))}
     found: dict[int, Passage] = {}
-    # Longest first, and blanked once found, as one document may repeat part of another.
-    for index in sorted(range(len(documents)), key=lambda each: -len(documents[each].text)):
-        wanted = spell(documents[index].text)
-        matches = (_find(number, text, wanted, question) for number, text in texts.items())
-        if passage := max(filter(None, matches), key=lambda each: len(each.text), default=None):
+    for index in sorted(lengths, key=lambda each: (-lengths[each], len(wanted[each]))):
+        if passage := longest(index):
             found[index] = passage
             text = texts[passage.message]
             blank = "\0" * len(passage.text)
@@ -117,8 +121,9 @@ def _find(message: int, text: str, wanted: str, question: str) -> Passage | None
         start = text.rfind(wanted[:_ANCHOR])
     if start < 0 or not wanted:
         return None
-    shared = commonprefix([text[start : start + len(wanted)], wanted])
-    return Passage(message, start, start + len(shared), shared)
+    pairs = zip(text[start : start + len(wanted)], wanted, strict=False)
+    length = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    return Passage(message, start, start + length, wanted[:length])
 
 
 def _runs(

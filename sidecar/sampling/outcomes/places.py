@@ -55,6 +55,7 @@ def tool_message(request: ChatRequest, use: ToolUse, taken: Iterable[Passage]) -
     """The latest message that answers this call, and that no other call has `taken`."""
     calls = {call.id: call for message in request.messages for call in message.tool_calls}
     used = {passage.message for passage in taken}
+    asked = max((i for i, each in enumerate(request.messages) if each.role == "user"), default=-1)
     matches = []
     for whole in _messages(request):
         message = request.messages[whole.message]
@@ -63,8 +64,9 @@ def tool_message(request: ChatRequest, use: ToolUse, taken: Iterable[Passage]) -
         call = calls.get(message.tool_call_id)
         same_result = parse_value(whole.text) == use.result
         same_tool = call is not None and call.name == use.name
-        if same_result or same_tool:
-            same_arguments = call is not None and call.arguments == use.arguments
+        same_arguments = call is not None and call.arguments == use.arguments
+        # Examples and earlier turns call the same tool.
+        if same_result or (same_tool and (same_arguments or whole.message > asked)):
             matches.append(((same_result, same_tool, same_arguments), whole))
     return max(matches)[1] if matches else None
 

@@ -8,6 +8,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
+from sidecar.uncertainty.entropy import softmax
 from sidecar.uncertainty.tools.vocabulary import LABEL_KEYS, NAME_KEYS
 
 _NUMBER = r"-?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -57,16 +58,17 @@ def keep_key_order(text: str, old: str, new: str) -> str:
     return _exchange(text, entries[0][0].span(), entries[1][0].span())
 
 
-def swap_in_rows(text: str, count: int, position: int) -> str:
-    """Move the largest of each row of `count` unnamed numbers to `position`."""
+def swap_in_rows(text: str, count: int, origin: int | None, position: int) -> str:
+    """In each row of `count` numbers, move that at `origin`, or else the largest, to `position`."""
 
     def swapped(row: re.Match[str]) -> str:
         numbers = list(_ANY_NUMBER.finditer(row[0]))
         values = [float(number[0]) for number in numbers]
         # `classes: [0, 1]` names the columns, and stays.
-        if len(values) != count or position >= count or values == list(range(count)):
+        is_names = values == [values[0] + step for step in range(count)] if values else False
+        if len(values) != count or position >= count or is_names:
             return row[0]
-        top = values.index(max(values))
+        top = origin if origin is not None and origin < count else values.index(max(values))
         return _exchange(row[0], numbers[top].span(), numbers[position].span())
 
     return _ROW.sub(swapped, text)
@@ -74,18 +76,25 @@ def swap_in_rows(text: str, count: int, position: int) -> str:
 
 def complement(text: str, probability: float) -> str:
     """Write 1 - p for a lone probability, as the share, percentage or logit that it was."""
+    numbers = list(_ANY_NUMBER.finditer(text))
+    # Beside 0.7, a 70 is someone's age.
+    has_share = any(_is_close(float(found[0]), probability) for found in numbers)
+    for found in reversed(numbers):
+        value, opposite = float(found[0]), found[0]
+        decimals = 12 if "e" in found[0].lower() else len(found[0].partition(".")[2])
+        may_be_other = not has_share or text.startswith("%", found.end())
+        if _is_close(value, probability):
+            opposite = f"{1 - value:.{decimals}f}"
+        elif may_be_other and _is_close(value, 100 * probability):
+            opposite = f"{100 - value:.{decimals}f}"
+        elif may_be_other and _is_close(softmax([value, 0.0])[0], probability):
+            opposite = found[0][1:] if value < 0 else f"-{found[0]}"
+        text = text[: found.start()] + opposite + text[found.end() :]
+    return text
 
-    def opposite(found: re.Match[str]) -> str:
-        value = float(found[0])
-        decimals = len(found[0].partition(".")[2]) if "e" not in found[0].lower() else 12
-        for whole in (1, 100):
-            if math.isclose(value, probability * whole, rel_tol=1e-6):
-                return f"{whole - value:.{decimals}f}"
-        if abs(value) < 40 and math.isclose(1 / (1 + math.exp(-value)), probability, rel_tol=1e-6):
-            return found[0][1:] if value < 0 else f"-{found[0]}"
-        return found[0]
 
-    return _ANY_NUMBER.sub(opposite, text)
+def _is_close(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-6)
 
 
 def flip_flags(text: str, labels: Iterable[str]) -> str:

@@ -70,9 +70,7 @@ def _outcomes(scored: Scored) -> str:
     if len(branches) < 2:
         return ""
     top = percent(max(mixture(branches).values()))
-    return (
-        f" Over its {len(branches)} likeliest outcomes, the likeliest reply has a chance of {top}."
-    )
+    return f" Over its {len(branches)} top outcomes, the likeliest reply has a chance of {top}."
 
 
 def _result(reading: ToolReading) -> str:

@@ -52,6 +52,12 @@ def test_every_shape_states_each_label_as_surely_as_it_stated_the_first(result):
             {},
         ),
         ('{"0": 0.7, "1": 0.3}', '{"0": 0.3, "1": 0.7}', {}),
+        ('{"age": 70, "churn_probability": 0.7}', '{"age": 70, "churn_probability": 0.3}', {}),
+        (
+            '{"label": 2, "classes": [1, 2], "probs": [0.3, 0.7]}',
+            '{"label": 1, "classes": [1, 2], "probs": [0.7, 0.3]}',
+            {},
+        ),
         ("[[0.7 0.3]]", "[[0.3 0.7]]", {}),
         ('[{"label": "POSITIVE", "score": 0.7}]', '[{"label": "NEGATIVE", "score": 0.7}]', {}),
         ('{"label": "no", "probability": 0.3}', '{"label": "yes", "probability": 0.7}', {}),
@@ -82,6 +88,13 @@ def test_every_shape_states_each_label_as_surely_as_it_stated_the_first(result):
 def test_only_what_states_the_label_changes(result, rival, settings):
     found = restated(result, **settings)
     assert last_texts(found) == [result, rival]
+    assert [world.weight for world in found] == pytest.approx([0.7, 0.3])
+
+
+def test_a_label_chosen_by_a_threshold_keeps_its_own_probability():
+    result = {"label": "ill", "probabilities": {"well": 0.7, "ill": 0.3}}
+    found = restated(result)
+    assert [json.loads(text)["label"] for text in last_texts(found)] == ["well", "ill"]
     assert [world.weight for world in found] == pytest.approx([0.7, 0.3])
 
 

@@ -75,9 +75,7 @@ def test_a_prompt_is_what_the_app_would_have_built_from_one_document(layout, sho
         return f"Answer from these.\n{layout(found)}\nQuestion: {QUESTION}"
 
     found = worlds(pasted(prompt(HITS[:shown]), ("search", HITS)))
-    assert last_texts(found)[:shown] == [prompt([hit]) for hit in HITS[:shown]]
-    if "..." not in layout(HITS) and '["' not in layout(HITS)[:2] and layout(HITS)[:2] != "['":
-        assert last_texts(found) == [prompt([hit]) for hit in HITS]
+    assert last_texts(found) == [prompt([hit]) for hit in HITS]
 
 
 def test_documents_are_found_in_the_system_message_and_in_any_order():
@@ -89,7 +87,14 @@ def test_documents_are_found_in_the_system_message_and_in_any_order():
 def test_a_question_between_documents_stays():
     prompt = f"{TEXTS[0]}\n{QUESTION}\n{TEXTS[1]}"
     found = worlds(pasted(prompt, ("search", HITS[:2])))
-    assert last_texts(found) == [f"{TEXTS[0]}\n{QUESTION}\n", f"\n{QUESTION}\n{TEXTS[1]}"]
+    assert last_texts(found) == [f"\n{QUESTION}\n{text}" for text in TEXTS[:2]]
+
+
+def test_documents_that_start_alike_are_told_apart():
+    texts = [TEXTS[1], TEXTS[1] + " Not in May.", TEXTS[1][:45] + " winter evenings.", TEXTS[1]]
+    result = [{"content": text, "score": 0.8 - n / 100} for n, text in enumerate(texts)]
+    found = worlds(pasted(f"{texts[0]}\n{QUESTION}", ("search", result)))
+    assert last_texts(found) == [f"{text}\n{QUESTION}" for text in texts]
 
 
 def test_the_best_document_is_the_nearest_wherever_it_stands():
