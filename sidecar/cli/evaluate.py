@@ -1,0 +1,159 @@
+"""`sidecar evaluate`: how well the scores catch wrong answers, on public data."""
+
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from sidecar.cli.options import ConfigOption
+from sidecar.cli.terminal import tell
+from sidecar.domain.errors import SidecarError
+
+if TYPE_CHECKING:
+    from sidecar.config.settings import Settings
+    from sidecar.evaluation.plan import Options
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+class TaskName(StrEnum):
+    iris = "iris"
+    iris4 = "iris4"
+    pima = "pima"
+    boolq = "boolq"
+    intents = "intents"
+
+
+class SplitName(StrEnum):
+    report = "report"
+    tune = "tune"
+
+
+def evaluate(
+    tasks: Annotated[
+        list[TaskName],
+        typer.Argument(
+            metavar="TASK...",
+            help="iris, iris4 (with petals), pima, boolq or intents. Several also give means.",
+        ),
+    ],
+    data: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="A folder with the data sets. Without it, they are downloaded.",
+        ),
+    ] = None,
+    config: ConfigOption = None,
+    model: Annotated[
+        str | None,
+        typer.Option(help="The model to run.", show_default="the backend's or the task's"),
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")] = None,
+    count: Annotated[
+        int | None, typer.Option(min=1, help="The most questions to ask.", show_default="by task")
+    ] = None,
+    split: Annotated[
+        SplitName, typer.Option(help="Try prompts and settings on `tune` alone.")
+    ] = SplitName.report,
+    seed: Annotated[int, typer.Option(help="Fixes the questions, samples and folds.")] = 0,
+    output: Annotated[
+        Path,
+        typer.Option(
+            metavar="DIR", file_okay=False, help="For plots, results, and the calls made so far."
+        ),
+    ] = Path("sidecar-evaluation"),
+    json: Annotated[
+        bool, typer.Option("--json", help="Print one JSON line for each task.")
+    ] = False,
+) -> None:
+    """Measure how well the scores catch a real model's wrong answers."""
+    from sidecar.config.load import load_settings
+    from sidecar.evaluation.plan import Options
+
+    options = Options(
+        output=output,
+        data=data,
+        split=split.value,
+        count=count,
+        seed=seed,
+        model=model,
+        device=device,
+    )
+    # So that the temporary databases are removed on SIGTERM too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        _evaluate(list(dict.fromkeys(tasks)), load_settings(config), options, json)
+    except KeyboardInterrupt:
+        tell("Stopped. The same command goes on from here.")
+        raise
+    except OSError as error:
+        raise SidecarError(f"cannot use {error.filename or output}: {error.strerror}") from None
+
+
+def _evaluate(tasks: list[TaskName], settings: "Settings", options: "Options", json: bool) -> None:
+    from rich.console import Console, Group
+
+    from sidecar.evaluation import output, tables
+    from sidecar.evaluation.analysis import Analysis, means
+    from sidecar.evaluation.catalog import TASKS
+    from sidecar.evaluation.run import run_task
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    analyses, results = [], []
+    for name in tasks:
+        with _progress() as progress:
+            analysis = Analysis(run_task(TASKS[name], settings, options, progress, tell))
+        result = analysis.result()
+        folder = output.write_result(analysis, result, options.output)
+        if json:
+            typer.echo(output.short_json(result))
+        else:
+            console.print(Group(*tables.show_result(result), ""))
+        tell(f"Plots and every figure are in {folder}")
+        analyses.append(analysis)
+        results.append(result)
+    if len(tasks) > 1:
+        output.write_means(overall := means(analyses), results, options.output)
+        if not json:
+            console.print(Group(*tables.show_means(overall)))
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    """A bar on a terminal. In a log, a line for each stage, and now and then another."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+    on_terminal = sys.stderr.isatty()
+    bar = Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        disable=not on_terminal,
+        redirect_stdout=False,
+        speed_estimate_period=600,
+    )
+    task, last_stage, next_line = bar.add_task("Preparing", total=None), "", 0.0
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal last_stage, next_line
+        if stage != last_stage:
+            bar.reset(task, description=stage, total=total)
+        bar.update(task, completed=done)
+        if not on_terminal and (stage != last_stage or time.monotonic() >= next_line):
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+            tell(f"{stage}: {done:,} of {total:,}")
+        last_stage = stage
+
+    with bar:
+        yield show

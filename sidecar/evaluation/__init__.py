@@ -1,0 +1,1 @@
+"""Measures how well the scores catch wrong answers, on public data and a real model."""

@@ -1,0 +1,1 @@
+"""The tasks: each has public data, a real tool and a known answer."""

@@ -1,0 +1,103 @@
+"""BoolQ's yes-or-no questions, answered from the passage that a retriever ranks first."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sidecar.demo.agent import Conversation
+from sidecar.domain.chat import Message
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.values import parse_json
+from sidecar.evaluation.data import Source
+from sidecar.evaluation.tasks.embedding import Embedder
+from sidecar.evaluation.tasks.task import Checks, Exam, Question, Split, Supplies, split_of
+
+SOURCE = Source(
+    ("boolq_dev.jsonl", "dev.jsonl"),
+    (
+        "https://storage.googleapis.com/boolq/dev.jsonl",
+        # A copy, since the publisher's address has not always served the file.
+        "https://raw.githubusercontent.com/dwzhu-pku/boolqQA/"
+        "a88d374e9d0b9fa6712e33a80aefdc916ba6718a/datafile/dev.jsonl",
+    ),
+    "ebc29ea3808c5c611672384b3de56e83349fe38fc1fe876fd29b674d81d0a80a",
+)
+LABELS = ("no", "yes")
+
+_PROMPT = "{passage}\n\nAnswer yes or no: {question}?"
+_RETRIEVED = 5
+# With the question, this fits the 512 tokens of the smallest models. 3% of passages are longer.
+_MAX_PASSAGE = 1300
+_MAX_TOKENS = 8
+
+
+class Row(msgspec.Struct, frozen=True):
+    question: str
+    passage: str
+    answer: bool
+    title: str = ""
+
+    @property
+    def document(self) -> str:
+        text = f"{self.title}: {self.passage}" if self.title else self.passage
+        return text[:_MAX_PASSAGE].strip()
+
+
+def prepare(supplies: Supplies, split: Split) -> Exam:
+    """Every passage can be retrieved. Questions on one article are all in one split."""
+    rows = read_rows(*supplies.data.read(SOURCE))
+    documents = sorted({row.document for row in rows})
+    asked = [row for row in rows if split_of(row.title or row.passage) == split]
+    embedder = Embedder(supplies)
+    index = embedder.embed(documents, "passages")
+    queries = embedder.embed([row.question for row in asked], "questions")
+    questions = [
+        Question(
+            row.question,
+            LABELS[row.answer],
+            partial(_conversation, row.question, query, documents, index),
+            partial(_checks, row),
+        )
+        for row, query in zip(asked, queries, strict=True)
+    ]
+    return Exam(LABELS, questions)
+
+
+def read_rows(path: Path, text: str) -> list[Row]:
+    """JSON Lines as published, or one JSON array."""
+    place = str(path)
+    try:
+        if text.lstrip().startswith("["):
+            return msgspec.convert(parse_json(text), list[Row], strict=False)
+        rows = []
+        for number, line in enumerate(text.split("\n"), 1):
+            place = f"{path}, line {number}"
+            if line.strip():
+                rows.append(msgspec.convert(parse_json(line), Row, strict=False))
+    except (InvalidInputError, msgspec.ValidationError) as error:
+        raise InvalidInputError(f"{place}: {error}") from None
+    return rows
+
+
+def _conversation(
+    question: str, query: np.ndarray, documents: Sequence[str], index: np.ndarray
+) -> Conversation:
+    cosines = index @ query
+    found: list[dict[str, Any]] = [
+        {"id": str(place), "content": documents[place], "score": round(float(cosines[place]), 4)}
+        for place in np.argsort(-cosines, kind="stable")[:_RETRIEVED]
+    ]
+    prompt = _PROMPT.format(passage=found[0]["content"], question=question)
+    return Conversation(question, [Message("user", prompt)], _MAX_TOKENS, documents=found)
+
+
+def _checks(row: Row, conversation: Conversation, said: str | None) -> Checks:
+    return {
+        "the right passage came first": conversation.documents[0]["content"] == row.document,
+        "the answer was yes or no": said is not None,
+        "the answer was yes": said == "yes",
+    }

@@ -1,0 +1,28 @@
+"""Fisher's irises, put to the example app as it is."""
+
+from functools import partial
+
+from sidecar.demo.iris_app import conversation_about
+from sidecar.demo.iris_tools import SPECIES, Garden
+from sidecar.domain.errors import InvalidInputError
+from sidecar.evaluation.tasks.task import Exam, Question, Split, Supplies, classifier_checks
+
+
+def prepare(_supplies: Supplies, split: Split, petals: bool = False) -> Exam:
+    if split == "tune":
+        raise InvalidInputError("Iris is too small to split, so it has nothing to tune on")
+    garden = Garden(petals)
+    questions = [
+        Question(
+            str(number),
+            flower.species,
+            partial(conversation_about, flower, garden),
+            partial(
+                classifier_checks,
+                dict(zip(garden.measured, flower.measurements, strict=True)),
+                flower.species,
+            ),
+        )
+        for number, flower in enumerate(garden.flowers)
+    ]
+    return Exam(SPECIES, questions)
