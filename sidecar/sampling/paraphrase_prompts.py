@@ -1,6 +1,7 @@
 """Asks a model to reword a question, and reads what it wrote."""
 
 import re
+from itertools import pairwise
 
 from sidecar.domain.chat import ChatRequest, Message
 from sidecar.sampling.meter import text_tokens
@@ -30,6 +31,22 @@ _EXAMPLES = (
 )
 _KEEP = "Keep its meaning, its language, and every name and number. Do not answer it."
 _BULLET = re.compile(r"^\s*(?:\d{1,3}[.)]\s+|[-*\u2022]\s+)")
+# A capitalised word before a full stop may be a title or an initial, as in "Dr. Lee".
+_SENTENCE_END = re.compile(r"(?:[?!]|(?<![\w.])(?:[a-z]{2,}|\d[\d.,]*)\.)\s+(?=[A-Z])")
+
+
+def request_in(question: str) -> tuple[str, str, str]:
+    """The sentence that asks, with the text before and after it.
+
+    Given several sentences, a small model drops the facts. So it is given this one alone.
+    """
+    starts = [0, *(end.end() for end in _SENTENCE_END.finditer(question))]
+    sentences = [question[start:end].rstrip() for start, end in pairwise([*starts, len(question)])]
+    asking = [index for index, sentence in enumerate(sentences) if sentence.endswith("?")]
+    if len(asking) != 1:
+        return "", question, ""
+    start, request = starts[asking[0]], sentences[asking[0]]
+    return question[:start], request, question[start + len(request) :]
 
 
 def single_prompt(question: str, index: int) -> Prompt:

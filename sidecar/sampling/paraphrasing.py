@@ -10,13 +10,18 @@ from sidecar.domain.values import clean_text, digest
 from sidecar.sampling.batches import generate_all
 from sidecar.sampling.judging import JudgeError, Sameness, tokens_spent
 from sidecar.sampling.model import Judge, Model, Prompt, Reply
-from sidecar.sampling.paraphrase_prompts import candidates_in, list_prompt, single_prompt
+from sidecar.sampling.paraphrase_prompts import (
+    candidates_in,
+    list_prompt,
+    request_in,
+    single_prompt,
+)
 from sidecar.sampling.variants import Shape, distinct, keeps_the_facts, keeps_the_words
 
 MAX_QUESTION = 1000
 
 # Raise it when the prompts or the checks change, so that cached variants are made anew.
-_RECIPE = 1
+_RECIPE = 2
 _ROUNDS = 3
 _SURPLUS = 1.2
 
@@ -97,13 +102,15 @@ class Paraphraser:
             return [list_prompt(order.question, wanted)]
         first = order.singles_asked
         order.singles_asked += wanted
-        return [single_prompt(order.question, index) for index in range(first, first + wanted)]
+        _, request, _ = request_in(order.question)
+        return [single_prompt(request, index) for index in range(first, first + wanted)]
 
     def _accept(self, order: Rewording, replies: list[Reply]) -> None:
         order.tokens += sum(reply.tokens_spent for reply in replies)
         order.problem = next((reply.problem for reply in replies if reply.problem), None)
+        before, _, after = request_in(order.question) if order.singles_asked else ("", "", "")
         written = [
-            clean_text(candidate)
+            before + clean_text(candidate) + after
             for reply in replies
             for completion in reply.completions
             for candidate in candidates_in(completion)
@@ -114,7 +121,7 @@ class Paraphraser:
         sound = [
             each for each in new if keeps_the_facts(order.question, each) and shape.empty(each)
         ]
-        before = tokens_spent(order.judge)
+        spent = tokens_spent(order.judge)
         try:
             while sound and (room := self._count - len(order.variants)):
                 order.variants += _same_in_meaning(order.judge, order.question, sound[:room])
@@ -122,7 +129,7 @@ class Paraphraser:
         except JudgeError as error:
             order.problem = str(error)
             order.variants += _same_in_meaning(None, order.question, sound)[:room]
-        order.tokens += tokens_spent(order.judge) - before
+        order.tokens += tokens_spent(order.judge) - spent
 
 
 def question_key(question: str) -> str:

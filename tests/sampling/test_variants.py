@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidecar.sampling.paraphrase_prompts import request_in
 from sidecar.sampling.variants import Shape, distinct, keeps_the_facts, keeps_the_words
 
 IRIS = "Which iris has sepal length 6.0 cm and sepal width 2.7 cm?"
@@ -70,3 +71,17 @@ def test_any_question_passes_as_its_own_variant(question):
     shape = Shape(question)
     assert shape.fill(shape.empty(question)) == question
     assert keeps_the_facts(question, question) == bool(question)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        ("I paid 3.50. ", "Can I get a refund?", ""),
+        ("", "Which is it?", "  It has red leaves.\nThanks!"),
+        ("It rained. ", "Is Dr. Lee in the U.S. Senate?", " Be brief."),
+        ("", "Is it red? Is it tall?", ""),
+        ("", "cancel it. Thanks", ""),
+    ],
+)
+def test_the_one_sentence_that_asks_is_set_apart_for_rewording(parts):
+    assert request_in("".join(parts)) == parts
