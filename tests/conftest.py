@@ -9,7 +9,6 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.models",
     "tests.support.services.fixtures",
-    "tests.support.models",
     "tests.support.running",
     "tests.support.model_server",
     "tests.support.streams",

@@ -1,13 +1,10 @@
 import re
 import tomllib
-from pathlib import Path
 
 import pytest
 
 from sidecar.config.settings import Settings
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.support.manual import PAGES, snippets
 
 
 def anchors(page):
@@ -31,5 +28,4 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_example_of_settings_is_accepted():
-    examples = re.findall(r"```toml\n(.*?)```", "".join(map(Path.read_text, PAGES)), re.DOTALL)
-    assert len([Settings(**tomllib.loads(example)) for example in examples]) > 5
+    assert len([Settings(**tomllib.loads(example)) for example in snippets("toml")]) > 5
