@@ -1,4 +1,5 @@
 import json
+import subprocess
 import tomllib
 from importlib.metadata import version
 
@@ -138,6 +139,24 @@ def test_new_settings_replace_the_pods():
     assert old["spec"]["template"] != new["spec"]["template"]
 
 
+def migration_of(objects, folder):
+    """It runs before the release's other objects exist."""
+    hooks = {key: each for key, each in objects.items() if "annotations" in each["metadata"]}
+    return PodContainer(pod_of(objects["Job", "sidecar-migration"]), hooks, folder)
+
+
+@pytest.mark.parametrize(
+    ("key", "status", "said"), [("username", 0, "is at schema"), ("user", 1, "did you mean")]
+)
+def test_the_migration_reads_the_same_settings_as_the_pods(key, status, said, tmp_path):
+    """A password in the Secret is valid only with the protocol in `config`."""
+    secrets = {"database": f"sqlite:///{tmp_path}/new.db", "kafka_security.password": "s3cret"}
+    config = f'[kafka_security]\nprotocol = "SASL_SSL"\n{key} = "sidecar"'
+    objects = render(config=config, secret={"settings": list(secrets), "values": secrets})
+    done = subprocess.run(migration_of(objects, tmp_path).command(), capture_output=True, text=True)
+    assert (done.returncode, said in done.stderr) == (status, True), done.stderr
+
+
 def scraper_of(monitor, replicas):
     """As the Prometheus Operator configures it: it labels targets with their Service's name."""
     [endpoint] = monitor["spec"]["endpoints"]
@@ -161,8 +180,7 @@ def test_the_rendered_pods_migrate_pass_their_probes_and_are_scraped(
         secret={"settings": list(secrets), "values": secrets},
         serviceMonitor=ON,
     )
-    hooks = {key: each for key, each in objects.items() if "annotations" in each["metadata"]}
-    PodContainer(pod_of(objects["Job", "sidecar-migration"]), hooks, tmp_path).run_to_its_end()
+    migration_of(objects, tmp_path).run_to_its_end()
     # The chart turns these off. They are here for a cluster that turns them on again.
     links = service_links("sidecar", "sidecar-api", "sidecar-kafka", "sidecar-database")
     pods = [pod_of(objects["Deployment", f"sidecar-{role}"]) for role in ROLES]

@@ -10,7 +10,7 @@ image:
 secret:
   name: sidecar
   # The keys that are settings. Others can be: database_password, tokens.ingest, tokens.feedback,
-  # tokens.review, tokens.admin, kafka_security.password, notify.webhook_url.
+  # tokens.review, tokens.metrics, tokens.admin, kafka_security.password, notify.webhook_url.
   settings: [database, token]
   # With values here the chart makes the Secret, and Helm keeps them in the release's history.
   values: {}
@@ -45,8 +45,8 @@ worker:
   # A PersistentVolumeClaim for downloaded models. Without one, each new pod downloads them.
   modelClaim: ""
 
-# A Job that migrates before each install and upgrade, and stops it on failure. It gets the
-# Secret and `env`, but not `config`. Without it, the first new pod migrates.
+# A Job that reads the new settings and migrates before each install and upgrade, and stops it on
+# failure. Without it, the first new pod migrates.
 migration:
   enabled: true
   resources:

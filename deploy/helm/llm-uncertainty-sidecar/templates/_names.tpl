@@ -25,3 +25,12 @@ labels:
   {{- include "sidecar.labels" $root | nindent 2 }}
   app.kubernetes.io/component: {{ index . 1 }}
 {{- end }}
+
+{{/* Takes (list ROOT WEIGHT). Lighter hooks are made first. */}}
+{{- define "sidecar.hookMetadata" -}}
+{{ include "sidecar.metadata" (list (index . 0) "migration") }}
+annotations:
+  helm.sh/hook: pre-install,pre-upgrade
+  helm.sh/hook-weight: {{ index . 1 | quote }}
+  helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+{{- end }}

@@ -42,7 +42,6 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{/* More variables may follow it. */}}
 {{- define "sidecar.container" -}}
 {{- $root := index . 0 -}}
 {{- $values := $root.Values -}}
@@ -61,6 +60,17 @@ terminationMessagePolicy: FallbackToLogsOnError
 resources:
   {{- toYaml $own.resources | nindent 2 }}
 env:
+  {{- /* Not a flag, so that `kubectl exec ... -- sidecar doctor` reads it too. */}}
+  - name: SIDECAR_CONFIG
+    value: /etc/sidecar/sidecar.toml
+  {{- with $values.kafka }}
+  - name: SIDECAR_KAFKA
+    value: {{ join "," . | quote }}
+  {{- end }}
+  {{- with $values.publicUrl }}
+  - name: SIDECAR_PUBLIC_URL
+    value: {{ . | quote }}
+  {{- end }}
   {{- range $values.secret.settings }}
   - name: SIDECAR_{{ . | replace "." "__" | upper }}_FILE
     value: /etc/sidecar-secrets/{{ . }}

@@ -34,18 +34,9 @@ spec:
               app.kubernetes.io/component: {{ $role }}
       containers:
         - {{ include "sidecar.container" (list $ $role) | indent 10 | trim }}
-            {{- with $.Values.kafka }}
-            - name: SIDECAR_KAFKA
-              value: {{ join "," . | quote }}
-            {{- end }}
-            {{- with $.Values.publicUrl }}
-            - name: SIDECAR_PUBLIC_URL
-              value: {{ . | quote }}
-            {{- end }}
           args:
             - serve
             - --role={{ $role }}
-            - --config=/etc/sidecar/sidecar.toml
             - --metrics-listen=0.0.0.0:9464
             {{- if $serves }}
             - --listen=0.0.0.0:4318

@@ -1,16 +1,18 @@
 {{- if .Values.migration.enabled }}
-{{- $secret := .Values.secret.name }}
+{{- /* Hooks run before the release's own settings are made or changed, so the Job gets copies. */}}
+{{- $copy := printf "%s-migration" (include "sidecar.name" .) }}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "sidecar.hookMetadata" (list . -1) | nindent 2 }}
+data:
+  sidecar.toml: {{ .Values.config | quote }}
 {{- with .Values.secret.values }}
-{{- /* Hooks run before the release's own Secret is made or changed, so the Job gets a copy. */}}
-{{- $secret = printf "%s-migration" (include "sidecar.name" $) }}
+---
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "sidecar.metadata" (list $ "migration") | nindent 2 }}
-  annotations:
-    helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-weight: "-1"
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- include "sidecar.hookMetadata" (list $ -1) | nindent 2 }}
 data:
   {{- range $key, $value := . }}
   {{ $key | quote }}: {{ $value | b64enc | quote }}
@@ -20,10 +22,7 @@ data:
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "sidecar.metadata" (list . "migration") | nindent 2 }}
-  annotations:
-    helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+  {{- include "sidecar.hookMetadata" (list . 0) | nindent 2 }}
 spec:
   backoffLimit: 3
   template:
@@ -36,11 +35,16 @@ spec:
         - {{ include "sidecar.container" (list . "migration") | indent 10 | trim }}
           args: [migrate]
           volumeMounts:
+            - {name: config, mountPath: /etc/sidecar, readOnly: true}
             - {name: secrets, mountPath: /etc/sidecar-secrets, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
+        - name: config
+          configMap: {name: {{ $copy }}}
         - name: secrets
-          secret: {secretName: {{ $secret | quote }}, defaultMode: 288} # 0440
+          secret:
+            secretName: {{ .Values.secret.values | empty | ternary .Values.secret.name $copy | quote }}
+            defaultMode: 288 # 0440
         - name: tmp
           emptyDir: {}
 {{- end }}
