@@ -1,5 +1,6 @@
 """How an answer's history of feedback gives one label."""
 
+from bisect import bisect_right
 from collections.abc import Iterable
 from operator import attrgetter
 
@@ -27,10 +28,12 @@ def label_of(history: Iterable[Statement]) -> tuple[bool | None, str | None]:
 
 
 def is_repeat(statement: Statement, history: Iterable[Statement]) -> bool:
-    """Whether its reviewer was already saying the same at the moment that it was given."""
-    earlier = [
-        s for s in history if s.reviewer == statement.reviewer and s.order <= statement.order
-    ]
-    if not earlier:
-        return statement.correct is None
-    return bool(_content(sorted(earlier, key=_in_order)[-1]) == _content(statement))
+    """Whether its reviewer said the same just before it, or just after.
+
+    A label that is sent twice can reach two partitions, and its second copy be read first.
+    """
+    own = sorted((s for s in history if s.reviewer == statement.reviewer), key=_in_order)
+    place = bisect_right(own, statement.order, key=_in_order)
+    if place == 0 and statement.correct is None:
+        return True
+    return _content(statement) in map(_content, own[max(place - 1, 0) : place + 1])

@@ -47,3 +47,11 @@ def test_dropping_repeats_keeps_each_last_word_and_a_redelivery_adds_nothing(sai
     assert all(is_repeat(statement, kept) for statement in history(*said))
     for reviewer, last in dict(said).items():
         assert label_of(s for s in kept if s.reviewer == reviewer)[0] == last
+
+
+def test_a_label_whose_second_copy_came_first_is_a_repeat_unless_a_correction_is_between():
+    first, correction, second = history(("a", True), ("a", False), ("a", True))
+
+    assert is_repeat(first, [second])
+    assert not is_repeat(correction, [second])
+    assert not is_repeat(first, [second, correction])
