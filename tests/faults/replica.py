@@ -51,7 +51,7 @@ class Replica(Server):
 
     def answers(self):
         try:
-            return httpx.get(f"{self.url}/readyz", timeout=30).is_success
+            return self.listens() and self._get("/readyz").is_success
         except httpx.TransportError:
             return False
 
@@ -66,5 +66,9 @@ class Replica(Server):
 
     def megabytes(self):
         """Resident memory."""
-        metrics = httpx.get(f"{self.url}/metrics", timeout=30).text
+        metrics = self._get("/metrics").text
         return float(re.search(r"^\w*resident_memory_bytes (\S+)", metrics, re.M)[1]) / 1e6
+
+    def _get(self, path):
+        # There is no TLS here, and loading the certificates costs more than the request.
+        return httpx.get(self.url + path, timeout=30, verify=False)

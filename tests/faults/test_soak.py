@@ -1,0 +1,17 @@
+"""The short form of `benchmarks/soak.py`."""
+
+from tests.faults.soak.faults import BASIC
+from tests.faults.soak.run import soak
+from tests.faults.soak.traffic import Shares
+
+SHARES = Shares(unsure=0.05, resampled=0.05, labelled=0.2, over_http=0.25, repeated=0.1)
+
+
+def test_nothing_is_lost_or_duplicated_through_each_basic_fault(own_postgres, own_kafka, caplog):
+    caplog.set_level("CRITICAL", "kafka")
+    outcome = soak(own_postgres, own_kafka, traces=1500, faults=len(BASIC), seed=1, shares=SHARES)
+    print(outcome.figures)
+
+    assert outcome.flaws == {}
+    assert outcome.figures["answers"] == 1500
+    assert min(outcome.figures[name] for name in ("labels", "resampled", "flagged")) > 50
