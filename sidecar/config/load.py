@@ -168,7 +168,8 @@ def _nearest_key(place: Sequence[int | str]) -> str | None:
     """The right name in the wrong section, or else the likest name in the same section."""
     name = str(place[-1])
     keys = list(_keys())
-    siblings = {key[-1]: key for key in keys if set(key[:-1]) <= set(place[:-1])}
+    # Of two keys with one name, the deeper is the nearer.
+    siblings = {key[-1]: key for key in sorted(keys, key=len) if set(key[:-1]) <= set(place[:-1])}
     close = difflib.get_close_matches(name, [key for key in siblings if key != name], n=1)
     elsewhere = [key for key in keys if key[-1] == name]
     if elsewhere:

@@ -3,6 +3,7 @@
 import httpx
 import pytest
 
+from sidecar.domain.errors import SettingsError
 from tests.support.doubt import doubtful
 from tests.support.running import client_of
 
@@ -113,10 +114,34 @@ def test_on_loopback_with_no_token_a_foreign_host_is_refused(make_context):
     assert api.get("/healthz", headers={"Host": "other.test"}).status_code == 200
 
 
-@pytest.mark.parametrize("settings", [{"token": TOKEN}, {"listen": "0.0.0.0:4318"}])
-def test_any_host_will_do_with_a_token_or_beyond_loopback(make_context, settings):
+def test_any_host_will_do_with_a_token(locked):
     headers = {"Host": "other.test", "Authorization": f"Bearer {TOKEN}"}
-    assert client_of(make_context(**settings)).get("/", headers=headers).status_code == 200
+    assert locked.get("/", headers=headers).status_code == 200
+
+
+@pytest.mark.parametrize("listen", ["0.0.0.0:4318", "[::]:4318", "192.0.2.1:1", "sidecar:4318"])
+def test_beyond_loopback_takes_a_token_or_consent(make_context, listen):
+    with pytest.raises(SettingsError, match="--allow-no-token"):
+        client_of(make_context(listen=listen))
+    locked = client_of(make_context(listen=listen, tokens={"ingest": TOKEN}))
+    assert locked.get("/v1/answers").status_code == 401
+
+
+def test_an_open_sidecar_on_a_network_still_refuses_a_rebound_name(make_context):
+    api = client_of(make_context(listen="0.0.0.0:4318", allow_no_token=True))
+    for host in (
+        "sidecar:4318",
+        "192.0.2.1:4318",
+        "[2001:db8::1]",
+        "sidecar.llm.svc",
+        "a.internal",
+    ):
+        assert api.get("/v1/answers", headers={"Host": host}).status_code == 200, host
+    rebound = {"Host": "other.test"}
+    assert api.get("/v1/answers", headers=rebound).status_code == 403
+    from_browser = rebound | {"Origin": "http://other.test"}
+    assert api.post("/v1/answers", json=doubtful("a"), headers=from_browser).status_code == 403
+    assert api.post("/v1/answers", json=doubtful("a"), headers=rebound).status_code == 200
 
 
 def test_the_metrics_port_has_no_guard(serve, database_url):

@@ -30,6 +30,7 @@ def test_a_record_is_scored_stored_and_returned_the_same_everywhere(api):
             "semantic_entropy": math.log(2),
             "sta_p": tool + 0.25,
             "sta_s": tool + math.log(2),
+            "marginal_entropy": None,
             "ensemble_certainty": 2 / 3,
             "call_confidence": None,
         }

@@ -6,7 +6,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
@@ -79,6 +79,8 @@ class _PageRoute(APIRoute):
                 return await handle(request)
             except SidecarError as error:
                 return error_page(request, status_of(error), str(error))
+            except HTTPException as error:
+                return error_page(request, error.status_code, error.detail)
             except RequestValidationError as error:
                 causes = (f"{detail['loc'][-1]}: {detail['msg']}" for detail in error.errors())
                 return error_page(request, 400, f"check the value of {'; '.join(causes)}")
