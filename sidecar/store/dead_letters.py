@@ -81,7 +81,7 @@ def rewrite(connection: Connection, letter_id: str, letter: DeadLetter) -> None:
 def with_payloads(connection: Connection, after: str, limit: int) -> Sequence[str]:
     """The next ids of letters that still have their payloads."""
     c = dead_letters.c
-    query = select(c.id).where(c.id > after, c.altered.is_(None)).order_by(c.id)
+    query = select(c.id).where(c.id > after, func.length(c.payload) > 0).order_by(c.id)
     return connection.scalars(query.limit(limit)).all()
 
 

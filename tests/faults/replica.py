@@ -15,6 +15,11 @@ from tests.support.services.server import HOST, Server
 ROOT = Path(__file__).parents[2]
 
 
+def get(url):
+    # There is no TLS here, and loading the certificates costs more than the request.
+    return httpx.get(url, timeout=60, verify=False)
+
+
 class Replica(Server):
     """`settings` are as in the settings file. Entering starts it without waiting for it."""
 
@@ -51,7 +56,7 @@ class Replica(Server):
 
     def answers(self):
         try:
-            return self.listens() and self._get("/readyz").is_success
+            return self.listens() and get(f"{self.url}/readyz").is_success
         except httpx.TransportError:
             return False
 
@@ -66,9 +71,5 @@ class Replica(Server):
 
     def megabytes(self):
         """Resident memory."""
-        metrics = self._get("/metrics").text
+        metrics = get(f"{self.url}/metrics").text
         return float(re.search(r"^\w*resident_memory_bytes (\S+)", metrics, re.M)[1]) / 1e6
-
-    def _get(self, path):
-        # There is no TLS here, and loading the certificates costs more than the request.
-        return httpx.get(self.url + path, timeout=30, verify=False)

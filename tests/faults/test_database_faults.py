@@ -213,7 +213,7 @@ def test_a_full_disk_refuses_writes_and_loses_nothing_acknowledged(tmp_path, cle
         resource.prlimit(replica.process.pid, resource.RLIMIT_FSIZE, (size or hard, hard))
 
     def post(number):
-        return api.post("/v1/answers", json=iris_record(f"a{number}", answer="word " * 4000))
+        return api.post("/v1/answers", json=iris_record(f"a{number}", question="word " * 4000))
 
     limit_files(1_000_000)
     replies = {f"a{number}": post(number) for number in range(30)}

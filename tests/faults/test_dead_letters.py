@@ -15,6 +15,7 @@ from tests.support.otlp import as_protobuf, classifier_trace
 from tests.support.records import iris_record
 from tests.support.running import client_of, total
 from tests.support.sending import send, stored, sweep
+from tests.support.waiting import eventually
 
 
 def consume(context, *values, topic="otlp_spans", age=0):
@@ -91,6 +92,21 @@ def test_a_letter_whose_payload_was_withheld_is_not_taken_for_stored(context, ap
 
     assert replay(api, letter)["reason"] == "there is nothing to replay: it held text"
     assert letters(api) == [letter]
+
+
+def test_a_whole_batch_is_not_replayed_as_a_message_and_does_not_escape_erasure(stream, serve):
+    padded = json.dumps(iris_record()).encode() + b" " * 100_000
+    stream.produce([padded], compression_type="zstd")
+    url = serve(**stream.settings, ingest={"max_body_bytes": 50_000}).url
+
+    with httpx.Client(base_url=url, timeout=60) as api:
+        [letter] = eventually(lambda: letters(api), timeout=120)
+        assert "produce its messages again" in replay(api, letter)["reason"]
+        assert letters(api) == [letter]
+        assert letter["size"] > 0
+
+        api.post("/v1/erasures", json={"session_ids": ["anyone"]}).raise_for_status()
+        assert [each["size"] for each in letters(api)] == [0]
 
 
 def test_pages_hold_every_letter_once(context, api):

@@ -7,12 +7,14 @@ from contextlib import closing
 
 import httpx
 import psycopg
+import pytest
 
+from sidecar.domain.errors import SettingsError
 from sidecar.store.database import Database
 from sidecar.store.schema import VERSION_TABLE, migrate
 from sidecar.workers import loop
 from sidecar.workers.sweeper import Sweeper
-from tests.faults.replica import Replica
+from tests.faults.replica import Replica, get
 from tests.support.records import iris_record
 from tests.support.running import total
 from tests.support.waiting import eventually
@@ -41,7 +43,7 @@ def test_sigterm_finishes_the_batch_and_the_request_in_hand(postgres_url, stream
     assert stream.uncommitted() == 0
 
 
-def test_a_database_from_a_newer_release_is_refused_with_every_byte_in_place(tmp_path, cleanup):
+def test_a_database_from_a_newer_release_is_refused_with_every_byte_in_place(tmp_path, serve):
     path = tmp_path / "newer.db"
     with closing(Database(f"sqlite:///{path}")) as database:
         migrate(database)
@@ -49,15 +51,14 @@ def test_a_database_from_a_newer_release_is_refused_with_every_byte_in_place(tmp
         connection.execute(f"UPDATE {VERSION_TABLE} SET version_num = '9999'")
     before = path.read_bytes()
 
-    replica = cleanup.enter_context(Replica(["api"], {"database": f"sqlite:///{path}"}))
+    with pytest.raises(SettingsError, match="schema 9999, from a newer release"):
+        serve(database=f"sqlite:///{path}")
 
-    assert replica.process.wait(120) == 1
-    assert "schema 9999, from a newer release" in replica.log.read_text()
     assert path.read_bytes() == before
 
 
 def probes(service):
-    replies = (httpx.get(service.url + path, timeout=60) for path in ("/healthz", "/readyz"))
+    replies = (get(service.url + path) for path in ("/healthz", "/readyz"))
     return [(reply.status_code, reply.json().get("failing")) for reply in replies]
 
 

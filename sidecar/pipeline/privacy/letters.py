@@ -91,7 +91,7 @@ def _withheld(letter: DeadLetter, why: str) -> DeadLetter:
 def _holds_erased(work: Work, letter: DeadLetter, ids: Collection[str]) -> bool:
     """What cannot be searched is taken to hold it."""
     payload = letter.payload
-    if payload.startswith(_COMPRESSED):
+    if letter.altered or payload.startswith(_COMPRESSED):  # Altered: a whole Kafka batch.
         return True
     text = payload.decode(wide_encoding(payload[:8]) or "utf-8", "replace")
     if any(len(name) >= _DISTINCTIVE and name in text for name in ids):
