@@ -50,7 +50,8 @@ def split_of(key: str) -> Split:
 def stated_label(answer: str | None, labels: Sequence[str]) -> str | None:
     """The one label that an answer names, or the one that it starts with, before a comma."""
     text = (answer or "").lower()
-    named = [label for label in labels if re.search(rf"(?<![^\W_]){label}(?!\w)", text)]
+    asserted = r"(?<![^\W_])(?<!not )(?<!n't )"
+    named = [label for label in labels if re.search(rf"{asserted}{label}(?!\w)", text)]
     named = [label for label in named if not any(label in each != label for each in named)]
     opening = [label for label in named if re.match(rf"\W*{label}\**[,.]", text)]
     return named[0] if len(named) == 1 else next(iter(opening), None)
