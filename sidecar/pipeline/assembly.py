@@ -45,7 +45,8 @@ def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: 
     lock_traces(work, trace_ids)
     gone = traces.remove_finished(work.connection, trace_ids, since) if closing else ()
     staged = traces.load(work.connection, [key for key in trace_ids if key not in gone]).values()
-    quiet = [trace for trace in staged if trace.updated_at <= since]
+    # Every replica sweeps, and the one that held the lock before may have scored them.
+    quiet = [each for each in staged if each.updated_at <= since and (closing or each.waiting)]
     finish = traces.remove if closing else traces.mark_assembled
     finish(work.connection, [trace.trace_id for trace in quiet])
     _store_turns(work, _assembled(quiet), closing)
