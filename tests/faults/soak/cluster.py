@@ -65,15 +65,15 @@ class Cluster(ExitStack):
 
     def _settings(self):
         """Waits are shortened, and caps that would shed jobs or sum up notifications lifted."""
-        idling = "options=-c%20idle_in_transaction_session_timeout%3D10s"
         signature = {"top_k": len(self.everyone)}  # Tells the model server who asks.
         return {
-            "database": f"{self.postgres.url}?connect_timeout=2&{idling}",
+            "database": self.postgres.url,
             "kafka": self.kafka.address,
             "kafka_group": self.group,
             "topics": self.topics,
-            "ingest": {"idle_timeout": "2s", "session_timeout": "5s"},
-            "notify": {"webhook_url": self.hook.url, "max_messages": 10**6, "timeout": "1s"},
+            "ingest": {"idle_timeout": "2s", "session_timeout": "6s"},
+            "notify": {"webhook_url": self.hook.url, "max_messages": 10**6, "timeout": "3s"},
+            "calibration": {"max_labels": 100, "sample_size": 100},  # Keeps its refits cheap.
             "backends": [
                 self.model.backend(models=[RESAMPLED_MODEL], timeout="3s", extra_body=signature)
             ],

@@ -29,7 +29,7 @@ def replace_consumer(cluster, rng):
 def freeze_consumer(cluster, rng):
     """For longer than its session, so that it wakes up with partitions that others now have."""
     with frozen(_a_consumer(cluster, rng)):
-        time.sleep(rng.uniform(7, 12))
+        time.sleep(rng.uniform(8, 12))
 
 
 def kill_broker(cluster, rng):
@@ -57,9 +57,10 @@ def stop_database(cluster, rng):
 
 
 def freeze_database(cluster, rng):
+    """For long enough that the replicas give up on it."""
     _await_starts(cluster)
     with frozen(cluster.postgres):
-        time.sleep(rng.uniform(5, 8))
+        time.sleep(rng.uniform(11, 15))
 
 
 def hang_model_server(cluster, rng):

@@ -62,7 +62,7 @@ def soak(postgres, kafka, *, traces, faults, seed, shares, tell=print):
 
 
 def _await_answers(cluster, count):
-    eventually(lambda: cluster.count("answers") > count, PATIENCE, interval=0.25)
+    eventually(lambda: cluster.count("answers") > count, PATIENCE, interval=0.5)
 
 
 def _is_finished(cluster):

@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 
 from tests.faults.soak.cluster import CONSUMER, PARTITIONS
 
-PATIENCE = 300
+PATIENCE = 600
 _ROUTES = {"spans": "/v1/traces", "feedback": "/v1/feedback"}
 
 

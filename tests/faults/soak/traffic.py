@@ -14,7 +14,8 @@ SURE, UNSURE = 0.99, 0.55
 
 _STAND_IN = "5a" * 8 + "a5" * 8
 _START = time.time_ns()
-_TRACES_IN_A_MESSAGE = 40
+_TRACES_IN_A_MESSAGE = 60
+_FEWEST_MESSAGES = 12
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ class Slice:
 
 def make_slice(rng, count, shares):
     """Labels may come before their trace, and the spans of a split trace in any order."""
-    made, bins = Slice(), max(count // _TRACES_IN_A_MESSAGE, 12)
-    spans, labels = ([[] for _ in range(bins)] for _ in range(2))
+    made, bins = Slice(), max(count // _TRACES_IN_A_MESSAGE, _FEWEST_MESSAGES)
+    spans, labels = ([[] for _ in range(size)] for size in (bins, _FEWEST_MESSAGES))
     for number in range(count):
         # Every slice has a job, for the faults that wait for one.
         sent = _draw(rng, shares if number else replace(shares, resampled=1))
@@ -62,7 +63,7 @@ def make_slice(rng, count, shares):
             spans[rng.randrange(bins) if split else home].append(span)
         for reviewer, correct in sent.labels.items():
             label = {"trace_id": sent.trace_id, "reviewer": reviewer, "correct": correct}
-            labels[rng.randrange(bins)].append(label)
+            rng.choice(labels).append(label)
     # Protobuf messages that are joined read as one, with all of their spans.
     for batch in filter(None, spans):
         way = "http" if rng.random() < shares.over_http else "kafka"
