@@ -86,6 +86,7 @@ class Cluster(ExitStack):
                 "lease": "4s",
                 "attempts": 20,
                 "deadline": "1h",
+                "max_age": "24h",  # Spans bear the time at which the soak began.
                 "tokens_per_hour": 10**9,
                 "requests_per_minute": 10**6,
             },
