@@ -30,6 +30,11 @@ def erase(
     if as_json:
         typer.echo(json.dumps(removed))
         return
-    counts = [f"{name.replace('_', ' ')}: {count:,}" for name, count in removed.items() if count]
+    counts = [_counted(name, count) for name, count in removed.items() if count]
     outcome = f"Erased {', '.join(counts)}" if counts else "Nothing is stored under these ids"
     typer.echo(f"{outcome}. Whatever comes with them from now on is dropped.")
+
+
+def _counted(plural: str, count: int) -> str:
+    noun = plural.removesuffix("s") if count == 1 else plural
+    return f"{count:,} {noun.replace('_', ' ')}"

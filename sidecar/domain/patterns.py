@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 MARK = "[redacted "
@@ -49,7 +49,7 @@ _IP = r"\d{1,3}(?:\.\d{1,3}){3}|(?:[\da-fA-F]{0,4}:){2,7}[\da-fA-F]{1,4}"
 _SECRET = (
     r"sk-[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|(?:gh[pousr]|github_pat|hf)_\w{20,}"
     r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
-    r"|Bearer [\w.~+/=-]{16,}"
+    r"|Bearer [\w.~+/=-]{16,}(?<!\.)"
 )
 
 BUILT_IN = {
@@ -74,11 +74,7 @@ _NUMERIC = re.compile(r"[\d\s.,()eE+-]+")
 def find(text: str, patterns: Sequence[Pattern]) -> list[Found]:
     """Matches in order, with overlapping ones joined. Placeholders and decimals are spared."""
     found = sorted(
-        Found(match.start(), match.end(), pattern.name)
-        for pattern in patterns
-        if pattern.sign in text
-        for match in pattern.regex.finditer(text)
-        if match[0] and pattern.confirms(match[0])
+        each for pattern in patterns if pattern.sign in text for each in _matches(text, pattern)
     )
     if not found:
         return found
@@ -97,6 +93,16 @@ def find(text: str, patterns: Sequence[Pattern]) -> list[Found]:
         else:
             joined.append(each)
     return joined
+
+
+def _matches(text: str, pattern: Pattern) -> Iterator[Found]:
+    """A true match may start inside a false one, as a card's number does after a year."""
+    position = 0
+    while position < len(text) and (match := pattern.regex.search(text, position)):
+        confirmed = match[0] and pattern.confirms(match[0])
+        if confirmed:
+            yield Found(match.start(), match.end(), pattern.name)
+        position = match.end() if confirmed else match.start() + 1
 
 
 def _last_to_start_before(position: int, spans: Sequence[tuple[int, int]]) -> tuple[int, int]:

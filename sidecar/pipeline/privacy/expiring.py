@@ -1,7 +1,7 @@
 """Removes what has been kept long enough. Each step takes one batch, and says if it was full."""
 
 from collections.abc import Collection, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sidecar.domain.answer import Scored
 from sidecar.pipeline import labelling
@@ -67,12 +67,15 @@ def expire_letters(work: Work) -> bool:
 
 def expire_loose_text(work: Work) -> bool:
     """Paraphrases, and the words of labels that wait: text that no answer holds."""
-    privacy = work.settings.privacy
-    before = work.now - privacy.text_period
+    settings = work.settings
+    of_labels = of_paraphrases = settings.privacy.text_period
+    if not settings.privacy.store_text:
+        # A label that only overtook its trace keeps its true label, for calibration.
+        of_labels, of_paraphrases = min(of_labels, settings.ingest.revision_window), timedelta(0)
     cleared = 0
-    if privacy.text_period < work.settings.feedback.pending_for:
-        cleared = feedback.clear_pending(work.connection, before, AT_ONCE)
-    gone = paraphrases.forget(work.connection, before if privacy.store_text else work.now, AT_ONCE)
+    if of_labels < settings.feedback.pending_for:
+        cleared = feedback.clear_pending(work.connection, work.now - of_labels, AT_ONCE)
+    gone = paraphrases.forget(work.connection, work.now - of_paraphrases, AT_ONCE)
     return AT_ONCE in (cleared, gone)
 
 

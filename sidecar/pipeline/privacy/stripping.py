@@ -75,6 +75,7 @@ def _turn(turn: Turn, why: str) -> Turn:
         tokens=turn.tokens and tuple(Token(token.logprob) for token in turn.tokens),
         tools=tuple(ToolUse(use.name, retriever=use.retriever) for use in turn.tools),
         gaps=_reasons(turn.gaps) | dict.fromkeys(_LOST, why),
+        is_record=turn.is_record,
         text_removed=True,
     )
 
