@@ -33,7 +33,7 @@ class IngestSettings(Section):
     max_body_values: int = Field(4_000_000, gt=0)
     """The most values in a body or message, counted by their brackets, commas and tags."""
     max_bytes_in_flight: int = Field(256 * 2**20, gt=0)
-    """The most bytes of request bodies that a process holds. Further requests get 503."""
+    """The most bytes of large bodies in a process, with 64 for each value. Others get 503."""
     max_trace_parts: int = Field(10_000, gt=0)
     """The most spans and log records kept for one trace."""
     max_pending_traces: int = Field(500_000, gt=0)

@@ -35,14 +35,19 @@ def too_large(what: str, limit: int) -> TooLargeError:
 
 def limit_values(data: bytes, limit: int, what: str) -> None:
     """Parsed, two bytes such as `[]` take thirty times the room, so size alone is no bound."""
-    if len(data) <= limit:
-        return
+    if len(data) > limit:
+        count_values(data, limit, what)
+
+
+def count_values(data: bytes, limit: int, what: str) -> int:
+    """About how many values it holds. It stops with an error at the limit."""
     marks = 0
     for start in range(0, len(data), _CHUNK):
         chunk = data[start : start + _CHUNK]
         marks += len(chunk) - len(chunk.translate(None, _MARKS))
         if marks > limit:
             raise TooLargeError(f"{what} holds more than {limit} values ([ingest] max_body_values)")
+    return marks
 
 
 def inflate(data: bytes, codec: str, limit: int, what: str) -> Iterator[bytes]:

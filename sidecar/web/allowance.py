@@ -8,6 +8,10 @@ from sidecar.config.ingest import IngestSettings
 from sidecar.domain.errors import UnavailableError
 
 SHARE = "sidecar.share"
+# A body this small never waits for large ones: the server buffers as much for any connection.
+SMALL_BODY = 65_536
+# What a parsed value counts for. In real traces it takes less, and in the worst bodies more.
+BYTES_PER_VALUE = 64
 
 _BUSY = "too many large requests are in hand ([ingest] max_bytes_in_flight); try again"
 
@@ -17,8 +21,8 @@ class Allowance:
 
     def __init__(self, app: ASGIApp, limits: IngestSettings) -> None:
         self._app = app
-        # One body must always fit, compressed and plain.
-        self._free = max(limits.max_bytes_in_flight, 2 * limits.max_body_bytes)
+        self._limit = limits.max_bytes_in_flight
+        self._large = 0  # The bytes of all shares that are not small.
         self._lock = threading.Lock()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -26,13 +30,15 @@ class Allowance:
         try:
             await self._app(scope, receive, send)
         finally:
-            self.take(-share.size)
+            self.exchange(share.size, 0)
 
-    def take(self, size: int) -> None:
+    def exchange(self, old: int, new: int) -> None:
+        """A share that is alone may pass the limit, or its request could never succeed."""
         with self._lock:
-            if size > self._free:
+            others = self._large - _counted(old)
+            if others and _counted(new) and others + new > self._limit:
                 raise UnavailableError(_BUSY)
-            self._free -= size
+            self._large = others + _counted(new)
 
 
 class Share:
@@ -41,5 +47,9 @@ class Share:
         self.size = 0
 
     def grow(self, size: int) -> None:
-        self._allowance.take(size)
+        self._allowance.exchange(self.size, self.size + size)
         self.size += size
+
+
+def _counted(size: int) -> int:
+    return size if size > SMALL_BODY else 0

@@ -51,7 +51,12 @@ _ROUTERS: dict[Role, list[APIRouter]] = {
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         document = super().openapi()
-        document.setdefault("components", {}).setdefault("schemas", {}).update(schemas.components())
+        # These replace FastAPI's own shapes of a 422, which `errors` does not send.
+        document.setdefault("components", {})["schemas"] = schemas.components()
+        for operations in document["paths"].values():
+            for operation in operations.values():
+                operation["responses"].pop("422", None)
+                operation["responses"].setdefault("default", schemas.REFUSAL)
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         document["security"] = [{"token": []}, {}]
         return document

@@ -10,10 +10,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
 from sidecar.config.ingest import IngestSettings
-from sidecar.domain.bulk import inflate, limit_values, too_large
+from sidecar.domain.bulk import count_values, inflate, too_large
 from sidecar.domain.values import clean_text
 from sidecar.pipeline.context import Context
-from sidecar.web.allowance import SHARE, Share
+from sidecar.web.allowance import BYTES_PER_VALUE, SHARE, SMALL_BODY, Share
 
 # A body that never ends would keep its share of the allowance for good.
 BODY_SECONDS = 120
@@ -51,7 +51,7 @@ async def read_body(request: Request) -> bytes:
             body = await _receive(request, limits.max_body_bytes)
     except TimeoutError:
         raise HTTPException(408, f"the body did not arrive in {BODY_SECONDS} seconds") from None
-    if encoding == "identity" and len(body) <= limits.max_body_values:
+    if encoding == "identity" and len(body) <= min(SMALL_BODY, limits.max_body_values):
         return body
     return await run_in_threadpool(_unpack, body, encoding, limits, request.scope[SHARE])
 
@@ -75,10 +75,12 @@ async def _receive(request: Request, limit: int) -> bytes:
 
 def _unpack(body: bytes, encoding: str, limits: IngestSettings, share: Share) -> bytes:
     if encoding != "identity":
-        pieces = []
+        plain = bytearray()  # One block goes back to the system; many pieces stay in the heap.
         for piece in inflate(body, encoding, limits.max_body_bytes, "the body"):
             share.grow(len(piece))
-            pieces.append(piece)
-        body = b"".join(pieces)
-    limit_values(body, limits.max_body_values, "the body")
+            plain += piece
+        body = bytes(plain)
+    values = count_values(body, limits.max_body_values, "the body")
+    if len(body) > SMALL_BODY:
+        share.grow(values * BYTES_PER_VALUE)
     return body

@@ -1,5 +1,7 @@
 """Turns errors into replies that name the cause."""
 
+import traceback
+
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
@@ -30,6 +32,11 @@ def status_of(error: Exception) -> int:
     return next((status for kind, status in _STATUS.items() if isinstance(error, kind)), 500)
 
 
+def release(error: Exception) -> None:
+    """Its frames hold the refused body, in a cycle that the collector may leave for long."""
+    traceback.clear_frames(error.__traceback__)
+
+
 def with_retry_advice(response: Response) -> Response:
     if response.status_code == 503:
         response.headers["Retry-After"] = "5"
@@ -39,6 +46,7 @@ def with_retry_advice(response: Response) -> Response:
 def install(app: FastAPI) -> None:
     @app.exception_handler(SidecarError)
     async def refuse(_request: Request, error: SidecarError) -> Response:
+        release(error)
         return with_retry_advice(
             json_response({"detail": clean_text(str(error))}, status_of(error))
         )
@@ -49,5 +57,6 @@ def install(app: FastAPI) -> None:
         return json_response({"detail": "; ".join(causes)}, 422)
 
     @app.exception_handler(ClientDisconnect)
-    async def ignore(_request: Request, _error: ClientDisconnect) -> Response:
+    async def ignore(_request: Request, error: ClientDisconnect) -> Response:
+        release(error)
         return Response(status_code=400)

@@ -23,14 +23,18 @@ from sidecar.pipeline.dead_letters import summarise
 from sidecar.pipeline.intake import accept_payloads
 from sidecar.traces import read_payload
 from sidecar.web.common import ContextParameter, read_body
-from sidecar.web.errors import status_of, with_retry_advice
+from sidecar.web.errors import release, status_of, with_retry_advice
 from sidecar.web.rights import needs
 
 Signal = Literal["traces", "logs"]
 
 _PROTOBUF = "application/x-protobuf"
 _JSON = "application/json"
-_BODY = {"requestBody": {"content": {_PROTOBUF: {}, _JSON: {"schema": {"type": "object"}}}}}
+_CONTENT = {"content": {_PROTOBUF: {}, _JSON: {"schema": {"type": "object"}}}}
+_BODY = {
+    "requestBody": _CONTENT,
+    "responses": {"200": _CONTENT, "default": {"description": "A google.rpc.Status.", **_CONTENT}},
+}
 
 router = APIRouter(tags=["ingest"])
 
@@ -57,6 +61,7 @@ async def _export(request: Request, context: Context, signal: Signal) -> Respons
         body = await read_body(request)
         refusals = await run_in_threadpool(_accept, context, body, signal)
     except SidecarError as error:
+        release(error)
         status = Status(message=clean_text(str(error)))
         return with_retry_advice(_reply(status, as_json, status_of(error)))
     return _reply(_acknowledgement(signal, refusals), as_json)

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
@@ -28,10 +28,12 @@ PROBES = frozenset({"/healthz", "/readyz"})
 
 _PING_SECONDS = 3
 
+_FAILING: dict[int | str, dict[str, Any]] = {503: {"description": "`failing` names the parts."}}
+
 router = APIRouter(tags=["operations"])
 
 
-@router.get("/healthz")
+@router.get("/healthz", responses=_FAILING)
 @needs("nothing")
 async def health(request: Request) -> Response:
     """503 when a task has died or is stuck. An outage elsewhere is no reason to restart."""
@@ -40,7 +42,7 @@ async def health(request: Request) -> Response:
     return json_response({"status": "ok"})
 
 
-@router.get("/readyz")
+@router.get("/readyz", responses=_FAILING)
 @needs("nothing")
 async def readiness(request: Request, context: ContextParameter) -> Response:
     """200 when it is healthy, the database takes writes and any Kafka consumer works; else 503."""

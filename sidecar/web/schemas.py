@@ -15,6 +15,12 @@ from sidecar.domain.record import Record
 
 PUBLISHED = {"record": Record, "answer": Answer, "feedback": Feedback}
 
+_DETAIL = {"type": "object", "properties": {"detail": {"type": "string"}}, "required": ["detail"]}
+REFUSAL = {
+    "description": "Why it was refused.",
+    "content": {"application/json": {"schema": _DETAIL}},
+}
+
 _REFERENCE = "#/components/schemas/{name}"
 _declared: list[Any] = []
 

@@ -1,5 +1,6 @@
 """Serves an application from a thread."""
 
+import asyncio
 import socket
 import threading
 
@@ -9,16 +10,29 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from sidecar.config.settings import split_address
 from sidecar.domain.errors import SettingsError
+from sidecar.web.common import BODY_SECONDS
 
 MAX_HEAD_BYTES = 65_536
+HEAD_SECONDS = 30
 
 
-class _BoundedHead(HttpToolsProtocol):
-    """The parser would gather a URL, headers or trailers without end, before any token is seen."""
+class _BoundedProtocol(HttpToolsProtocol):
+    """The parser would gather headers, or wait for them, without end, before any token is seen."""
 
     _unfinished = 0
+    _cut_off: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._allow(HEAD_SECONDS)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._allow(None)
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
+        if self._cut_off is None:
+            self._allow(HEAD_SECONDS)
         self._unfinished += len(data)
         super().data_received(data)
         if self._unfinished > MAX_HEAD_BYTES and not self.transport.is_closing():
@@ -26,11 +40,22 @@ class _BoundedHead(HttpToolsProtocol):
 
     def on_headers_complete(self) -> None:
         self._unfinished = 0
+        # A route that reads the body answers 408 before this.
+        self._allow(BODY_SECONDS + HEAD_SECONDS)
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
         self._unfinished = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._allow(None)
+        super().on_message_complete()
+
+    def _allow(self, seconds: float | None) -> None:
+        if self._cut_off:
+            self._cut_off.cancel()
+        self._cut_off = self.loop.call_later(seconds, self.transport.close) if seconds else None
 
 
 class HttpServer(threading.Thread):
@@ -49,7 +74,7 @@ class HttpServer(threading.Thread):
         self.url = f"http://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
             app,
-            http=_BoundedHead,
+            http=_BoundedProtocol,
             ws="none",
             log_config=None,
             access_log=False,
