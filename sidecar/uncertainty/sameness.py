@@ -29,6 +29,7 @@ class Reply(Struct, frozen=True):
     claim: Claim | None
     polarity: bool | None  # It opens with yes or no.
     quantities: dict[str, set[str]]  # Its numbers, by unit.
+    skeleton: Words  # Its words, with a mark for each number. Made once, since pairs are many.
 
 
 def read_reply(text: str, labels: Sequence[str]) -> Reply:
@@ -41,6 +42,7 @@ def read_reply(text: str, labels: Sequence[str]) -> Reply:
         claim=claim_of(text, labels),
         polarity=_POLARITY.get(words[0] if len(words) == 1 else opening_yes_or_no(text) or ""),
         quantities=_quantities(words),
+        skeleton=tuple("#" if is_number(word) else word for word in words),
     )
 
 
@@ -108,17 +110,13 @@ def _numbers_conflict(a: Reply, b: Reply) -> bool:
     """Only numbers of one unit are compared, since 1 km is 1,000 m."""
     if not (a.quantities and b.quantities):
         return False
-    if _skeleton(a.words) == _skeleton(b.words):
+    if a.skeleton == b.skeleton:
         return True
     numbers_a, numbers_b = set().union(*a.quantities.values()), set().union(*b.quantities.values())
     return any(
         unit and a.quantities[unit] - numbers_b and b.quantities[unit] - numbers_a
         for unit in a.quantities.keys() & b.quantities.keys()
     )
-
-
-def _skeleton(words: Words) -> list[str]:
-    return ["#" if is_number(word) else word for word in words]
 
 
 def _one_negates(a: Words, b: Words) -> bool:
