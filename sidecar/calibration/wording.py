@@ -1,40 +1,20 @@
-"""A report in plain words, for a terminal. Names from traces are shown as text, never as markup."""
-
-from collections.abc import Iterator
-
-from rich import box
-from rich.console import Group, RenderableType
-from rich.table import Table
-from rich.text import Text
+"""A report's figures as plain sentences, for the terminal and the pages."""
 
 from sidecar.calibration.results import (
-    Comparison,
     Drift,
     Estimate,
     GroupReport,
     Probability,
-    Report,
     ResamplingWorth,
     ScoreFigures,
     ThresholdState,
 )
 
-_SHOWN_REVIEW_RATES = (0.05, 0.1, 0.2, 0.5)
 _WORTH = {
     "earned": "Resampling earned its tokens",
     "not earned": "Resampling did not earn its tokens",
     "unclear": "It is too early to tell whether resampling earns its tokens",
 }
-
-
-def render(report: Report) -> RenderableType:
-    if not report.groups:
-        return Text(f"Uncalibrated: no answers since {report.since:%Y-%m-%d}. Send some first.")
-    parts = [part for group in report.groups for part in _group(group)]
-    parts += [_comparison(comparison, report) for comparison in report.comparisons]
-    if report.groups_left_out:
-        parts.append(Text(f"{report.groups_left_out} more groups: name a service or a model."))
-    return Group(*parts)
 
 
 def percent(figure: Estimate, sign: str = "") -> str:
@@ -59,7 +39,7 @@ def headline(group: GroupReport) -> str:
         return "No score is yet shown to predict errors."
     return (
         f"{best.score} predicts errors best: reviewing the most doubtful 20% of answers finds "
-        f"{_caught(best)[0.2]:.0%} of the errors."
+        f"{caught(best)[0.2]:.0%} of the errors."
     )
 
 
@@ -110,91 +90,9 @@ def drift_sentences(drift: Drift) -> list[str]:
     return sentences
 
 
-def _group(group: GroupReport) -> Iterator[RenderableType]:
-    yield Text(_printable(f"{group.service} / {group.model or 'unknown model'}"), style="bold")
-    labels = group.n_correct + group.n_incorrect
-    yield Text(
-        f"{group.answers:,} answers, {labels:,} labelled ({group.n_incorrect:,} wrong). "
-        f"Error rate: {percent(group.error_rate)}."
-    )
-    yield Text(headline(group))
-    # A score that never varies has a KS of 0, and nothing to show.
-    if judged := [score for score in group.scores if score.ks_statistic]:
-        yield _score_table(judged)
-        yield Text(probability_sentence(group.probability))
-    if group.unflagged_error_rate.estimate is not None:
-        yield Text(f"Wrong among unflagged answers: {percent(group.unflagged_error_rate)}.")
-    yield Text(threshold_sentence(group.threshold))
-    if group.resampling.verdict or group.resampling.tokens:
-        yield Text(resampling_sentence(group.resampling))
-    for warning in (*group.warnings, *drift_sentences(group.drift)):
-        yield Text(f"Warning: {warning}.", style="yellow")
-    yield Text()
-
-
-def _score_table(scores: list[ScoreFigures]) -> Table:
-    rates = "/".join(f"{100 * rate:.0f}" for rate in _SHOWN_REVIEW_RATES)
-    table = _table("score", "predicts", "AUROC (95%)", "KS", "KS p", f"% caught at\n{rates}%")
-    for score in scores:
-        name = score.score
-        if sum(other.score == name for other in scores) > 1:
-            name += f" ({score.method})"
-        low, high = score.auroc_interval or (0, 1)
-        table.add_row(
-            Text(name + (", audit only" if score.basis == "audit" else "")),
-            predicts_errors(score),
-            f"{score.auroc:.2f} ({low:.2f}-{high:.2f})",
-            f"{score.ks_statistic:.3f}",
-            f"{score.ks_pvalue:.2g}",
-            "/".join(f"{100 * _caught(score)[rate]:.0f}" for rate in _SHOWN_REVIEW_RATES),
-        )
-    return table
-
-
-def _comparison(comparison: Comparison, report: Report) -> Table:
-    groups = {(group.service, group.model): group for group in report.groups}
-    pair = [groups[key] for key in zip(comparison.services, comparison.models, strict=True)]
-    services = " and ".join(dict.fromkeys(comparison.services))
-    table = _table(services, *comparison.models, "second minus first")
-
-    def add(name: str, figures: list[Estimate], difference: Estimate) -> None:
-        cells = [*map(percent, figures), percent(difference, "+")]
-        table.add_row(name, *map(Text, cells))
-
-    table.add_row("labels", *(f"{group.n_correct + group.n_incorrect:,}" for group in pair))
-    add("error rate", [group.error_rate for group in pair], comparison.error_rate_difference)
-    shares = [group.true_label_share for group in pair]
-    if any(share.estimate is not None for share in shares):
-        add("true label's share of votes", shares, comparison.true_label_share_difference)
-    else:
-        table.caption = Text(f"For the true label's share of the votes, {shares[0].reason}.")
-    first, second = ({(s.score, s.method): s for s in group.scores} for group in pair)
-    for key in (key for key in first if key in second):
-        both = (first[key], second[key])
-        table.add_row(f"mean {key[0]}", *(_decimal(score.mean) for score in both))
-        table.add_row("  its AUROC", *(_decimal(score.auroc) for score in both))
-    return table
-
-
-def _table(*headers: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for header in headers:
-        table.add_column(Text(_printable(header)), overflow="fold")
-    return table
-
-
-def _caught(score: ScoreFigures) -> dict[float, float]:
+def caught(score: ScoreFigures) -> dict[float, float]:
     return {point.review_rate: point.caught for point in score.catch_curve}
-
-
-def _decimal(value: float | None) -> str:
-    return "unknown" if value is None else f"{value:.2f}"
 
 
 def _plain(share: float | None) -> str:
     return f"{100 * (share or 0):g}%"
-
-
-def _printable(text: str) -> str:
-    """A traced name must not carry escape sequences to the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text)

@@ -23,7 +23,7 @@ def report(
     from rich.console import Console
 
     from sidecar.calibration.results import Report
-    from sidecar.calibration.wording import render
+    from sidecar.calibration.terminal import render
     from sidecar.domain.errors import SidecarError
 
     reply = Client(url).get("/v1/report", service=service, model=model, compare=compare)

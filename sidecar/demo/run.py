@@ -12,7 +12,7 @@ import msgspec
 from rich.console import Console
 
 from sidecar.calibration.results import Report
-from sidecar.calibration.wording import render
+from sidecar.calibration.terminal import render
 from sidecar.demo.display import most_doubtful
 from sidecar.demo.recording import MODEL, Recorded, read_recording, replay, send_labels
 from sidecar.demo.settings import demo_settings

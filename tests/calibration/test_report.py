@@ -14,7 +14,7 @@ from sidecar.calibration.report import group_report
 from sidecar.calibration.results import GroupReport, Report
 from sidecar.calibration.risk import learn
 from sidecar.calibration.targets import advance
-from sidecar.calibration.wording import render
+from sidecar.calibration.terminal import render
 from sidecar.calibration.worth import resampling_worth
 from sidecar.config.settings import Settings
 
