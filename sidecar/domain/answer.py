@@ -19,6 +19,7 @@ from sidecar.domain.text_state import TextState, text_state
 from sidecar.domain.turn import Turn
 
 Status = Literal["scored", "resampling", "incomplete", "unscorable"]
+Group = tuple[str, str]  # Service and model; the model is empty when it is unknown.
 
 
 class Scored(Struct, frozen=True, kw_only=True):
@@ -43,6 +44,10 @@ class Scored(Struct, frozen=True, kw_only=True):
     @property
     def id(self) -> str:
         return self.turn.id
+
+    @property
+    def group(self) -> Group:
+        return self.turn.service, self.turn.model or ""
 
     @property
     def time(self) -> datetime:

@@ -49,14 +49,14 @@ class Recorder:
 
     def record(self, changes: Changes) -> None:
         for scored in changes.new:
-            self._counts.get(*_group(scored))[catalog.ANSWERS,].inc()
+            self._counts.get(*scored.group)[catalog.ANSWERS,].inc()
         for scored in changes.settled:
             self._count_settled(scored)
             self._observe(scored)
         for scored in changes.flagged:
             self._count_flagged(scored)
         for scored in changes.labelled:
-            self._counts.get(*_group(scored))[catalog.LABELS, _LABELS[scored.label]].inc()
+            self._counts.get(*scored.group)[catalog.LABELS, _LABELS[scored.label]].inc()
         for model, tokens in changes.tokens.items():
             self._tokens.get(model)[catalog.TOKENS,].inc(tokens)
         self._add(catalog.FEEDBACK, changes.feedback)
@@ -67,14 +67,14 @@ class Recorder:
         self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
 
     def _count_settled(self, scored: Scored) -> None:
-        group = _group(scored)
+        group = scored.group
         self._counts.get(*group)[catalog.SETTLED, coverage_of(scored)].inc()
         reasons = self._reasons.get(*group)
         for score, reason in missing_scores(scored):
             reasons[catalog.MISSING_SCORES, score, reason].inc()
 
     def _observe(self, scored: Scored) -> None:
-        (service, model), exemplar = _group(scored), _exemplar(scored)
+        (service, model), exemplar = scored.group, _exemplar(scored)
         scores = scored.assessment.measures() | {"p_correct": scored.verdict.p_correct}
         # One NaN would spoil a histogram's sum for good.
         for name, value in scores.items():
@@ -85,7 +85,7 @@ class Recorder:
                 self._tools.get(service, use.name).observe(reading.entropy, exemplar)
 
     def _count_flagged(self, scored: Scored) -> None:
-        group, verdict = _group(scored), scored.verdict
+        group, verdict = scored.group, scored.verdict
         self._counts.get(*group)[catalog.FLAGGED,].inc(exemplar=_exemplar(scored))
         reasons = self._reasons.get(*group)
         for reason in verdict.flag_reasons:
@@ -136,10 +136,6 @@ def _counter(metric: Metric) -> Counter:
 def _histogram(metric: Metric) -> Histogram:
     names = metric.label_names
     return Histogram(metric.name, metric.help, names, buckets=metric.buckets, registry=None)
-
-
-def _group(scored: Scored) -> tuple[str, str]:
-    return scored.turn.service, scored.turn.model or ""
 
 
 def _exemplar(scored: Scored) -> dict[str, str]:

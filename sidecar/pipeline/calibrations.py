@@ -1,15 +1,15 @@
 """Keeps every group's calibration in memory, so that scoring never waits for the database."""
 
 from sidecar.calibration import Fitted
-from sidecar.config.settings import Settings
+from sidecar.domain.answer import Group
 from sidecar.store import snapshots
 from sidecar.store.database import Database
 
 
 class Calibrations:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._fitted: dict[snapshots.Group, Fitted] = {}
+        self._fitted: dict[Group, Fitted] = {}
         self._version = 0
 
     def fitted(self, service: str, model: str | None) -> Fitted | None:

@@ -36,7 +36,7 @@ class Context:
         self.settings = settings
         self.clock = clock
         self.database = Database(settings.database.get_secret_value())
-        self.calibrations = Calibrations(self.database, settings)
+        self.calibrations = Calibrations(self.database)
         self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)
         self.metrics = Metrics(settings)

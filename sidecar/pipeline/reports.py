@@ -14,12 +14,12 @@ from sidecar.calibration.results import Calibration, GroupReport, Query, Report
 from sidecar.calibration.risk import Risk, learn
 from sidecar.calibration.traffic import RISK, RISK_FEATURE, Traffic, join
 from sidecar.config.settings import Settings
+from sidecar.domain.answer import Group
 from sidecar.domain.errors import InvalidInputError, NotFoundError
 from sidecar.domain.scores import MEASURES
 from sidecar.store import groups, snapshots
 from sidecar.store import traffic as traffic_store
 from sidecar.store.database import Database
-from sidecar.store.snapshots import Group
 
 MAX_GROUPS = 50
 _MIN_SAMPLE = 500

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, select
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import Group, Scored
 from sidecar.store.database import insert
 from sidecar.store.tables import groups, metadata
 
@@ -36,16 +36,14 @@ def touch(connection: Connection, answers: Sequence[Scored]) -> None:
         raised = groups.update().where(*_of(groups, key))
         raised = raised.values(label_version=groups.c.label_version + 1)
         version = connection.scalar(raised.returning(groups.c.label_version))
-        ids = json.dumps([scored.id for scored in answers if _key(scored) == key])
+        ids = json.dumps([scored.id for scored in answers if scored.group == key])
         change = {"service": key[0], "model": key[1], "version": version, "answer_ids": ids}
         connection.execute(label_changes.insert(), change)
         old = label_changes.c.version <= (version or 0) - _KEPT_CHANGES
         connection.execute(label_changes.delete().where(*_of(label_changes, key), old))
 
 
-def changed_ids(
-    connection: Connection, group: tuple[str, str], after: int, until: int
-) -> set[str] | None:
+def changed_ids(connection: Connection, group: Group, after: int, until: int) -> set[str] | None:
     """The answers that changed between two label versions; None when that is no longer known."""
     between = label_changes.c.version.between(after + 1, until)
     query = select(label_changes.c.answer_ids).where(*_of(label_changes, group), between)
@@ -55,24 +53,19 @@ def changed_ids(
     return {answer_id for change in changes for answer_id in json.loads(change)}
 
 
-def label_version(connection: Connection, group: tuple[str, str]) -> int:
+def label_version(connection: Connection, group: Group) -> int:
     return connection.scalar(select(groups.c.label_version).where(*_of(groups, group))) or 0
 
 
-def label_versions(connection: Connection) -> dict[tuple[str, str], int]:
-    """By service and model; the model is empty when it is unknown."""
+def label_versions(connection: Connection) -> dict[Group, int]:
     return {
         (row.service, row.model): row.label_version for row in connection.execute(select(groups))
     }
 
 
-def _keys(answers: Iterable[Scored]) -> list[tuple[str, str]]:
-    return sorted(set(map(_key, answers)))
+def _keys(answers: Iterable[Scored]) -> list[Group]:
+    return sorted({scored.group for scored in answers})
 
 
-def _key(scored: Scored) -> tuple[str, str]:
-    return scored.turn.service, scored.turn.model or ""
-
-
-def _of(table: Table, group: tuple[str, str]) -> tuple[ColumnElement[bool], ...]:
+def _of(table: Table, group: Group) -> tuple[ColumnElement[bool], ...]:
     return table.c.service == group[0], table.c.model == group[1]

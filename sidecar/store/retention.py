@@ -66,7 +66,7 @@ def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Sco
     groups.touch(connection, refit)
     # The log names answers. Without it, calibration reads the group's labels again.
     log = groups.label_changes
-    for service, model in sorted({(each.turn.service, each.turn.model or "") for each in refit}):
+    for service, model in sorted({each.group for each in refit}):
         connection.execute(log.delete().where(log.c.service == service, log.c.model == model))
     return labels.rowcount
 

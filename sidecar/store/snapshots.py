@@ -18,11 +18,10 @@ from sqlalchemy import (
 
 from sidecar.calibration.fitted import Fitted, Progress
 from sidecar.calibration.results import GroupReport
+from sidecar.domain.answer import Group
 from sidecar.domain.scores import SCORE_VERSION
 from sidecar.store.database import insert, lock
 from sidecar.store.tables import UtcTime, metadata
-
-Group = tuple[str, str]  # Service and model; the model is empty when it is unknown.
 
 snapshots = Table(
     "calibrations",

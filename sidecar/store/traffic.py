@@ -22,10 +22,10 @@ from sqlalchemy import (
 from sidecar.calibration.columns import traffic_of
 from sidecar.calibration.drift import RECENT
 from sidecar.calibration.traffic import Traffic, stack
+from sidecar.domain.answer import Group
 from sidecar.domain.scores import MEASURES, SCORE_VERSION
 from sidecar.store import groups, retention
 from sidecar.store.past_traffic import past_traffic
-from sidecar.store.snapshots import Group
 from sidecar.store.tables import answers
 
 Rows = Select[*tuple[Any, ...]]

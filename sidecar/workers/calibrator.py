@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 from sidecar.calibration import Fitted
 from sidecar.calibration.report import group_report
 from sidecar.calibration.targets import advance
+from sidecar.domain.answer import Group
 from sidecar.pipeline.context import Context
 from sidecar.store import groups, snapshots, traffic
-from sidecar.store.snapshots import Group, Refit, Stamp
+from sidecar.store.snapshots import Refit, Stamp
 
 # Refits take at most this share of a core, beyond a burst, so that they never crowd out ingest.
 _CORE_SHARE = 0.2

@@ -8,9 +8,9 @@ from fastapi import Query, Request, Response
 
 from sidecar.calibration import results, wording
 from sidecar.calibration.results import GroupReport, ScoreFigures
+from sidecar.domain.answer import Group
 from sidecar.pipeline.context import Context
 from sidecar.store import groups, snapshots
-from sidecar.store.snapshots import Group
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.calibration_charts import charts_of
