@@ -35,7 +35,6 @@ _AT_ONCE = 200
 _FIRST_RETRY = timedelta(seconds=2)
 _LONGEST_RETRY = timedelta(minutes=2)
 _BUDGET_POLL = timedelta(seconds=2)
-_FORGET_EVERY = timedelta(minutes=1)
 
 Batch = dict[Lease, Task]
 
@@ -57,12 +56,12 @@ class ResampleWorker:
         self._context, self._stop, self._lane = context, stop, lane
         self._settings = context.settings.resample
         self._purse = Purse(context)
-        self._cache = _StoredVariants(context)
         backends = backends or Backends(context.settings, self._purse, stop, loaded, shelf)
-        self._resampler = Resampler(context.settings, cache=self._cache, backends=backends)
+        self._resampler = Resampler(
+            context.settings, cache=_StoredVariants(context), backends=backends
+        )
 
     def step(self) -> bool:
-        self._cache.forget_old()
         self._purse.close()
         with self._context.database.read() as connection:
             waiting = jobs.count_free(connection, self._context.clock(), self._lane)
@@ -223,7 +222,6 @@ def worker_for_each_lane(context: Context, stop: threading.Event) -> dict[str, R
 class _StoredVariants:
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._forget_at = context.clock()
 
     def load(self, keys: Collection[str]) -> dict[str, tuple[str, ...]]:
         with self._context.database.read() as connection:
@@ -233,11 +231,3 @@ class _StoredVariants:
         if variants:
             with self._context.work() as work:
                 keep_variants(work, variants)
-
-    def forget_old(self) -> None:
-        if self._context.clock() < self._forget_at:
-            return
-        with self._context.work() as work:
-            before = work.now - work.settings.resample.keep_paraphrases
-            if paraphrases.forget(work.connection, before, _AT_ONCE) < _AT_ONCE:
-                self._forget_at = work.now + _FORGET_EVERY

@@ -68,7 +68,8 @@ def expire_letters(work: Work) -> bool:
 def expire_loose_text(work: Work) -> bool:
     """Paraphrases, and the words of labels that wait: text that no answer holds."""
     settings = work.settings
-    of_labels = of_paraphrases = settings.privacy.text_period
+    of_labels = settings.privacy.text_period
+    of_paraphrases = min(settings.privacy.text_period, settings.resample.keep_paraphrases)
     if not settings.privacy.store_text:
         # A label that only overtook its trace keeps its true label, for calibration.
         of_labels, of_paraphrases = min(of_labels, settings.ingest.revision_window), timedelta(0)

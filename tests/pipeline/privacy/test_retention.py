@@ -33,8 +33,11 @@ def test_text_goes_first_then_scores_then_labels(open_site):
     sweep(context, minutes=1)
     before = numbers(api)
 
-    retain(context, hours=47)
+    retain(context, hours=23)
     assert site.places(person.canary) == PLACES
+
+    retain(context, hours=24)
+    assert site.places(person.canary) == PLACES - {"paraphrases.variants"}
 
     retain(context, hours=2)
     assert site.places(person.canary) == set()
