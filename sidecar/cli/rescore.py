@@ -79,7 +79,7 @@ def _summary(done: "Progress") -> Iterator[str]:
     )
     if done.without_text:
         yield (
-            f"{done.without_text:,} kept their scores, since their text is removed or redacted; "
+            f"{done.without_text:,} kept their scores, since their text is removed; "
             "the new thresholds were applied to those scores"
         )
     if done.failed:

@@ -27,9 +27,5 @@ def replays_redacted(turn: Turn) -> bool:
     return _is_marked(turn.question, turn.request, turn.call_request)
 
 
-def is_altered(turn: Turn) -> bool:
-    return text_state(turn) != "whole" or replays_redacted(turn)
-
-
 def _is_marked(*values: object) -> bool:
     return _MARK in msgspec.json.encode(values)

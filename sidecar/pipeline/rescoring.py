@@ -17,7 +17,6 @@ from sidecar.calibration import judge
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import ConflictError
 from sidecar.domain.scores import SCORE_VERSION
-from sidecar.domain.text_state import is_altered
 from sidecar.domain.values import digest
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.settling import skipped
@@ -94,7 +93,7 @@ class Rescoring:
 def _renew_scores(work: Work, locked: Sequence[Scored], progress: Progress) -> None:
     changed = []
     for old in locked:
-        if is_altered(old.turn):
+        if old.turn.text_removed:
             progress.without_text += 1
             continue
         try:

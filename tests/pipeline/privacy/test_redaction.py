@@ -1,8 +1,11 @@
 import pytest
 
 from sidecar.domain.patterns import BUILT_IN
+from sidecar.store.rescoring import Scope
+from sidecar.workers.rescorer import rescore
 from tests.support.canary import Person
 from tests.support.captures import CAPTURES, assert_matches
+from tests.support.records import iris_record
 from tests.support.replayable import replayable_record
 from tests.support.running import client_of
 from tests.support.sending import send_bodies, stored, sweep
@@ -38,6 +41,18 @@ def test_only_a_replay_of_redacted_text_is_marked(open_site):
         assert redacted["methods"][score] == whole["methods"][score] + "+redacted"
         assert "saw redacted text" in redacted["notes"][score]
     assert "redacted" not in own["methods"]["semantic_entropy"]
+
+
+@on_one_database
+def test_a_redacted_answer_can_be_scored_again(make_context):
+    api = client_of(make_context(privacy={"redact": ["email"]}))
+    first = api.post("/v1/answers", json=iris_record(question="Is ada@example.org right?")).json()
+
+    changed = make_context(tools={"classify_iris": {"kind": "deterministic"}})
+    rescore(changed, Scope(None, None, None), 10, False, lambda _: None)
+
+    assert (first["text"], first["scores"]["tool_entropy"] > 0) == ("redacted", True)
+    assert stored(api)[0]["scores"]["tool_entropy"] == 0
 
 
 @on_one_database
