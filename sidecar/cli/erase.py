@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from sidecar.cli.client import DEFAULT_URL, Client, UrlOption
+from sidecar.cli.terminal import counted
 from sidecar.domain.errors import InvalidInputError
 
 
@@ -30,11 +31,6 @@ def erase(
     if as_json:
         typer.echo(json.dumps(removed))
         return
-    counts = [_counted(name, count) for name, count in removed.items() if count]
+    counts = [counted(n, name.replace("_", " ")[:-1]) for name, n in removed.items() if n]
     outcome = f"Erased {', '.join(counts)}" if counts else "Nothing is stored under these ids"
     typer.echo(f"{outcome}. Whatever comes with them from now on is dropped.")
-
-
-def _counted(plural: str, count: int) -> str:
-    noun = plural.removesuffix("s") if count == 1 else plural
-    return f"{count:,} {noun.replace('_', ' ')}"

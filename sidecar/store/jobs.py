@@ -26,6 +26,7 @@ from sqlalchemy import (
 )
 
 from sidecar.domain.job import EVERY_JOB, Backlog, Job, Lane, Lease
+from sidecar.store.batches import among
 from sidecar.store.tables import UtcTime, metadata
 
 jobs = Table(
@@ -47,7 +48,6 @@ jobs = Table(
 Index("jobs_by_rank", jobs.c.priority.desc(), jobs.c.created_at)
 
 _RANK = (jobs.c.priority.desc(), jobs.c.created_at)
-_CHUNK = 1000
 
 
 def enqueue(connection: Connection, new: Sequence[Job]) -> None:
@@ -62,9 +62,8 @@ def enqueue(connection: Connection, new: Sequence[Job]) -> None:
 
 
 def cancel(connection: Connection, answer_ids: Collection[str]) -> None:
-    ids = sorted(answer_ids)
-    for start in range(0, len(ids), _CHUNK):
-        connection.execute(delete(jobs).where(jobs.c.answer_id.in_(ids[start : start + _CHUNK])))
+    if answer_ids:
+        connection.execute(delete(jobs).where(among(jobs.c.answer_id, "ids")), {"ids": answer_ids})
 
 
 def find(connection: Connection, answer_id: str) -> Job | None:

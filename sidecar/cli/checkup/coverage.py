@@ -33,7 +33,8 @@ class Coverage:
 
     def add(self, scored: Scored) -> None:
         turn = scored.turn
-        source = f"traced by {library_name(turn.library)}" if turn.part_ids else "sent as records"
+        traced = turn.part_ids and not turn.is_record
+        source = f"traced by {library_name(turn.library)}" if traced else "sent as records"
         self._groups[turn.service, source].add(scored, self._settings)
 
     def sections(self) -> list[Section]:
