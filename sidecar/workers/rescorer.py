@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from sidecar.domain.answer import Group
 from sidecar.domain.errors import UnavailableError
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.rescoring import Progress, Rescoring
@@ -53,7 +54,7 @@ def _refit(context: Context, scope: Scope) -> None:
     context.calibrations.refresh()
 
 
-def _refit_group(context: Context, group: snapshots.Group) -> None:
+def _refit_group(context: Context, group: Group) -> None:
     """A worker may save first, and from older rows. Then ours is not saved, and is made again."""
     for _ in _RETRY_WAITS:
         with context.database.read() as connection:

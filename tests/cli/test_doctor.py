@@ -157,6 +157,7 @@ def test_a_running_set_up_is_judged_by_its_recent_answers(context, api, database
     empty = doctor("--database", database_url)
     for body in Capture("pydantic-ai/content_off").bodies:
         api.post(body.route, content=body.data, headers=body.headers)
+    api.post("/v1/answers", json={"question": "Q", "answer": "A", "service": "shop"})
     before = all_rows(context)
 
     result = doctor("--database", database_url)
@@ -164,6 +165,7 @@ def test_a_running_set_up_is_judged_by_its_recent_answers(context, api, database
     assert "OTEL_EXPORTER_OTLP_ENDPOINT" in finding(empty, "answers")[1]
     assert (result.exit_code, finding(result, "schema")[0]) == (0, "ok")
     assert "demo-app, traced by pydantic-ai: 1 answer" in result.stdout
+    assert "shop, sent as records: 1 answer" in result.stdout
     assert "include_content=True" in finding(result, "tool_entropy")[1]
     assert all_rows(context) == before
 

@@ -49,7 +49,7 @@ def test_a_redacted_answer_can_be_scored_again(make_context):
     first = api.post("/v1/answers", json=iris_record(question="Is ada@example.org right?")).json()
 
     changed = make_context(tools={"classify_iris": {"kind": "deterministic"}})
-    rescore(changed, Scope(None, None, None), 10, False, lambda _: None)
+    rescore(changed, Scope())
 
     assert (first["text"], first["scores"]["tool_entropy"] > 0) == ("redacted", True)
     assert stored(api)[0]["scores"]["tool_entropy"] == 0
