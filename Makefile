@@ -19,7 +19,7 @@ demo: .venv/.app ## Score the example app's answers, and show which to doubt
 	$(BIN)/sidecar demo $(ARGS)
 
 test: lint ## Run lint and all tests (ARGS goes to pytest)
-	$(BIN)/pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 test-collector: .venv/.dev ## Send traces through a real Collector, which Go builds the first time
 	CI=true $(BIN)/pytest tests/deploy/collector_run.py --timeout 3600 $(ARGS)
