@@ -37,11 +37,16 @@ def judge(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> 
 
 
 def near_decision(
-    assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, marginal: bool = False
+    assessment: Assessment,
+    flag: FlagSettings,
+    fitted: Fitted | None,
+    marginal: bool = False,
+    votes: bool = False,
 ) -> float:
     """How likely resampling is to change the flag, from 0 to 1. It orders; it is not calibrated.
 
-    `marginal` says that it would measure marginal entropy, which can clear a doubtful tool.
+    `marginal` says that it would measure marginal entropy, which can clear a doubtful tool, and
+    `votes` that it would run the ensemble.
     """
     if not assessment.informative:
         return 1.0
@@ -50,15 +55,20 @@ def near_decision(
     if margin is not None:
         return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
     measures = assessment.measures()
-    if crossed(measures, flag.thresholds):
-        calm = {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
-        calm |= {"marginal_entropy": 0.0} if marginal else {}
-        sums = dict.fromkeys(("sta_p", "sta_s"), measures["tool_entropy"])
-        return 0.0 if crossed(measures | calm | sums, flag.thresholds) else 1.0
     doubts = stage_doubts(measures, flag.thresholds)
+    if crossed(measures, flag.thresholds):
+        calm = measures | {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
+        calm |= dict.fromkeys(("sta_p", "sta_s"), measures["tool_entropy"])
+        if not crossed(calm, flag.thresholds):
+            return 1.0
+        if not marginal or crossed(calm | {"marginal_entropy": 0.0}, flag.thresholds):
+            return 0.0
+        # Outcomes seldom agree where the model was unsure under the likeliest of them.
+        return max(1 - max(doubts["call"], doubts["answer"]), 0.0)
     unseen = measures["predictive_entropy"] is None and measures["semantic_entropy"] is None
-    answer = 0.5 if unseen else doubts["answer"]
-    return min(1.0, max(doubts["call"], doubts["tool"] + answer))
+    # Samples add only the answer's doubt, so it is set against the room that the tool leaves.
+    answer = (0.5 if unseen else doubts["answer"]) / max(1 - doubts["tool"], 1e-6)
+    return min(1.0, max(doubts["call"] if votes else 0.0, answer))
 
 
 def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:

@@ -40,8 +40,8 @@ class ThresholdSettings(Section):
     """The winner's share of the votes."""
     served_share: Share = 0.5
     """The served choice's share of the votes. A choice that loses the vote is below 0.5."""
-    call_confidence: Share = 0.5
-    """The probability of the tool call, from its logprobs."""
+    call_confidence: Share = 0.7
+    """The probability of the tool call or the route, from its logprobs."""
 
     @cached_property
     def active(self) -> dict[str, float]:

@@ -64,7 +64,7 @@ class BackendSettings(ModelSettings):
 class ResampleSettings(Section):
     when: Literal["never", "needed", "always"] = "needed"
     """Which answers are resampled."""
-    min_nearness: float = Field(0.1, ge=0, le=1)
+    min_nearness: float = Field(0.4, ge=0, le=1)
     """Under `needed`: how near the free scores must be to changing the flag, from 0 to 1."""
     max_age: Duration = timedelta(hours=1)
     """An older answer gets no job and no notification."""

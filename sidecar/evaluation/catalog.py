@@ -8,6 +8,7 @@ from sidecar.demo.recording import MODEL as CHAT_MODEL
 from sidecar.evaluation.tasks import boolq, intents, iris, pima
 from sidecar.evaluation.tasks.task import Exam, Split, Supplies
 
+_SMALL_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _T5_MODEL = "google/flan-t5-base"
 
 
@@ -28,8 +29,8 @@ TASKS = {
     for task in (
         Task("iris", iris.prepare, CHAT_MODEL, 150),
         Task("iris4", partial(iris.prepare, petals=True), CHAT_MODEL, 150),
-        Task("pima", pima.prepare, CHAT_MODEL, 300),
-        Task("boolq", boolq.prepare, _T5_MODEL, 500, embeds=True),
+        Task("pima", pima.prepare, _SMALL_CHAT_MODEL, 300),
+        Task("boolq", boolq.prepare, _T5_MODEL, 300, embeds=True),
         Task("intents", intents.prepare, _T5_MODEL, 180, votes=True),
     )
 }

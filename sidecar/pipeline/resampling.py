@@ -102,7 +102,8 @@ def _choose(
     if scored.audit:
         return "audit", 1.0
     marginal = replays_outcomes(scored.assessment.tools, resample)
-    chance = near_decision(scored.assessment, settings.flag, fitted, marginal)
+    votes = wants_votes(scored.turn, scored.evidence, resample)
+    chance = near_decision(scored.assessment, settings.flag, fitted, marginal, votes)
     if resample.when == "always":
         return "always", chance
     scores = scored.assessment.scores

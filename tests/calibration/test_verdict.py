@@ -64,7 +64,22 @@ def test_a_tool_s_doubt_counts_as_far_as_it_reaches_the_answer(scores, threshold
 
 def test_a_doubtful_tool_is_worth_resampling_only_if_its_outcomes_are_replayed():
     assert near_decision(assessed(1.5, 0.1), DEFAULTS, None) == 0
-    assert near_decision(assessed(1.5, 0.1), DEFAULTS, None, marginal=True) == 1
+    assert near_decision(assessed(1.5, 0.1), DEFAULTS, None, marginal=True) == pytest.approx(0.9)
+    assert near_decision(assessed(1.5, 0.8), DEFAULTS, None, marginal=True) == pytest.approx(0.2)
+
+
+def test_a_sure_reply_is_not_worth_samples_unless_its_tool_leaves_no_room():
+    nearness = [near_decision(assessed(tool, 0.02), DEFAULTS, None) for tool in (0, 0.5, 0.59)]
+    assert nearness == pytest.approx([0.02, 0.12, 1])
+
+
+def test_an_unsure_call_is_worth_resampling_only_for_votes_that_could_flag_it():
+    def near(confidence, votes):
+        scores = Scores(tool_entropy=0.0, predictive_entropy=0.0, call_confidence=confidence)
+        return near_decision(Assessment(scores=scores), DEFAULTS, None, votes=votes)
+
+    assert near(0.76, votes=True) == pytest.approx(0.8)
+    assert near(0.76, votes=False) == near(0.6, votes=True) == 0
 
 
 def test_the_fullest_score_speaks_for_its_parts():

@@ -24,7 +24,8 @@ def data(tmp_path):
     folder.mkdir()
     patients = [
         f"2,{glucose},70,{chance.choice((0, 25))},90,31.5,0.4,{21 + glucose % 40},"
-        f"{int(glucose + chance.gauss(0, 30) > 130)}"
+        # Only near the classifier's boundary is the outcome in doubt.
+        f"{glucose % 2 if abs(glucose - 130) < 18 else int(glucose > 130)}"
         for glucose in range(80, 180)
     ]
     (folder / "pima-indians-diabetes.csv").write_text("\n".join(patients))

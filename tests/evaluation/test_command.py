@@ -61,7 +61,7 @@ def test_the_json_holds_every_score_and_the_figures_are_those_of_the_answers(
     for name in ("tool_entropy", "marginal_entropy", "risk"):
         found, values = printed["auroc"][name], [round(a["scores"][name], 12) for a in answers]
         assert found["value"] == pytest.approx(roc_auc_score(wrong, values), abs=1e-4)
-        assert found["value"] > 0.55
+        assert found["value"] > 0.7
         assert found["low"] < found["value"] < found["high"]
     assert printed["auroc"]["ensemble_certainty"]["value"] is None
     assert "paraphrases" in printed["auroc"]["ensemble_certainty"]["reason"]
