@@ -105,6 +105,7 @@ def _fuzz(name, seconds, folder):
         f"-max_len={max(4096, 2 * max(map(len, seeds)))}",
         f"-artifact_prefix={folder}/findings/{name}-",
         "-timeout=300",
+        "-report_slow_units=300",  # By the wall clock; `Run` goes by CPU time.
         "-rss_limit_mb=1024",
     ]
     mutator = {"custom_mutator": _mutate_json} if name in _JSON_TARGETS else {}
