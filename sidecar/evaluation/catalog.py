@@ -20,7 +20,7 @@ class Task:
     questions: int
     # Only where the call is the decision. Elsewhere the ensemble would cost most and add least.
     votes: bool = False
-    paraphraser: str = CHAT_MODEL  # For the default model, which may be unable to reword.
+    paraphraser: str = _SMALL_CHAT_MODEL  # For the default model, which cannot reword.
     embeds: bool = False
 
 
@@ -28,9 +28,9 @@ TASKS = {
     task.name: task
     for task in (
         Task("iris", iris.prepare, CHAT_MODEL, 150),
-        Task("iris4", partial(iris.prepare, petals=True), CHAT_MODEL, 150),
+        Task("iris4", partial(iris.prepare, petals=True), _SMALL_CHAT_MODEL, 150),
         Task("pima", pima.prepare, _SMALL_CHAT_MODEL, 300),
         Task("boolq", boolq.prepare, _T5_MODEL, 300, embeds=True),
-        Task("intents", intents.prepare, _T5_MODEL, 180, votes=True),
+        Task("intents", intents.prepare, _T5_MODEL, 179, votes=True),
     )
 }

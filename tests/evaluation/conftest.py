@@ -42,7 +42,7 @@ def data(tmp_path):
     ]
     (folder / "dev.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
     requests = {
-        part: [[f"{intent} {way}", intent] for intent in [*ENDPOINTS, "weather"] for way in ways]
+        part: [[f"{intent} {way}", intent] for intent in [*ENDPOINTS, "taxes"] for way in ways]
         for part, ways in {"val": ["first"], "test": ["at once", "some time"]}.items()
     }
     (folder / "data_full.json").write_text(json.dumps(requests))

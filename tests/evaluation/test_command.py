@@ -78,14 +78,12 @@ def test_the_json_holds_every_score_and_the_figures_are_those_of_the_answers(
 
 
 def test_the_ensemble_is_tested_as_in_its_paper(evaluate, config, data, model_server, tmp_path):
-    names = list(ENDPOINTS)
-
     def route(body):
         """Vague requests go astray, by their wording."""
         question = last_text(body)
-        asked = next(word for word in question.split() if word in names)
+        asked = next(word for word in re.findall(r"\w+", question) if word in ENDPOINTS)
         stray = len(question) % 3 if "some time" in question else 0
-        return ENDPOINTS[names[names.index(asked) - stray]]
+        return ENDPOINTS[ENDPOINTS.index(asked) - stray]
 
     model_server.scripts |= {"vote": route, "sample": route}
     with config.open("a") as file:

@@ -1,4 +1,4 @@
-"""CLINC150's banking requests, each routed to one of fifteen endpoints."""
+"""CLINC150's requests to an assistant, each routed to one of ten endpoints."""
 
 from functools import partial
 from pathlib import Path
@@ -20,41 +20,25 @@ SOURCE = Source(
     ),
     "36923c3705a59e08fe9c3883d8bc2dd966ef93e22cb78ac41171782a698d56e0",
 )
-# The whole banking domain: each intent, and its endpoint.
-ENDPOINTS = {
-    name: name
-    for name in (
-        "freeze_account",
-        "routing",
-        "pin_change",
-        "bill_due",
-        "pay_bill",
-        "account_blocked",
-        "interest_rate",
-        "min_payment",
-        "bill_balance",
-        "transfer",
-        "order_checks",
-        "balance",
-        "spending_history",
-        "transactions",
-        "report_fraud",
-    )
-}
+# Intents with names of one word, most of them beside a near neighbour.
+ENDPOINTS = (
+    *("balance", "transfer", "recipe", "calories", "reminder"),
+    *("alarm", "directions", "traffic", "weather", "translate"),
+)
 
-_PROMPT = "{question}\n\nWhich endpoint handles this? {endpoints}"
+_PROMPT = 'Request: "{question}"\nWhich of these is the request about? {endpoints}'
 _PARTS: dict[Split, str] = {"tune": "val", "report": "test"}
-_MAX_TOKENS = 16
+_MAX_TOKENS = 8
 
 
 def prepare(supplies: Supplies, split: Split) -> Exam:
     requests = read_requests(*supplies.data.read(SOURCE), _PARTS[split])
     questions = [
-        Question(text, ENDPOINTS[intent], partial(_conversation, text), _checks)
+        Question(text, intent, partial(_conversation, text), _checks)
         for text, intent in requests
         if intent in ENDPOINTS
     ]
-    return Exam(tuple(ENDPOINTS.values()), questions)
+    return Exam(ENDPOINTS, questions)
 
 
 def read_requests(path: Path, text: str, part: str) -> list[tuple[str, str]]:
@@ -68,7 +52,7 @@ def read_requests(path: Path, text: str, part: str) -> list[tuple[str, str]]:
 
 
 def _conversation(question: str) -> Conversation:
-    prompt = _PROMPT.format(question=question, endpoints=", ".join(ENDPOINTS.values()))
+    prompt = _PROMPT.format(question=question, endpoints=", ".join(ENDPOINTS))
     return Conversation(question, [Message("user", prompt)], _MAX_TOKENS)
 
 
