@@ -183,9 +183,9 @@ def test_a_dead_letter_loses_its_payload_if_it_may_hold_what_was_erased(context,
     assert "erased" in api.post(f"/v1/dead-letters/{emptied}/replay").json()["reason"]
 
 
-def test_an_erased_trace_stays_away_when_kafka_is_read_again(stream, serve, postgres_url):
-    gone, of_session, kept = classifier_trace("canary?"), trace_in("s-1"), classifier_trace()
-    of_session.chat([], "canary")
+def test_an_erased_trace_stays_away_when_kafka_is_read_again(stream, postgres_url, serve):
+    gone, kept = classifier_trace("canary?"), classifier_trace()
+    of_session = trace_in("s-1", question="canary?")
     of_session.root()
     mixed = as_protobuf([*gone.spans[:2], *kept.spans, *of_session.spans])
     stream.produce([mixed, as_json(gone.spans[2:]), as_protobuf(gone.spans)[:-1]], partition=0)
