@@ -1,6 +1,6 @@
 """What a module in `conventions/` declares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
@@ -26,6 +26,8 @@ class Library(Struct, frozen=True, kw_only=True):
 class Convention(Struct, frozen=True, kw_only=True):
     prefixes: tuple[str, ...]  # A span with no attribute or event under these is never read.
     read_span: Callable[[Span], Reading | None] | None = None
+    # Spares `read_span` the spans with none of these keys, no event and no dropped attribute.
+    marks: Collection[str] | None = None
     read_log: Callable[[Log], Reading | None] | None = None
     amend: Callable[[Span, Reading], Reading] | None = None  # Corrects what the others read.
     libraries: tuple[Library, ...] = ()

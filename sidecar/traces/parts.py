@@ -1,5 +1,8 @@
 """Runs the conventions over one span or log record."""
 
+from collections.abc import Callable
+from functools import lru_cache
+
 from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
@@ -16,13 +19,15 @@ EVALUATION_EVENT = "gen_ai.evaluation.result"
 MAX_EXPLANATION_LENGTH = 10_000
 
 _SPAN_READERS = [each.read_span for each in CONVENTIONS if each.read_span]
+_MARKS = frozenset(key for each in CONVENTIONS for key in each.marks or ())
 _LOG_READERS = [each.read_log for each in CONVENTIONS if each.read_log]
 _AMENDERS = [each.amend for each in CONVENTIONS if each.amend]
 
 
 def part_of_span(span: Span) -> Part:
     reading: Reading | None = None
-    for read in _SPAN_READERS:
+    unusual = span.events or span.dropped
+    for read in _SPAN_READERS if unusual else _readers_of(_MARKS.intersection(span.attributes)):
         if found := read(span):
             reading = _merge(reading, found) if reading else found
     # Some libraries copy a session id onto every span, HTTP and database spans too.
@@ -82,7 +87,18 @@ def evaluation_of(event: Event, trace_id: str | None, span_id: str | None) -> Ev
     )
 
 
+@lru_cache(maxsize=256)
+def _readers_of(marks: frozenset[str]) -> list[Callable[[Span], Reading | None]]:
+    return [
+        each.read_span
+        for each in CONVENTIONS
+        if each.read_span and (each.marks is None or not marks.isdisjoint(each.marks))
+    ]
+
+
 def _merge(preferred: Reading, other: Reading) -> Reading:
+    if preferred == Reading(logprobs=preferred.logprobs):
+        return replace(other, logprobs=preferred.logprobs + other.logprobs)
     merged = replace(fill(preferred, other), logprobs=preferred.logprobs + other.logprobs)
     if preferred.call and other.call:
         return replace(merged, call=merge_calls(preferred.call, other.call))

@@ -38,7 +38,7 @@ def turn_of(record: Record) -> Turn:
     if messages and messages[-1].role == "user":
         messages += _tool_messages(record, definitions)
     tools = tuple(map(_tool, record.tools or ())) or tuple(map(use_of, exchanges_in(messages)))
-    request = request_of(Call(definitions=definitions), messages)
+    request = request_of(Call(definitions=definitions), messages, exchanges_in(messages))
     tokens = pair_tokens(record.token_logprobs, None)
     gaps: dict[Gap, str] = {}
     if not record.messages and not tools:

@@ -22,36 +22,29 @@ class Step(Struct):
     call: Call
     span: Part  # The innermost span, or a stand-in for one that has not come.
     parts: list[Part]
+    # The rest follows from those, and is asked for many times.
+    sees_end: bool = False  # The last messages of the prompt were recorded.
+    question: str | None = None
+    since_question: tuple[Said, ...] = ()
+    asks_for_tools: bool = False
+    failed: bool = False
+    awaited: bool = False  # Only the logs of its prompt have come.
 
-    @property
-    def sees_end(self) -> bool:
-        """Whether the last messages of the prompt were recorded."""
-        return bool(self.call.messages) and self.call.flaw not in ("end_dropped", "end_cut")
+    def __post_init__(self) -> None:
+        call = self.call
+        messages, reply, index = call.messages, call.reply, question_index(call.messages)
+        self.sees_end = bool(messages) and call.flaw not in ("end_dropped", "end_cut")
+        self.question = messages[index].content if self.sees_end and index is not None else None
+        self.since_question = messages if index is None else messages[index + 1 :]
+        self.asks_for_tools = call.finish == "tools" or bool(reply and reply.tool_calls)
+        self.failed = call.error is not None and not (reply and (reply.content or reply.tool_calls))
+        self.awaited = reply is None and all(part.log_index is not None for part in self.parts)
 
-    @property
-    def question(self) -> str | None:
-        index = question_index(self.call.messages) if self.sees_end else None
-        return None if index is None else self.call.messages[index].content
-
-    @property
-    def since_question(self) -> tuple[Said, ...]:
-        index = question_index(self.call.messages)
-        return self.call.messages if index is None else self.call.messages[index + 1 :]
-
-    @property
-    def asks_for_tools(self) -> bool:
-        reply = self.call.reply
-        return self.call.finish == "tools" or bool(reply and reply.tool_calls)
-
-    @property
-    def failed(self) -> bool:
-        reply = self.call.reply
-        return self.call.error is not None and not (reply and (reply.content or reply.tool_calls))
-
-    @property
-    def awaited(self) -> bool:
-        """Only the logs of its prompt have come."""
-        return self.call.reply is None and all(part.log_index is not None for part in self.parts)
+    def take_in(self, merged: Call, parts: list[Part]) -> None:
+        """More parts show this call."""
+        self.call = merged
+        self.parts += parts
+        self.__post_init__()
 
 
 def find_calls(tree: Tree) -> list[Step]:
@@ -63,6 +56,8 @@ def find_calls(tree: Tree) -> list[Step]:
             spans.append(Step(reading.call, part, [part]))
         elif reading.call:
             logs[part.parent_id].append((part, reading.call))
+    if not logs and _are_in_sequence(spans):
+        return spans
     by_id = {step.span.id: step for step in spans}
     unjoined = [
         logged
@@ -72,6 +67,16 @@ def find_calls(tree: Tree) -> list[Step]:
     ]
     steps = _merge_duplicates(tree, spans) + unjoined
     return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
+
+
+def _are_in_sequence(spans: list[Step]) -> bool:
+    """Each began after the one before had ended, so no two show the same call."""
+    end = -1
+    for step in spans:
+        if step.span.start <= end:
+            return False
+        end = step.span.end
+    return True
 
 
 def _logged_calls(tree: Tree, records: list[tuple[Part, Call]]) -> list[Step]:
@@ -106,8 +111,7 @@ def _join_span(logged: Step, spans: dict[str, Step]) -> bool:
         step = min(matches, key=lambda each: abs(each.span.end - logged.span.end), default=None)
     if step is None:
         return False
-    step.call = merge_calls(step.call, logged.call)
-    step.parts += logged.parts
+    step.take_in(merge_calls(step.call, logged.call), logged.parts)
     return True
 
 
@@ -129,8 +133,8 @@ def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
         error = outer.call.error
         if outer.call.messages and not inner.call.messages:
             inner.span = replace(inner.span, library=outer.span.library)
-        inner.call = replace(merge_calls(inner.call, outer.call), error=error or inner.call.error)
-        inner.parts += outer.parts
+        call = replace(merge_calls(inner.call, outer.call), error=error or inner.call.error)
+        inner.take_in(call, outer.parts)
     return merged
 
 

@@ -34,7 +34,7 @@ def prompt_of(steps: Sequence[Step]) -> tuple[Said, ...]:
             first, *rest = steps[opening[-1] :]
             added = (said for step in rest for said in step.call.messages if said.role != "system")
             messages = (*first.call.messages, *added)
-    return _restore_calls(messages, replies) if replies else messages
+    return _restore_calls(messages, replies) if replies and _lacks_calls(messages) else messages
 
 
 def exchanges_in(messages: Sequence[Said]) -> list[Exchange]:
@@ -44,18 +44,21 @@ def exchanges_in(messages: Sequence[Said]) -> list[Exchange]:
     return [exchange for _, exchanges in _group(recent) for exchange in exchanges]
 
 
-def request_of(call: Call, messages: Sequence[Said]) -> ChatRequest | None:
-    """None unless every message of the prompt is there, in full and as text."""
+def request_of(
+    call: Call, messages: Sequence[Said], exchanges: Sequence[Exchange]
+) -> ChatRequest | None:
+    """None unless every message is there, in full and as text. `exchanges` are those in them."""
     if not any(said.role == "user" for said in messages) or not all(map(_is_whole, messages)):
         return None
-    if any(exchange.call is None for exchange in exchanges_in(messages)):
+    if any(exchange.call is None for exchange in exchanges):
         return None
     used_ids: set[str] = set()
-    rebuilt = [
-        message
-        for said, exchanges in _group(messages)
-        for message in _strict_messages(said, exchanges, used_ids)
-    ]
+    rebuilt: list[Message] = []
+    for said, begun in _group(messages):
+        if said and not begun and said.content is not None:
+            rebuilt.append(Message(said.role, said.content))
+        else:
+            rebuilt += _strict_messages(said, begun, used_ids)
     return ChatRequest(
         messages=tuple(rebuilt),
         tools=call.definitions,
@@ -119,6 +122,8 @@ def _group(messages: Sequence[Said]) -> list[tuple[Said | None, list[Exchange]]]
 def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
     if not calls and not results:
         return []
+    if len(calls) == len(results) == 1 and calls[0].id and calls[0].id == results[0].tool_call_id:
+        return [Exchange(calls[0], results[0])]
     exchanges = [Exchange(call) for call in calls]
     # Reversed, so that `pop` gives the first of the calls that share an id.
     by_id: dict[str | None, list[Exchange]] = {}
@@ -141,6 +146,16 @@ def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
         call, exchange = waiting.pop(names.index(result.name) if result.name in names else 0)
         exchange.call, exchange.result = replace(call, id=result.tool_call_id or call.id), result
     return exchanges
+
+
+def _lacks_calls(messages: tuple[Said, ...]) -> bool:
+    """Whether some result does not come straight after a message with calls."""
+    after_calls = False
+    for said in messages:
+        if said.role == "tool" and not after_calls:
+            return True
+        after_calls = bool(said.tool_calls)
+    return False
 
 
 def _restore_calls(messages: tuple[Said, ...], replies: list[Said]) -> tuple[Said, ...]:

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 from sidecar.domain.part import Part, ToolRun
 from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
+from sidecar.traces.assembly.lone import lone_thread
 from sidecar.traces.assembly.statements import give_statements
 from sidecar.traces.assembly.threads import Thread, find_threads
 from sidecar.traces.assembly.timeline import Timeline
@@ -14,6 +15,8 @@ from sidecar.traces.shapes.steps import question_in
 
 def share_out(tree: Tree, steps: list[Step]) -> list[Thread]:
     runs = [(part, reading.tool) for part, reading in tree.readings if reading.tool]
+    if thread := lone_thread(tree, steps, runs):
+        return [thread]
     hosts = {step.span.id: _outermost_tool(tree, step.span) for step in steps} if runs else {}
     if steps and all(hosts.get(step.span.id) for step in steps):
         # No model asked for the tools that enclose every call: they are the app's entry points.

@@ -18,7 +18,7 @@ def question_of(tree: Tree, thread: Thread) -> str | None:
         return _from_cut_prompt(thread) or next(filter(None, own), None)
     outer = reversed(tree.above(thread.steps[0].span))
     given = [reading.question for _, reading in outer if reading.question]
-    if message in given[:1]:
+    if message in given[:1] or not (given or any(run.kind != "tool" for _, run in thread.runs)):
         return message
     # The message may be a template, filled with the question and the retrieved documents.
     queries = [question_in(run.arguments) for _, run in thread.runs if _fills(run, message)]

@@ -20,6 +20,9 @@ class Run(Struct):
 
 def distinct_runs(tree: Tree, spans: list[tuple[Part, ToolRun]]) -> list[Run]:
     """In the order in which they began."""
+    if len(spans) == 1:
+        [(part, tool)] = spans
+        return [Run(tool, [part.id], part.library)]
     merged = _merge_retrievals(tree, _in_order(tree, spans))
     runs: list[Run] = []
     by_span: dict[str, Run] = {}
@@ -39,8 +42,6 @@ def distinct_runs(tree: Tree, spans: list[tuple[Part, ToolRun]]) -> list[Run]:
 
 
 def _in_order(tree: Tree, spans: list[tuple[Part, ToolRun]]) -> list[tuple[Part, ToolRun]]:
-    if len(spans) == 1:
-        return spans
     return sorted(spans, key=lambda pair: (pair[0].start, len(tree.ancestors(pair[0]))))
 
 

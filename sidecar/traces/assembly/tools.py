@@ -10,7 +10,7 @@ from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Declared, Said, ToolRun
 from sidecar.domain.turn import ToolUse
 from sidecar.traces.assembly.calls import LOOKBACK, Step
-from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange, exchanges_in
+from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange
 from sidecar.traces.assembly.runs import Run, distinct_runs
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
@@ -24,8 +24,8 @@ class _Entry(Struct):
     run: Run | None = None
 
 
-def list_tools(tree: Tree, thread: Thread, prompt: Sequence[Said]) -> tuple[ToolUse, ...]:
-    exchanges = exchanges_in(prompt)
+def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[Exchange]) -> tuple[ToolUse, ...]:
+    exchanges = list(in_prompt)
     _add_unlisted(exchanges, thread.steps + thread.inner)
     entries = [_Entry(use_of(each), _call_id(each)) for each in exchanges]
     if thread.runs:
@@ -58,9 +58,10 @@ def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
     unclaimed = [each.call for each in exchanges if each.call]
     for position, step in enumerate(steps):
         for call in step.call.reply.tool_calls if step.call.reply else ():
-            listed = next((each for each in unclaimed if _is_same(each, call)), None)
-            if listed:
-                unclaimed.remove(listed)
+            for listed in unclaimed:
+                if _is_same(listed, call):
+                    unclaimed.remove(listed)
+                    break
             else:
                 exchanges.append(Exchange(call, _result_of(call, steps[position + 1 :])))
 
@@ -96,7 +97,8 @@ def _add_runs(entries: list[_Entry], runs: list[Run]) -> None:
             else:
                 entry = free.pop(place)
                 entry.use, entry.run = _with_run(entry.use, run.tool), run
-        runs = unmatched
+        if not (runs := unmatched):
+            return
     for run in runs:
         unseen = ToolUse(run.tool.name, result_state="hidden")
         entries.append(_Entry(_with_run(unseen, run.tool), run.tool.call_id, run))

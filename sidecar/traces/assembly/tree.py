@@ -13,8 +13,8 @@ class Tree:
         self.parts = {part.id: part for part in parts}
         ordered = sorted(self.parts.values(), key=_order)
         self.readings = [(part, part.reading) for part in ordered if part.reading]
-        self._agents = {part.id for part, reading in self.readings if reading.agent}
         self._ancestors: dict[str, tuple[str, ...]] = {}
+        self._above: dict[tuple[str, ...], list[tuple[Part, Reading]]] = {}
 
     def ancestors(self, part: Part) -> tuple[str, ...]:
         """Nearest first. The last may name a span that has not come."""
@@ -31,8 +31,13 @@ class Tree:
 
     def above(self, part: Part) -> list[tuple[Part, Reading]]:
         """The ancestors that a convention has read, nearest first."""
-        found = (self.parts.get(span_id) for span_id in self.ancestors(part))
-        return [(each, each.reading) for each in found if each and each.reading]
+        ancestors = self.ancestors(part)
+        if ancestors not in self._above:
+            found = map(self.parts.get, ancestors)
+            self._above[ancestors] = [
+                (each, each.reading) for each in found if each and each.reading
+            ]
+        return self._above[ancestors]
 
     def kinship(self, a: Part, b: Part) -> int:
         """How many spans enclose both, counting `a` itself."""
@@ -40,9 +45,7 @@ class Tree:
 
     def agent_of(self, part: Part) -> str | None:
         """The nearest agent's span above."""
-        if not self._agents:
-            return None
-        return next(filter(self._agents.__contains__, self.ancestors(part)), None)
+        return next((each.id for each, reading in self.above(part) if reading.agent), None)
 
 
 def _order(part: Part) -> tuple[int, int, str]:

@@ -9,7 +9,7 @@ from sidecar.domain.part import Call, Part, Reading, Said
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.traces.assembly.calls import Step
-from sidecar.traces.assembly.conversation import prompt_of, request_of
+from sidecar.traces.assembly.conversation import Exchange, exchanges_in, prompt_of, request_of
 from sidecar.traces.assembly.gaps import find_gaps
 from sidecar.traces.assembly.question import question_of
 from sidecar.traces.assembly.threads import Thread
@@ -32,7 +32,8 @@ def turn_of_thread(tree: Tree, thread: Thread) -> Turn:
     prompt = prompt_of(thread.steps) if final else ()
     request_model = call.request_model or _requested_earlier(thread, call)
     chooser = next((step for step in thread.steps if step.asks_for_tools), None)
-    request = _request(thread, prompt, readings) if thread.replied else None
+    replied, exchanges = thread.replied, exchanges_in(prompt)
+    request = _request(thread, prompt, exchanges, readings) if replied else None
     turn = Turn(
         id=digest(span.trace_id, span.id),
         service=span.service or UNKNOWN_SERVICE,
@@ -40,16 +41,16 @@ def turn_of_thread(tree: Tree, thread: Thread) -> Turn:
         model=call.model or request_model,
         request_model=request_model,
         trace_id=span.trace_id,
-        response_id=call.response_id if thread.replied else None,
+        response_id=call.response_id if replied else None,
         session_id=next((each.session_id for each in readings if each.session_id), None),
         library=span.library,
         part_ids=tuple(sorted({part.id for part in parts})),
-        replied=thread.replied,
+        replied=replied,
         question=question_of(tree, thread),
         answer=_answer(thread),
-        tokens=_tokens(thread, final) if thread.replied else None,
+        tokens=_tokens(thread, final) if replied else None,
         call_tokens=_tokens(thread, chooser),
-        tools=list_tools(tree, thread, prompt),
+        tools=list_tools(tree, thread, exchanges),
         request=request,
         call_request=_call_request(chooser, call, prompt if request else ()),
     )
@@ -82,15 +83,15 @@ def _tokens(thread: Thread, step: Step | None) -> tuple[Token, ...] | None:
 
 
 def _request(
-    thread: Thread, prompt: tuple[Said, ...], readings: list[Reading]
+    thread: Thread, prompt: tuple[Said, ...], exchanges: list[Exchange], readings: list[Reading]
 ) -> ChatRequest | None:
     call = thread.steps[-1].call
     restored = call.flaw == "server_history" and thread.steps[0].call.flaw is None
     if (call.flaw and not restored) or thread.lost_results:
         return None
-    if call.seed is None:
-        call = replace(call, seed=next((r.seed for r in readings if r.seed is not None), None))
-    return request_of(call, prompt)
+    if call.seed is None and (seeds := [each.seed for each in readings if each.seed is not None]):
+        call = replace(call, seed=seeds[0])
+    return request_of(call, prompt, exchanges)
 
 
 def _call_request(
@@ -101,4 +102,4 @@ def _call_request(
     call = chooser.call
     if call.definitions == final.definitions and prompt[: len(call.messages)] == call.messages:
         return None
-    return request_of(call, call.messages)
+    return request_of(call, call.messages, exchanges_in(call.messages))

@@ -17,6 +17,7 @@ DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 _CALLS = ("chat", "text_completion", "generate_content", "completion", "acompletion")
 _AGENTS = ("invoke_agent", "invoke_workflow")
+_AGENT_DETAILS = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.seed")
 _CALL_EVIDENCE = (
     "gen_ai.input.messages",
     "gen_ai.output.messages",
@@ -53,6 +54,8 @@ def read_span(span: Span) -> Reading | None:
         )
         return Reading(tool=run, session_id=session)
     if operation in _AGENTS:
+        if attributes.keys().isdisjoint(_AGENT_DETAILS):
+            return Reading(agent=operation == "invoke_agent", session_id=session)
         outputs = read_messages(structure(attributes.get("gen_ai.output.messages")))
         replies = [said.content for said in outputs if said.role == "assistant"]
         return Reading(

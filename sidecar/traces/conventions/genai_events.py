@@ -53,4 +53,6 @@ def _read_event(event: str, body: dict[str, Any]) -> Call | None:
     return None
 
 
-CONVENTION = Convention(prefixes=("gen_ai.",), read_span=read_span, read_log=read_log, rank=3)
+CONVENTION = Convention(
+    prefixes=("gen_ai.",), read_span=read_span, marks=(), read_log=read_log, rank=3
+)

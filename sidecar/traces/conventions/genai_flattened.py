@@ -88,4 +88,4 @@ def _blocks(content: Any) -> list[Any] | None:
     return blocks if typed else None
 
 
-CONVENTION = Convention(prefixes=("gen_ai.", "llm."), read_span=read_span, rank=3)
+CONVENTION = Convention(prefixes=("gen_ai.", "llm."), read_span=read_span, marks=_MARKERS, rank=3)

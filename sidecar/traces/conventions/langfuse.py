@@ -69,6 +69,7 @@ def _is_structured(response: Any) -> bool:
 CONVENTION = Convention(
     prefixes=("langfuse.",),
     read_span=read_span,
+    marks=("langfuse.observation.type",),
     rank=1,
     libraries=(
         Library(

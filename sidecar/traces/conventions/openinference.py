@@ -233,6 +233,7 @@ def _library(name: str, module: str, logprobs: str, definitions: str = _UNHIDE) 
 CONVENTION = Convention(
     prefixes=("openinference.", "llm."),
     read_span=read_span,
+    marks=("openinference.span.kind",),
     libraries=(
         _library("", "", "ask the model for logprobs, and leave the raw response in output.value"),
         _library(

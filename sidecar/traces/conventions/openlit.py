@@ -29,6 +29,7 @@ def _split(joined: object) -> list[str]:
 CONVENTION = Convention(
     prefixes=("gen_ai.",),
     read_span=read_span,
+    marks=("gen_ai.tool.name",),
     rank=3,
     libraries=(
         Library(

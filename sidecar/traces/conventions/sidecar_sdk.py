@@ -74,4 +74,4 @@ def _numbers(values: Any) -> tuple[float, ...]:
     return numbers if len(numbers) == len(sequence(values)) else ()
 
 
-CONVENTION = Convention(prefixes=("sidecar.",), read_span=read_span, rank=-1)
+CONVENTION = Convention(prefixes=("sidecar.",), read_span=read_span, marks=_MARKERS, rank=-1)

@@ -74,6 +74,7 @@ def _last_metadata(value: Any) -> dict[str, Any]:
 CONVENTION = Convention(
     prefixes=("traceloop.",),
     read_span=read_span,
+    marks=("traceloop.span.kind", *_SESSION_KEYS),
     libraries=(
         Library(
             name="Traceloop",

@@ -89,6 +89,7 @@ def _logprobs(attributes: dict[str, Any]) -> tuple[tuple[Token, ...] | None, boo
 CONVENTION = Convention(
     prefixes=("ai.",),
     read_span=read_span,
+    marks=("ai.operationId", _METADATA),
     libraries=(
         Library(
             name="the Vercel AI SDK",

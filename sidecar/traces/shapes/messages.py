@@ -38,6 +38,7 @@ _KEYED = {
 }
 _VERCEL_OUTPUTS = ("text", "json", "content", "error-text", "error-json")
 _PLAIN_KEYS = frozenset({"role", "parts", "content", "finish_reason"})
+_PLAIN_RESULT = {"type", "id", "response"}
 _CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
@@ -48,7 +49,7 @@ def read_messages(value: Any) -> tuple[Said, ...]:
         if isinstance(item, list):  # LangChain holds a batch of one conversation.
             messages += read_messages(item)
         elif said := _plain_message(item):
-            messages.append(said)
+            _append(messages, said) if said.tool_calls else messages.append(said)
         elif isinstance(item, dict):
             for said in _read_message(unwrap_langchain(item)):
                 _append(messages, said)
@@ -113,12 +114,17 @@ def _append(messages: list[Said], said: Said) -> None:
 
 
 def _plain_message(item: Any) -> Said | None:
-    """A short cut for most messages: a role and one text, with nothing else that matters."""
+    """A short cut for most messages: a role and one text, call or result, and nothing else."""
     if not isinstance(item, dict) or not _PLAIN_KEYS.issuperset(item):
         return None
-    role, content = item.get("role"), item.get("parts", item.get("content"))
-    if isinstance(content, list) and len(content) == 1 and isinstance(content[0], dict):
-        content = content[0].get("type") == "text" and content[0].get("content")
+    role, content = item.get("role"), item["parts"] if "parts" in item else item.get("content")
+    if isinstance(content, list) and len(content) == 1 and isinstance(part := content[0], dict):
+        kind = part.get("type")
+        if kind == "tool_call" and role == "assistant":
+            return Said(role, None, (call,)) if (call := read_tool_call(part)) else None
+        if kind == "tool_call_response" and role == "tool" and part.keys() == _PLAIN_RESULT:
+            return _result(part["response"], name(part["id"]), {})
+        content = kind == "text" and part.get("content")
     if role in ("system", "user", "assistant") and (content := text(content)):
         return Said(role, content)
     return None
@@ -184,6 +190,8 @@ def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said
 
 
 def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
+    if isinstance(value, str) and not holder:
+        return Said("tool", text(value), tool_call_id=call_id)
     failed = bool(first(holder, "is_error", "isError")) or holder.get("status") == "error"
     if isinstance(value, dict) and value.keys() == {"type", "value"}:
         kind = value["type"]

@@ -14,7 +14,9 @@ _OBSERVATIONS = ("Observation:", "<tool_response>")
 
 def question_index(messages: tuple[Said, ...]) -> int | None:
     """Where the current turn starts: at the last message that the user really wrote."""
-    for index in reversed(range(len(messages))):
+    index = len(messages)
+    while index:
+        index -= 1
         said = messages[index]
         if said.role == "user" and not (index and (said.content or "").startswith(_OBSERVATIONS)):
             return index

@@ -25,9 +25,9 @@ def text(value: Any) -> str | None:
 
 def name(value: Any) -> str | None:
     """An id or a name: never empty, and short enough for an indexed column."""
-    if type(value) is int:
-        value = str(value)
-    return clean_text(value[:MAX_NAME_LENGTH]) if value and isinstance(value, str) else None
+    if isinstance(value, str):
+        return clean_text(value[:MAX_NAME_LENGTH]) if value else None
+    return str(value)[:MAX_NAME_LENGTH] if type(value) is int else None
 
 
 def number(value: Any) -> float | None:
@@ -66,7 +66,7 @@ def sequence(value: Any) -> list[Any]:
 def first(holder: dict[str, Any], *keys: str) -> Any:
     """The value of the first key that has one."""
     for key in keys:
-        if (value := holder.get(key)) is not None:
+        if key in holder and (value := holder[key]) is not None:
             return value
     return None
 
