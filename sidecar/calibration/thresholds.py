@@ -46,9 +46,10 @@ def stage_doubts(measures: Measures, thresholds: ThresholdSettings) -> dict[Stag
     """Each stage's doubt, in order: 0 is none, and 1 is at the threshold."""
 
     def largest(*names: str) -> float:
-        values = ((name, measures[name]) for name in names)
-        doubts = (doubt(n, value, thresholds.scales[n]) for n, value in values if value is not None)
-        return max(doubts, default=0.0)
+        doubts = [
+            doubt(n, v, thresholds.scales[n]) for n in names if (v := measures[n]) is not None
+        ]
+        return max(doubts) if doubts else 0.0
 
     by_meaning = measures["semantic_entropy"] is not None
     tool = largest("tool_entropy")

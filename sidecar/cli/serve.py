@@ -1,5 +1,6 @@
 """`sidecar serve` and `sidecar migrate`."""
 
+import gc
 import logging
 import signal
 import threading
@@ -80,12 +81,19 @@ def serve(
         log.warning("there is no token: whoever reaches %s has every right", settings.listen)
 
     with Service(settings) as service:
+        _collect_garbage_seldom()
         log.info("roles %s, database %s", ", ".join(settings.roles), service.context.database)
         for name, url in (("listening", service.url), ("metrics", service.metrics_url)):
             if url:
                 log.info("%s on %s", name, url)
         stop.wait()
         log.info("stopping")
+
+
+def _collect_garbage_seldom() -> None:
+    """A batch makes many objects and no cycles. Searching them took a tenth of ingest's time."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 def migrate(database: DatabaseOption = None, config: ConfigOption = None) -> None:

@@ -43,8 +43,7 @@ def store_parts(context: Context, parts: Iterable[Part]) -> dict[str, TooLargeEr
 def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: bool) -> None:
     """Score traces as they are. Closing also stores their unfinished turns, and drops the parts."""
     lock_traces(work, trace_ids)
-    gone = traces.remove_finished(work.connection, trace_ids, since) if closing else ()
-    staged = traces.load(work.connection, [key for key in trace_ids if key not in gone]).values()
+    staged = traces.load(work.connection, trace_ids).values()
     # Every replica sweeps, and the one that held the lock before may have scored them.
     quiet = [each for each in staged if each.updated_at <= since and (closing or each.waiting)]
     finish = traces.remove if closing else traces.mark_assembled

@@ -11,6 +11,7 @@ from sidecar.pipeline.scoring import resting_status
 from sidecar.store import answers, jobs
 from sidecar.uncertainty import served_vote
 from sidecar.uncertainty.marginal import has_outcomes
+from sidecar.uncertainty.votes import served_calls
 
 _EXPIRED = "no worker finished its job within [resample] deadline; add workers, or raise that"
 
@@ -38,7 +39,7 @@ def skipped(scored: Scored, why: str) -> Scored:
             names.append("sta_s")
     if has_outcomes(assessment.tools):
         names.append("marginal_entropy")
-    if not evidence.votes and served_vote(turn):
+    if not evidence.votes and (served_calls(turn) or served_vote(turn)):
         names.append("ensemble_certainty")
     reasons = {name: why for name in names if name in assessment.unavailable}
     return replace(

@@ -147,7 +147,9 @@ def lock(connection: Connection, space: str, names: Iterable[str]) -> None:
             "SELECT count(CASE k WHEN :whole THEN pg_advisory_xact_lock_shared(k) "
             "ELSE pg_advisory_xact_lock(k) END) FROM unnest(CAST(:keys AS bigint[])) k"
         )
-        connection.execute(text(query), {"whole": whole, "keys": [whole, *keys]})
+        # Written out, since the driver would look at the size of each number.
+        array = f"{{{','.join(map(str, [whole, *keys]))}}}"
+        connection.execute(text(query), {"whole": whole, "keys": array})
 
 
 def lock_space(connection: Connection, space: str) -> None:

@@ -17,9 +17,13 @@ _parts = msgspec.json.Decoder(list[Part]).decode
 _NAMED = among(traces.c.trace_id, "ids")
 _LOAD = select(traces.c["trace_id", "parts", "updated_at", "waiting"]).where(_NAMED)
 _REMOVE = traces.delete().where(_NAMED)
-_REMOVE_FINISHED = _REMOVE.where(
-    traces.c.finished, traces.c.updated_at <= bindparam("since")
-).returning(traces.c.trace_id)
+_OLDEST_FINISHED = (
+    select(traces.c["trace_id", "updated_at"])
+    .where(traces.c.finished, traces.c.updated_at <= bindparam("since"))
+    .order_by(traces.c.updated_at)
+    .limit(bindparam("most"))
+    .with_for_update(skip_locked=True)
+)
 
 
 class Staged(Struct, frozen=True):
@@ -62,11 +66,15 @@ def remove(connection: Connection, trace_ids: Collection[str]) -> None:
         connection.execute(_REMOVE, {"ids": trace_ids})
 
 
-def remove_finished(
-    connection: Connection, trace_ids: Collection[str], since: datetime
-) -> set[str]:
-    """Remove, unread, those that have been quiet since then and whose turns are all stored."""
-    return set(connection.scalars(_REMOVE_FINISHED, {"ids": trace_ids, "since": since}))
+def remove_finished(connection: Connection, since: datetime, limit: int) -> datetime | None:
+    """Remove, unread, the oldest that have been quiet since then and whose turns are all stored.
+
+    If more may be left, gives the time that it got to. It needs no lock on a trace: a writer that
+    has loaded one writes all of its parts back.
+    """
+    rows = connection.execute(_OLDEST_FINISHED, {"since": since, "most": limit}).all()
+    remove(connection, [trace_id for trace_id, _ in rows])
+    return rows[-1].updated_at if len(rows) == limit else None
 
 
 def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
@@ -77,9 +85,9 @@ def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
 def quiet_since(
     connection: Connection, since: datetime, only_waiting: bool, limit: int
 ) -> list[str]:
-    query = select(traces.c.trace_id).where(traces.c.updated_at <= since)
-    if only_waiting:
-        query = query.where(text("waiting"))  # As in its index.
+    """Those that have more to store."""
+    wanted = text("waiting" if only_waiting else "NOT finished")  # The first as in its index.
+    query = select(traces.c.trace_id).where(traces.c.updated_at <= since, wanted)
     return list(connection.scalars(query.order_by(traces.c.updated_at).limit(limit)))
 
 

@@ -15,6 +15,7 @@ from sidecar.store.dead_letters import DeadLetter
 log = logging.getLogger(__name__)
 
 _ANSWERS_AT_ONCE = 200
+_FINISHED_AT_ONCE = 2000
 _CHECK_LIMITS_EVERY = timedelta(seconds=15)
 
 
@@ -32,10 +33,12 @@ class Sweeper:
             self._check_limits(now)
         close_before = max(filter(None, [now - ingest.revision_window, self._overflow]))
         scored = self._sweep(now - ingest.idle_timeout, closing=False)
-        closed = self._sweep(close_before, closing=True)
+        with self._context.work() as work:
+            stopped_at = traces.remove_finished(work.connection, close_before, _FINISHED_AT_ONCE)
+        closed = self._sweep(stopped_at or close_before, closing=True)
         with self._context.work() as work:
             settled = settle_overdue(work, _ANSWERS_AT_ONCE)
-        return TRACES_AT_ONCE in (scored, closed) or settled == _ANSWERS_AT_ONCE
+        return bool(stopped_at) or TRACES_AT_ONCE in (scored, closed) or settled == _ANSWERS_AT_ONCE
 
     def _check_limits(self, now: datetime) -> None:
         settings = self._context.settings
