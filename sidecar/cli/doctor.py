@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sidecar.cli.options import ConfigOption
-from sidecar.cli.serve import DatabaseOption
+from sidecar.cli.options import ConfigOption, DatabaseOption, KafkaOption
 
 if TYPE_CHECKING:
     from sidecar.cli.checkup.findings import Section
@@ -31,9 +30,7 @@ def doctor(
     ] = None,
     config: ConfigOption = None,
     database: DatabaseOption = None,
-    kafka: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Brokers, separated by commas.")
-    ] = None,
+    kafka: KafkaOption = None,
 ) -> None:
     """Say which scores are possible and how to get the others; check what the sidecar needs."""
     from sidecar.cli.checkup.findings import show

@@ -7,7 +7,6 @@ import typer
 
 from sidecar.cli.client import DEFAULT_URL, Client, UrlOption
 from sidecar.cli.terminal import counted
-from sidecar.domain.errors import InvalidInputError
 
 
 def erase(
@@ -25,7 +24,7 @@ def erase(
 ) -> None:
     """Erase traces, sessions or answers for good."""
     if not (trace or session or answer):
-        raise InvalidInputError("name what to erase with --trace, --session or --answer")
+        raise typer.BadParameter("name what to erase with --trace, --session or --answer")
     request = {"trace_ids": trace or [], "session_ids": session or [], "answer_ids": answer or []}
     removed = Client(url).post("/v1/erasures", request)
     if as_json:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sidecar.cli.options import ConfigOption
-from sidecar.cli.serve import DatabaseOption
+from sidecar.cli.options import ConfigOption, DatabaseOption
 from sidecar.cli.terminal import counted, tell
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.values import clean_text

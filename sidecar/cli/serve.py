@@ -10,16 +10,9 @@ from typing import Annotated
 import typer
 
 from sidecar.cli.logs import start_logging
-from sidecar.cli.options import ConfigOption
+from sidecar.cli.options import ConfigOption, DatabaseOption, KafkaOption
 
 log = logging.getLogger("sidecar")
-
-DatabaseOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="URL", help="sqlite:///PATH or postgresql://...", show_default="./sidecar.db"
-    ),
-]
 
 
 class Role(StrEnum):
@@ -36,9 +29,7 @@ def serve(
         ),
     ] = None,
     database: DatabaseOption = None,
-    kafka: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Brokers, separated by commas.")
-    ] = None,
+    kafka: KafkaOption = None,
     config: ConfigOption = None,
     role: Annotated[
         list[Role] | None,
