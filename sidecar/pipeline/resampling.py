@@ -23,7 +23,7 @@ from sidecar.sampling.needs import (
 )
 from sidecar.uncertainty import needs_judge
 
-_NEVER = 'resampling is off; set [resample] when = "needed"'
+RESAMPLING_OFF = 'resampling is off; set [resample] when = "needed"'
 _TOO_OLD = "it was older than [resample] max_age when it came, so it was not resampled"
 _NOT_NEEDED = "resampling was not needed for the flag; ask with POST /v1/answers/{id}/resample"
 _QUEUED = "its resampling job has not ended yet"
@@ -81,7 +81,7 @@ def obstacle(scored: Scored, settings: Settings) -> str | None:
     route = find_replay(scored.turn, settings.backends)
     if isinstance(route, str):
         return route
-    return _NEVER if settings.resample.when == "never" else None
+    return RESAMPLING_OFF if settings.resample.when == "never" else None
 
 
 def has_more_to_draw(turn: Turn, evidence: Evidence, settings: Settings) -> bool:

@@ -7,11 +7,11 @@ from msgspec import Struct
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.turn import Turn
+from sidecar.pipeline.resampling import RESAMPLING_OFF
 from sidecar.sampling.needs import find_route, replays_outcomes
 from sidecar.sampling.outcomes import worlds_of
 from sidecar.uncertainty import served_vote
 
-_NEVER = 'resampling is off; set [resample] when = "needed"'
 _NO_SAMPLES = "sampling is off; set [resample] samples = 10"
 _NO_PARAPHRASES = "the ensemble is off; set [resample] paraphrases = 15"
 
@@ -77,7 +77,7 @@ def _replay_obstacles(turn: Turn, settings: Settings) -> list[str]:
     route = find_route(turn, settings.backends)
     obstacles = [route] if isinstance(route, str) else []
     if settings.resample.when == "never":
-        obstacles.append(_NEVER)
+        obstacles.append(RESAMPLING_OFF)
     return obstacles + [turn.gaps[gap] for gap in ("request", "answer") if gap in turn.gaps][:1]
 
 
