@@ -80,6 +80,8 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
             name, rows = feature_name(measure, made_by), (kind == number) & ~np.isnan(values)
             put(name, values, rows)
             drawn = rows & resampled
+            if measure == "tool_confidence":  # It is free, and resampling leaves it as it was.
+                continue
             if measure in REPLACED and name != free_name(measure, made_by):
                 put(free_name(measure, made_by), free, rows & ~np.isnan(free))
             else:

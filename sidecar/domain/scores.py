@@ -26,8 +26,10 @@ class Scores(Struct, frozen=True):
 
 SCORE_NAMES: tuple[str, ...] = Scores.__struct_fields__
 # Every number that is stored in a column of its own and calibrated.
-MEASURES: tuple[str, ...] = (*SCORE_NAMES, "served_share")
-HIGH_IS_CERTAIN = frozenset({"ensemble_certainty", "call_confidence", "served_share"})
+MEASURES: tuple[str, ...] = (*SCORE_NAMES, "served_share", "tool_confidence")
+HIGH_IS_CERTAIN = frozenset(
+    {"ensemble_certainty", "call_confidence", "served_share", "tool_confidence"}
+)
 
 
 class ToolReading(Struct, frozen=True, omit_defaults=True):
@@ -40,6 +42,8 @@ class ToolReading(Struct, frozen=True, omit_defaults=True):
     scores: tuple[float, ...] | None = None  # A retriever's scores, as traced.
     scale: str | None = None  # What the result says that those scores are.
     searches: int = 1  # How many rankings they come from.
+    # The top label's probability, among three or more. Between two, the entropy says the same.
+    confidence: float | None = None
 
 
 class Ensemble(Struct, frozen=True, omit_defaults=True):
@@ -67,6 +71,7 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # The scores before any resampling; None when they are the same as `scores`.
     free_scores: Scores | None = None
     tools: tuple[ToolReading, ...] = ()  # One for each of the turn's tools, in order.
+    tool_confidence: float | None = None  # The lowest `confidence` among them.
     ensemble: Ensemble | None = None
     predicted_class: str | None = None  # The classifier's top label, the route, or the tool.
     informative: bool = True  # False when nothing that could show doubt was measured.
@@ -74,7 +79,9 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def measures(self) -> dict[str, float | None]:
         """The value of every name in `MEASURES`."""
         values = {name: getattr(self.scores, name) for name in SCORE_NAMES}
-        return values | {"served_share": self.ensemble.served_share if self.ensemble else None}
+        values["served_share"] = self.ensemble.served_share if self.ensemble else None
+        values["tool_confidence"] = self.tool_confidence
+        return values
 
 
 class Verdict(Struct, frozen=True, omit_defaults=True):

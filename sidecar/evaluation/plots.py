@@ -44,7 +44,8 @@ def plots_of(analysis: Analysis, result: Result) -> Iterator[tuple[str, str]]:
 
 def auroc_plot(results: Sequence[Result]) -> str:
     """A panel for each task, with a row for each score."""
-    figures = {name: [r.scores[name].auroc for r in results] for name in (*SCORE_NAMES, RISK)}
+    names = (*SCORE_NAMES, "tool_confidence", RISK)
+    figures = {name: [each.scores[name].auroc for each in results] for name in names}
     rows = {titled(n): row for n, row in figures.items() if any(f.value is not None for f in row)}
     lows = [each.low for row in rows.values() for each in row if each.low is not None]
     scale = axis("AUROC, with its 95% interval", min([0.5, *lows]), 1, lambda at: f"{at:.1f}")

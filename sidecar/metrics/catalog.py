@@ -85,7 +85,7 @@ FLAG_REASONS = _counter(
     "flag_reasons",
     "Scores that flagged an answer; one answer can have several.",
     *GROUP,
-    reason=_RANKED,
+    reason=tuple(name for name in _RANKED if name != "tool_confidence"),
 )
 FLAG_STAGES = _counter(
     "flag_stages", "Flagged answers by the stage in doubt.", *GROUP, stage=get_args(Stage)

@@ -24,7 +24,7 @@ from sidecar.uncertainty.tools.reading import read_tools, settings_mark, tool_en
 from sidecar.uncertainty.votes import route_of
 
 _MAX_CLASS = 200
-_WITH_TOOLS = ("tool_entropy", "sta_p", "sta_s", "marginal_entropy")
+_WITH_TOOLS = ("tool_entropy", "sta_p", "sta_s", "marginal_entropy", "tool_confidence")
 
 
 def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> Assessment:
@@ -50,6 +50,9 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     }
     scores = Scores(**{name: estimate.value for name, estimate in estimates.items()})
     methods = {name: estimate.method for name, estimate in estimates.items() if estimate.method}
+    confidences = [each.confidence for each in readings if each.confidence is not None]
+    if confidences:
+        methods["tool_confidence"] = "top"
     if mark := settings_mark(turn, tools):
         methods.update({name: methods[name] + mark for name in _WITH_TOOLS if name in methods})
     if ensemble and ensemble.served_share is not None:
@@ -62,6 +65,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
         notes={name: estimate.note for name, estimate in estimates.items() if estimate.note},
         free_scores=None if free == scores else free,
         tools=readings,
+        tool_confidence=min(confidences) if confidences else None,
         ensemble=ensemble,
         predicted_class=_predicted_class(turn, readings),
         informative=any(each.value is not None for each in (predictive, semantic, certainty, call))

@@ -83,7 +83,8 @@ def test_known_label_values_start_at_zero():
     assert fresh.value("notifications_total", channel="webhook", outcome="summarised") == 0
     seen = recorded([scored(sure("a1"))])
     assert seen.value("flagged_total") == 0
-    assert seen.by("reason", "flag_reasons_total") == dict.fromkeys([*MEASURES, "risk"], 0)
+    reasons = {*MEASURES, "risk"} - {"tool_confidence"}
+    assert seen.by("reason", "flag_reasons_total") == dict.fromkeys(reasons, 0)
 
 
 def test_an_exemplar_leads_to_its_answer(api, context):

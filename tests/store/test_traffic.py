@@ -53,9 +53,11 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
     context = make_context(tools=tools)
     api = client_of(context)
     samples = [{"text": text, "token_logprobs": [-0.7]} for text in ("setosa", "other")]
+    shares = {"setosa": 0.8, "other": 0.1, "third": 0.1}
+    three_way = {"name": "classify", "result": {"probabilities": shares}}
     records = [
         classified("a", 0.9),
-        classified("b", 0.8, token_logprobs=[-0.2]),
+        classified("b", 0.8, token_logprobs=[-0.2]) | {"tools": [three_way]},
         classified("c", 0.7, token_logprobs=[-0.1], samples=samples),
         classified("d", 0.6, samples=samples),
         voted("e", 10, service="clinic", model="small"),
@@ -74,6 +76,7 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
         assert rows.time[number] == pytest.approx(scored.received_at.timestamp(), abs=0.002)
     bought = {name.partition("/")[0]: mask.sum() for name, mask in rows.bought.items()}
     assert bought == {"predictive_entropy": 1, "sta_p": 1, "semantic_entropy": 1, "sta_s": 1}
+    assert rows.has(rows.variants("tool_confidence")).sum() == 1
     assert len(rows.variants("sta_p")) == 2
     assert rows.has(rows.variants("sta_p")).sum() == 1
 

@@ -20,6 +20,24 @@ FAILED = ToolUse("weather", {}, None, error="timeout")
 HIDDEN = ToolUse("lookup", result_state="hidden")
 
 
+@pytest.mark.parametrize(
+    ("results", "expected"),
+    [
+        ([{"a": 0.2, "b": 0.6, "c": 0.2}], 0.6),
+        ([{"a": 0.2, "b": 0.6, "c": 0.2}, {"a": 0.5, "b": 0.5, "c": 0}], 0.5),
+        ([{"a": 0.3, "b": 0.2}], 0.3),  # The missing half is no label.
+        ([{"a": 0.4, "b": 0.6}], None),
+        ([{"a": 0.9, "b": 0.8, "c": 0.1}], None),
+        ([[[0.2, 0.6, 0.2], [0.1, 0.1, 0.8]]], None),
+    ],
+)
+def test_tool_confidence_is_the_top_probability_of_one_choice_among_several(results, expected):
+    tools = [{"name": "classify", "result": {"probabilities": each}} for each in results]
+    result = assessed_record(tools=tools)
+    assert result.scores.tool_entropy > 0
+    assert result.measures()["tool_confidence"] == pytest.approx(expected)
+
+
 def test_the_documented_record_gives_the_documented_scores():
     result = assessed_record(
         answer="Versicolor.",

@@ -89,6 +89,7 @@ def _assessment(assessment: Assessment, with_classes: bool) -> Assessment:
         notes=_reasons(assessment.notes),
         free_scores=assessment.free_scores,
         tools=tuple(_reading(reading, with_classes) for reading in assessment.tools),
+        tool_confidence=assessment.tool_confidence,
         predicted_class=predicted if with_classes and _CLASS_NAME.fullmatch(predicted) else None,
         informative=assessment.informative,
     )

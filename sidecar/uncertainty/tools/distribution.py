@@ -40,6 +40,8 @@ def read_predictions(predictions: Sequence[Prediction], settings: ToolSettings) 
     entropies = [reading.entropy for reading in readings if reading.entropy is not None]
     if len(entropies) < len(readings):
         return ToolReading("unknown", None, _INVALID)
+    if len(readings) == 1:
+        return readings[0]
     return ToolReading("categorical", sum(entropies), distribution=readings[0].distribution)
 
 
@@ -71,7 +73,8 @@ def _read(prediction: Prediction, settings: ToolSettings) -> ToolReading:
     shares = [*shares, 1 - total] if has_rest else [share / total for share in shares]
     shares = _tempered(shares, settings)
     shown = _ranked(labels, shares) | ({OTHER: shares[-1]} if has_rest else {})
-    return ToolReading("categorical", entropy(shares), distribution=shown)
+    top = next(iter(shown.values())) if len(shares) > 2 else None
+    return ToolReading("categorical", entropy(shares), distribution=shown, confidence=top)
 
 
 def _shares(prediction: Prediction, settings: ToolSettings) -> Sequence[float] | None:

@@ -4,6 +4,7 @@ from sidecar.domain.scores import Stage
 
 _SCORES = {
     "tool_entropy": "Doubt of the tool",
+    "tool_confidence": "Confidence of the tool",
     "predictive_entropy": "Doubt in the wording",
     "semantic_entropy": "Doubt in the meaning",
     "sta_p": "Tool plus wording",
