@@ -23,8 +23,9 @@ SOURCE = Source(
 # Intents with names of one word, most of them beside a near neighbour.
 ENDPOINTS = (
     *("balance", "transfer", "recipe", "calories", "reminder"),
-    *("alarm", "directions", "traffic", "weather", "translate"),
+    *("alarm", "directions", "traffic", "weather", "translation"),
 )
+_RENAMED = {"translate": "translation"}  # The model writes the noun.
 
 _PROMPT = 'Request: "{question}"\nWhich of these is the request about? {endpoints}'
 _PARTS: dict[Split, str] = {"tune": "val", "report": "test"}
@@ -34,9 +35,9 @@ _MAX_TOKENS = 8
 def prepare(supplies: Supplies, split: Split) -> Exam:
     requests = read_requests(*supplies.data.read(SOURCE), _PARTS[split])
     questions = [
-        Question(text, intent, partial(_conversation, text), _checks)
+        Question(text, endpoint, partial(_conversation, text), _checks)
         for text, intent in requests
-        if intent in ENDPOINTS
+        if (endpoint := _RENAMED.get(intent, intent)) in ENDPOINTS
     ]
     return Exam(ENDPOINTS, questions)
 
