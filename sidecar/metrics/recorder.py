@@ -1,6 +1,8 @@
 """Counts what committed transactions did."""
 
+import collections
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -19,6 +21,7 @@ from sidecar.metrics.limits import Key, Limits, Part, Pool
 # Counters by metric and by the values of its fixed labels.
 Bundle = dict[tuple[Metric, *tuple[str, ...]], Counter]
 
+_BOUNDS = sorted({bound for metric in catalog.ALL for bound in metric.buckets})
 _LABELS = {True: "correct", False: "incorrect", None: "withdrawn"}
 
 
@@ -48,11 +51,10 @@ class Recorder:
                 yield family
 
     def record(self, changes: Changes) -> None:
-        for scored in changes.new:
-            self._counts.get(*scored.group)[catalog.ANSWERS,].inc()
-        for scored in changes.settled:
-            self._count_settled(scored)
-            self._observe(scored)
+        for group, count in collections.Counter(each.group for each in changes.new).items():
+            self._counts.get(*group)[catalog.ANSWERS,].inc(count)
+        self._count_settled(changes.settled)
+        self._observe(changes.settled)
         for scored in changes.flagged:
             self._count_flagged(scored)
         for scored in changes.labelled:
@@ -66,23 +68,36 @@ class Recorder:
         self._add(catalog.NOTIFICATIONS, changes.notifications)
         self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
 
-    def _count_settled(self, scored: Scored) -> None:
-        group = scored.group
-        self._counts.get(*group)[catalog.SETTLED, coverage_of(scored)].inc()
-        reasons = self._reasons.get(*group)
-        for score, reason in missing_scores(scored):
-            reasons[catalog.MISSING_SCORES, score, reason].inc()
+    def _count_settled(self, settled: Sequence[Scored]) -> None:
+        kinds = [(each.group, coverage_of(each), tuple(missing_scores(each))) for each in settled]
+        for (group, coverage, missing), count in collections.Counter(kinds).items():
+            self._counts.get(*group)[catalog.SETTLED, coverage].inc(count)
+            reasons = self._reasons.get(*group)
+            for score, reason in missing:
+                reasons[catalog.MISSING_SCORES, score, reason].inc(count)
 
-    def _observe(self, scored: Scored) -> None:
-        (service, model), exemplar = scored.group, _exemplar(scored)
+    def _observe(self, settled: Sequence[Scored]) -> None:
+        """A bucket keeps only its last exemplar, so the others are not made."""
+        last: dict[tuple[Histogram, int], tuple[float, Scored]] = {}
+        for scored in settled:
+            for histogram, value in self._observations(scored):
+                bucket = histogram, bisect_left(_BOUNDS, value)
+                if bucket in last:
+                    histogram.observe(last[bucket][0])
+                last[bucket] = value, scored
+        for (histogram, _), (value, scored) in last.items():
+            histogram.observe(value, _exemplar(scored))
+
+    def _observations(self, scored: Scored) -> Iterator[tuple[Histogram, float]]:
+        service, model = scored.group
         scores = scored.assessment.measures() | {"p_correct": scored.verdict.p_correct}
         # One NaN would spoil a histogram's sum for good.
         for name, value in scores.items():
             if value is not None and math.isfinite(value):
-                self._scores.get(service, model, name).observe(value, exemplar)
+                yield self._scores.get(service, model, name), value
         for use, reading in zip(scored.turn.tools, scored.assessment.tools, strict=True):
             if reading.entropy is not None and math.isfinite(reading.entropy):
-                self._tools.get(service, use.name).observe(reading.entropy, exemplar)
+                yield self._tools.get(service, use.name), reading.entropy
 
     def _count_flagged(self, scored: Scored) -> None:
         group, verdict = scored.group, scored.verdict
