@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from sidecar.pipeline import assembly
+from sidecar.workers import sweeper
 from tests.support.captures import CAPTURES, assert_matches
 from tests.support.otlp import (
     IRIS,
@@ -240,6 +241,24 @@ def test_too_many_waiting_traces_close_the_oldest_early_and_lose_no_answer(make_
 
     assert len(all_rows(context)["staged_traces"]) == 2
     assert {answer["trace_id"] for answer in stored(api)} == {trace.id for trace in traces[:3]}
+
+
+def test_closing_in_bulk_takes_only_old_traces_and_stores_unfinished_turns(
+    api, context, monkeypatch
+):
+    monkeypatch.setattr(sweeper, "_FINISHED_AT_ONCE", 2)
+    old, recent = [classifier_trace() for _ in range(6)], classifier_trace()
+    for trace in old:
+        send(api, trace.spans[:2] if trace is old[3] else trace.spans)
+        context.clock.advance(seconds=1)
+    sweep(context, minutes=10)
+    send(api, recent.spans)
+
+    sweep(context, minutes=6)
+
+    assert len(all_rows(context)["staged_traces"]) == 1
+    statuses = {answer["trace_id"]: answer["status"] for answer in stored(api)}
+    assert (len(statuses), statuses[old[3].id]) == (7, "incomplete")
 
 
 def test_a_trace_that_breaks_assembly_is_set_aside_and_blocks_no_other(api, context, monkeypatch):
