@@ -1,10 +1,12 @@
 """Turns errors into replies that name the cause."""
 
 import traceback
+from http import HTTPMethod
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.requests import ClientDisconnect
+from starlette.routing import Match
 
 from sidecar.domain.errors import (
     ConflictError,
@@ -56,7 +58,22 @@ def install(app: FastAPI) -> None:
         causes = (f"{detail['loc'][-1]}: {detail['msg']}" for detail in error.errors())
         return json_response({"detail": "; ".join(causes)}, 422)
 
+    @app.exception_handler(405)
+    async def refuse_method(request: Request, _error: Exception) -> Response:
+        # Starlette would name the methods of only the first route with this path.
+        methods = [method for method in HTTPMethod if _takes(app, request, method)]
+        is_static = "app_root_path" in request.scope
+        allowed = "GET, HEAD" if is_static else ", ".join(methods)
+        response = json_response({"detail": f"this path takes only {allowed}"}, 405)
+        response.headers["Allow"] = allowed
+        return response
+
     @app.exception_handler(ClientDisconnect)
     async def ignore(_request: Request, error: ClientDisconnect) -> Response:
         release(error)
         return Response(status_code=400)
+
+
+def _takes(app: FastAPI, request: Request, method: str) -> bool:
+    scope = {**request.scope, "method": method}
+    return any(route.matches(scope)[0] is Match.FULL for route in app.routes)

@@ -50,3 +50,17 @@ def test_the_openapi_document_has_every_route_and_no_dangling_reference(api):
     assert {f"/v1/{route}" for route in routes} <= set(document["paths"])
     referred = set(re.findall(r'"#/components/schemas/([^"]+)"', reply.text))
     assert {"Record", "Answer"} <= referred <= set(document["components"]["schemas"])
+
+
+@pytest.mark.parametrize(
+    ("path", "allowed"),
+    [
+        ("/v1/answers", "GET, POST"),
+        ("/v1/feedback", "GET, POST"),
+        ("/v1/score", "POST"),
+        ("/static/any.css", "GET, HEAD"),
+    ],
+)
+def test_a_wrong_method_is_told_every_method_of_the_path(api, path, allowed):
+    reply = api.put(path)
+    assert (reply.status_code, reply.headers["Allow"]) == (405, allowed)
