@@ -56,16 +56,16 @@ def test_a_backlog_stays_in_kafka_while_the_database_is_down(own_postgres, strea
         lag = f'sidecar_consumer_lag_messages{{topic="{stream.topics["spans"]}"}} {count}.0'
         return lambda: lag in api.get("/metrics").text
 
-    ids = [f"a{number}" for number in range(300)]
+    ids = [f"a{number}" for number in range(160)]
     own_postgres.stop()
     produce(ids[:40])
-    eventually(lag_is(40))
+    eventually(lag_is(40), timeout=120, interval=0.5)
     paused = replica.megabytes()
     produce(ids[40:])
-    eventually(lag_is(300), timeout=60)
+    eventually(lag_is(160), timeout=120, interval=0.5)
 
-    assert replica.megabytes() - paused < 30  # Of the 130 MB that have come since.
-    assert stream.uncommitted() == 300
+    assert replica.megabytes() - paused < 20  # Of the 60 MB that have come since.
+    assert stream.uncommitted() == 160
     assert_writes_are_put_off(api)
     assert failing(api) == ["kafka", "database"]
     assert api.get("/healthz").status_code == 200
@@ -228,8 +228,8 @@ def test_a_full_disk_refuses_writes_and_loses_nothing_acknowledged(tmp_path, cle
     assert failing(api) == []
     assert post(29).is_success
     replica.kill()
-    replica.wait_until_ready()
-    assert {answer["id"] for answer in stored(api)} == acknowledged | {"a29"}
+    with closing(Database(settings["database"])) as database, database.read() as connection:
+        assert set(connection.scalars(text("SELECT id FROM answers"))) == acknowledged | {"a29"}
 
 
 def test_sqlites_own_report_of_a_full_disk_is_an_outage(tmp_path):

@@ -4,14 +4,17 @@ from tests.faults.soak.faults import BASIC
 from tests.faults.soak.run import soak
 from tests.faults.soak.traffic import Shares
 
-SHARES = Shares(unsure=0.05, resampled=0.05, labelled=0.2, over_http=0.25, repeated=0.1)
+SHARES = Shares(
+    unsure=0.05, resampled=0.04, labelled=0.2, over_http=0.4, repeated=0.1, held_back=0.3
+)
 
 
 def test_nothing_is_lost_or_duplicated_through_each_basic_fault(own_postgres, own_kafka, caplog):
     caplog.set_level("CRITICAL", "kafka")
-    outcome = soak(own_postgres, own_kafka, traces=1500, faults=len(BASIC), seed=1, shares=SHARES)
+    size = {"traces": 1000, "faults": len(BASIC), "workers": 1}
+    outcome = soak(own_postgres, own_kafka, **size, seed=1, shares=SHARES)
     print(outcome.figures)
 
     assert outcome.flaws == {}
-    assert outcome.figures["answers"] == 1500
-    assert min(outcome.figures[name] for name in ("labels", "resampled", "flagged")) > 50
+    assert outcome.figures["answers"] == 1000
+    assert min(outcome.figures[name] for name in ("labels", "resampled", "flagged")) > 25

@@ -26,7 +26,7 @@ class Cluster(ExitStack):
         self.group = unique_name()
         self.replicas, self.everyone = [], []
 
-    def start(self):
+    def start(self, workers):
         """All replicas start at once on the empty database, and so race to migrate it."""
         topics = Topics(self.kafka.address)
         names = ("spans", "logs", "feedback", "flagged")
@@ -37,7 +37,7 @@ class Cluster(ExitStack):
         self.model.before = self._hold
         self.model_answers.set()
         self.callback(self.model_answers.set)
-        for roles in (CONSUMER, CONSUMER, WORKER, WORKER):
+        for roles in [CONSUMER] * 2 + [WORKER] * workers:
             self.add(roles)
         for replica in self.replicas:
             replica.wait_until_ready()

@@ -25,22 +25,24 @@ class Outcome:
     figures: dict
 
 
-def soak(postgres, kafka, *, traces, faults, seed, shares, tell=print):
+def soak(postgres, kafka, *, traces, faults, seed, shares, workers=2, tell=print):
     rng, began = random.Random(seed), time.monotonic()
     plan, sent, due = schedule(rng, faults), [], []
     with Cluster(postgres, kafka) as cluster, closing(Sender(cluster)) as sender:
         try:
-            cluster.start()
+            cluster.start(workers)
             for number, fault in enumerate(plan, 1):
                 piece = make_slice(rng, traces * number // faults - len(sent), shares)
                 prepare(cluster, fault)
-                sending = sender.start(piece.messages, _SECONDS_A_SLICE)
+                held = int(len(piece.messages) * shares.held_back)
+                sending = sender.start(piece.messages[held:], _SECONDS_A_SLICE)
                 # Each fault waits for some of its own slice, so that it meets work in progress.
                 _await_answers(cluster, len(sent) + int(len(piece.traces) * rng.uniform(0, 0.3)))
                 time.sleep(rng.uniform(0, 0.2))
                 sent += piece.traces
                 due.append(len(sent) - cluster.count("answers"))
                 tell(f"{time.monotonic() - began:4.0f} s  {fault.__name__}, {due[-1]:,} due")
+                sending += sender.start(piece.messages[:held], _SECONDS_A_SLICE)
                 fault(cluster, rng)
                 for future in sending:
                     future.result()

@@ -26,6 +26,7 @@ class Shares:
     split: float = 0.3
     over_http: float = 0.1
     repeated: float = 0.02
+    held_back: float = 0  # Of the messages. They are sent while the fault lasts.
 
 
 @dataclass(frozen=True)
