@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+import time
 from contextlib import ExitStack, closing
 
 import pytest
@@ -36,6 +37,7 @@ ODDS = {"versicolor": 0.7, "virginica": 0.3}
 TOOL_ENTROPY = -sum(p * math.log(p) for p in ODDS.values())
 ANSWER = "It is versicolor."
 PARTITIONS = 6
+OUTAGE_SECONDS = 15  # Three times the exporter's timeout.
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +64,8 @@ def converse(stack, model_server, monkeypatch):
     model_server.scripts["sample"] = lambda body: (
         Says(ANSWER) if body["messages"][-1]["role"] == "tool" else CLASSIFY
     )
+    # Its response ids count its tokens. A call whose id comes again is taken for the same call.
+    model_server.tokens = time.time_ns()
     client = OpenAI(base_url=model_server.url, api_key="none")
 
     def converse(instrumentor, service, questions):
@@ -178,6 +182,7 @@ def count_flagged_messages(stack):
 def test_the_collector_holds_traces_while_kafka_is_down(stack, converse):
     stack.kafka.kill()
     asked = converse(OpenInference, "outage", questions(20))
-    eventually(lambda: "Will retry" in stack.collector.log.read_text(), timeout=60)
+    time.sleep(OUTAGE_SECONDS)
+    assert answers_of(stack, "outage") == []
     stack.kafka.start()
     await_scores(stack, "outage", asked)

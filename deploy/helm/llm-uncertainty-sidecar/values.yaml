@@ -71,7 +71,8 @@ podSecurityContext:
   fsGroup: 10001
   seccompProfile: {type: RuntimeDefault}
 
-# To the API and the review pages.
+# To the API and the review pages. Put the controller's addresses in FORWARDED_ALLOW_IPS, in
+# `api.env`, or one client's wrong tokens count against all.
 ingress:
   enabled: false
   host: ""

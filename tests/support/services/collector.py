@@ -28,7 +28,13 @@ def _build(folder):
         raise UnavailableError("Install Go, or set SIDECAR_TEST_COLLECTOR to a Collector's path.")
     builder = f"go.opentelemetry.io/collector/cmd/builder@v{DISTRIBUTION['version']}"
     environment = os.environ | {"CGO_ENABLED": "0"}
-    fetch("go", "-C", folder, "run", builder, "--config", MANIFEST, env=environment)
+    # The builder's own `go mod tidy` would also fetch what only the components' tests import.
+    sources_only = ["--config", MANIFEST, "--skip-get-modules", "--skip-compilation"]
+    fetch("go", "-C", folder, "run", builder, *sources_only, env=environment)
+    # Unoptimised, it compiles sooner, and the tests send it little.
+    quick = ["-trimpath", "-gcflags", "all=-N -l -dwarf=false", "-ldflags", "-s -w"]
+    build = ["build", "-mod=mod", *quick, "-o", DISTRIBUTION["name"]]
+    fetch("go", "-C", folder, *build, env=environment)
 
 
 class Collector(Server):
