@@ -21,7 +21,7 @@ spec:
           env:
             - name: SIDECAR_TOKEN
               valueFrom:
-                secretKeyRef: {name: sidecar, key: token}
+                secretKeyRef: {name: sidecar, key: app-token}
             - name: OTEL_EXPORTER_OTLP_ENDPOINT
               value: http://127.0.0.1:4318
             - name: OTEL_EXPORTER_OTLP_PROTOCOL
@@ -38,6 +38,13 @@ spec:
             - name: SIDECAR_TOKEN
               valueFrom:
                 secretKeyRef: {name: sidecar, key: token}
+            # The app may send traces and labels, and may read no answer.
+            - name: SIDECAR_TOKENS__INGEST
+              valueFrom:
+                secretKeyRef: {name: sidecar, key: app-token}
+            - name: SIDECAR_TOKENS__FEEDBACK
+              valueFrom:
+                secretKeyRef: {name: sidecar, key: app-token}
             # Without this key, each pod has a SQLite file of its own, which ends with the pod.
             - name: SIDECAR_DATABASE
               valueFrom:
