@@ -112,7 +112,7 @@ class Analysis:
             return {}
         tests = {"served": _separation(self.bootstrap, doubt)}
         polls = [each.assessment.ensemble for each in run.arms["always"].answers]
-        chosen = [stated_label(poll and poll.prediction, run.labels) for poll in polls]
+        chosen = [stated_label(poll.prediction, run.labels) if poll else None for poll in polls]
         if any(chosen):
             wrong = np.array([a != b.truth for a, b in zip(chosen, run.graded, strict=True)])
             tests["majority"] = _separation(Bootstrap(wrong, self._seed), doubt)

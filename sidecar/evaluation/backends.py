@@ -57,11 +57,17 @@ class _Model:
         self._owner, self._subject, self._load = owner, (name, server), load
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        call = self._owner.guarded(lambda new: self._load().generate(new))
+        @self._owner.guarded
+        def call(new: list[Prompt]) -> list[Reply]:
+            return self._load().generate(new)
+
         return self._owner.journal.recall(self._subject, prompts, call, Reply, _was_answered)
 
     def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
-        call = self._owner.guarded(lambda new: self._load().weigh(new))
+        @self._owner.guarded
+        def call(new: list[ClosedQuestion]) -> list[Odds]:
+            return self._load().weigh(new)
+
         return self._owner.journal.recall(self._subject, questions, call, Odds, _was_answered)
 
 
@@ -76,7 +82,10 @@ class _Judge:
         self._owner, self._load = owner, load
 
     def entails(self, claims: Sequence[Claim]) -> list[bool]:
-        call = self._owner.guarded(lambda new: self._load().entails(new))
+        @self._owner.guarded
+        def call(new: list[Claim]) -> list[bool]:
+            return self._load().entails(new)
+
         return self._owner.journal.recall(self.name, claims, call, bool)
 
 

@@ -19,7 +19,8 @@ class Figure(Struct, frozen=True, omit_defaults=True):
 def figure(drawn: Drawn | None, reason: str | None = None) -> Figure:
     if drawn is None:
         return Figure(None, None, None, reason)
-    return Figure(*(round(each, 4) for each in (drawn.value, *drawn.interval())))
+    low, high = drawn.interval()
+    return Figure(round(drawn.value, 4), round(low, 4), round(high, 4))
 
 
 class ScoreResult(Struct, frozen=True):

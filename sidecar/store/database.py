@@ -35,6 +35,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self._watch: Watch | None
         self._engine, self._watch = (
             (_sqlite_engine(self.url), None) if self.is_sqlite else _postgres_engine(self.url)
         )

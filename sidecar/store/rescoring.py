@@ -32,7 +32,10 @@ class Scope(Struct, frozen=True):
 
 def lock_progress(connection: Connection, run: str) -> str | None:
     lock(connection, "duty", ["rescore"])
-    return connection.scalar(select(rescoring.c.progress).where(rescoring.c.run == run))
+    saved: str | None = connection.scalar(
+        select(rescoring.c.progress).where(rescoring.c.run == run)
+    )
+    return saved
 
 
 def save_progress(connection: Connection, run: str, progress: str | None) -> None:

@@ -15,10 +15,10 @@ _encode = msgspec.json.Encoder().encode
 _parts = msgspec.json.Decoder(list[Part]).decode
 
 _NAMED = among(traces.c.trace_id, "ids")
-_LOAD = select(traces.c["trace_id", "parts", "updated_at", "waiting"]).where(_NAMED)
+_LOAD = select(*traces.c["trace_id", "parts", "updated_at", "waiting"]).where(_NAMED)
 _REMOVE = traces.delete().where(_NAMED)
 _OLDEST_FINISHED = (
-    select(traces.c["trace_id", "updated_at"])
+    select(*traces.c["trace_id", "updated_at"])
     .where(traces.c.finished, traces.c.updated_at <= bindparam("since"))
     .order_by(traces.c.updated_at)
     .limit(bindparam("most"))
