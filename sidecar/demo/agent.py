@@ -118,4 +118,4 @@ def example(question: str, call: ToolCall, result: dict[str, Any], answer: str) 
 def _prompt(conversation: Conversation) -> Prompt:
     limit = conversation.max_tokens
     request = ChatRequest(tuple(conversation.messages), conversation.tools, 0.0, max_tokens=limit)
-    return Prompt(request, 1, 0.0, limit)
+    return Prompt(request, 1, 0.0, limit, logprobs=True)

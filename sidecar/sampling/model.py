@@ -16,6 +16,7 @@ class Prompt(Struct, frozen=True):
     temperature: float = 1.0
     max_tokens: int = 256
     seed: int = 0
+    logprobs: bool = False  # Ask a server for them even when greedy. Samples always do.
 
 
 class Completion(Struct, frozen=True):

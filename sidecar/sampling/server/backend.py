@@ -110,10 +110,12 @@ class ServerModel:
     def _bodies(self, prompt: Prompt, choices: int, sent: int) -> list[Body]:
         body = request_body(prompt.request)
         body |= {"temperature": prompt.temperature, "max_tokens": prompt.max_tokens}
+        if prompt.logprobs or prompt.temperature > 0:
+            body["logprobs"] = True
         if prompt.temperature == 0:
             return [body] * choices
         # Left out, top_p is filled from the model's defaults, which trim the distribution.
-        body |= {"top_p": 1.0, "logprobs": True}
+        body["top_p"] = 1.0
         size = self._server.quirks.most_choices or choices
         return [
             body | {"n": min(size, choices - start), "seed": _seed(prompt.seed, sent + index)}
