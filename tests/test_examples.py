@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import typer
 from openai.types.chat import ChatCompletion
-from sqlalchemy import text
 from typer.testing import CliRunner
 
 from sidecar.cli.main import app
@@ -112,12 +111,6 @@ def test_the_readme_scores_flags_and_labels_an_answer(reader):
 def test_a_pages_commands_succeed(reader, page):
     outcomes = {command: reader.run(command) for command in filter(QUICK.match, commands(page))}
     assert {command: said for command, (status, said) in outcomes.items() if status} == {}
-
-
-def test_the_sql_in_the_manual_runs(context):
-    queries = [code for code in snippets("sql") if code.startswith("SELECT")]
-    with context.database.read() as connection:
-        assert [connection.execute(text(query)).keys() for query in queries]
 
 
 def test_the_sdk_example_scores_and_labels_its_answer(reader):

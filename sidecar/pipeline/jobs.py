@@ -42,7 +42,7 @@ def request(work: Work, answer_id: str) -> Scored:
     if queued and queued.protected:
         return scored
     job = job_for(scored, "requested", 1.0, work.settings, work.now)
-    waiting = awaiting(scored, job)
+    waiting = awaiting(scored, job, work.settings)
     answers.save(work.connection, [waiting])
     jobs.enqueue(work.connection, [job])
     return waiting

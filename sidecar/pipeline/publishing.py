@@ -34,9 +34,9 @@ def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:
     decision = plan(scored, work.settings, work.scorer.fitted(turn.service, turn.model), work.now)
     if isinstance(decision, Job):
         queued.append(decision)
-        return awaiting(scored, decision)
+        return awaiting(scored, decision, work.settings)
     if decision:
-        scored = skipped(scored, decision)
+        scored = skipped(scored, decision, work.settings.resample)
     lacks_text = turn.replied and (turn.answer is None or turn.question is None)
     if lacks_text or privacy.waits_for_late_spans(work.settings, turn):
         # Its text may be on the way as logs, and an answer is counted only once.

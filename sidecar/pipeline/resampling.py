@@ -68,9 +68,9 @@ def lane_of(backend: BackendSettings) -> str:
     return ",".join(backend.models) if backend.kind == "openai" else ""
 
 
-def awaiting(scored: Scored, job: Job) -> Scored:
+def awaiting(scored: Scored, job: Job, settings: Settings) -> Scored:
     """The answer as it is stored while its job is queued or runs."""
-    explained = scored if job.cause == "grouping" else skipped(scored, _QUEUED)
+    explained = scored if job.cause == "grouping" else skipped(scored, _QUEUED, settings.resample)
     return replace(explained, status="resampling", settle_by=job.deadline)
 
 

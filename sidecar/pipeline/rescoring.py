@@ -117,7 +117,7 @@ def _with_new_scores(work: Work, old: Scored) -> Scored:
     before, now = old.assessment.unavailable, new.assessment.unavailable
     for name in ("semantic_entropy", "ensemble_certainty", "marginal_entropy"):
         if name in before and name in now and before[name] != now[name]:
-            return skipped(new, before[name])
+            return skipped(new, before[name], work.settings.resample)
     return new
 
 

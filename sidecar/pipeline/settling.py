@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sidecar.config.resample import ResampleSettings
 from sidecar.domain.answer import Scored
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.privacy import at_rest
 from sidecar.pipeline.scoring import resting_status
+from sidecar.sampling.needs import replays_outcomes
 from sidecar.store import answers, jobs
 from sidecar.uncertainty import served_vote
-from sidecar.uncertainty.marginal import has_outcomes
 from sidecar.uncertainty.votes import served_calls
 
 _EXPIRED = "no worker finished its job within [resample] deadline; add workers, or raise that"
@@ -27,7 +28,7 @@ def settle(work: Work, scored: Scored) -> Scored:
     return at_rest(work.settings, settled)
 
 
-def skipped(scored: Scored, why: str) -> Scored:
+def skipped(scored: Scored, why: str, resample: ResampleSettings) -> Scored:
     """Put the reason beside each null score that resampling would have given."""
     turn, evidence, assessment = scored.turn, scored.evidence, scored.assessment
     if turn.answer is None:
@@ -37,7 +38,7 @@ def skipped(scored: Scored, why: str) -> Scored:
         names.append("semantic_entropy")
         if assessment.scores.tool_entropy is not None:
             names.append("sta_s")
-    if has_outcomes(assessment.tools):
+    if replays_outcomes(assessment.tools, resample):
         names.append("marginal_entropy")
     if not evidence.votes and (served_calls(turn) or served_vote(turn)):
         names.append("ensemble_certainty")
@@ -50,7 +51,7 @@ def skipped(scored: Scored, why: str) -> Scored:
 def give_up(work: Work, waiting: Sequence[Scored], why: str) -> None:
     """Settle locked answers on the scores that they have, and end their jobs."""
     jobs.cancel(work.connection, [scored.id for scored in waiting])
-    answers.save(work.connection, [settle(work, _without_job(scored, why)) for scored in waiting])
+    answers.save(work.connection, [settle(work, _without_job(work, each, why)) for each in waiting])
 
 
 def settle_overdue(work: Work, limit: int) -> int:
@@ -61,7 +62,8 @@ def settle_overdue(work: Work, limit: int) -> int:
     return len(overdue)
 
 
-def _without_job(scored: Scored, why: str) -> Scored:
+def _without_job(work: Work, scored: Scored, why: str) -> Scored:
     if scored.status != "resampling":
         return scored
-    return replace(skipped(scored, why), status=resting_status(scored.turn, scored.assessment))
+    explained = skipped(scored, why, work.settings.resample)
+    return replace(explained, status=resting_status(scored.turn, scored.assessment))

@@ -11,7 +11,7 @@ from tests.support.replayable import replayable_record
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 BACKENDS = [{"kind": "transformers", "model": "local", "models": ["gpt-4o*"]}]
 SURE = replayable_record(top=0.999, token_logprobs=[-0.001])
-NEAR = replayable_record(top=0.85, token_logprobs=[-0.1])
+NEAR = replayable_record(top=0.85, token_logprobs=[-0.2])
 PROSE = ["You will find it at the capital.", "The capital, naturally."]
 
 

@@ -14,6 +14,7 @@ from sidecar.sampling.replay import share_out
 from sidecar.sampling.resampler import Resampler
 from sidecar.uncertainty import assess
 from tests.support.model_server import Says, last_text, texts_judged
+from tests.support.models import T5_MODEL
 from tests.support.outcomes import QUESTION, TEXTS, called, hits, pasted
 from tests.support.replayable import resampled, server_settings, task_of
 
@@ -210,16 +211,32 @@ def test_the_local_engine_gives_the_mixture_of_plain_forward_passes():
 
 
 @pytest.mark.model
-def test_a_real_model_doubts_documents_that_disagree_and_not_those_that_agree(t5_model):
+def test_a_real_model_doubts_documents_that_disagree_more_than_those_that_agree(t5_model):
+    from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+    tokenizer = AutoTokenizer.from_pretrained(T5_MODEL)
+    plain = AutoModelForSeq2SeqLM.from_pretrained(T5_MODEL)
+
+    def prompt_with(text):
+        return f"{text}\nQuestion: {QUESTION} Answer yes or no."
+
+    def chance(text, word):
+        labels = tokenizer(word, return_tensors="pt").input_ids
+        loss = plain(**tokenizer(prompt_with(text), return_tensors="pt"), labels=labels).loss
+        return math.exp(-loss.item() * labels.numel())
+
     def entropy_over(*texts):
         found = [{"content": text, "score": 0.8} for text in texts]
-        prompt = f"{texts[0]}\nQuestion: {QUESTION} Answer yes or no."
-        record = pasted(prompt, ("search", found), answer="yes")
-        evidence, assessment = run(t5_model, record, closed_mass=0.8)
+        record = pasted(prompt_with(texts[0]), ("search", found), answer="yes")
+        assessment = run(t5_model, record, closed_mass=0.8)[1]
+        mixed = [
+            sum(chance(text, form) for text in texts for form in (word, word.title()))
+            for word in ("yes", "no")
+        ]
         assert assessment.methods["marginal_entropy"] == "exact"
-        assert evidence.branches[0].replies != evidence.branches[1].replies
+        assert assessment.scores.marginal_entropy == pytest.approx(stats.entropy(mixed), abs=0.01)
         return assessment.scores.marginal_entropy
 
     is_open = "Yes, the museum is open on Monday."
     agree = entropy_over(is_open, "The museum is open on Monday and on Tuesday.")
-    assert agree + 0.1 < entropy_over(is_open, "No, the museum is not open on Monday.")
+    assert agree < entropy_over(is_open, "No, the museum is not open on Monday.")

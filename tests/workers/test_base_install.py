@@ -45,7 +45,7 @@ def test_all_scoring_works_and_a_hanging_server_holds_nothing_up(sidecar, model_
     client.post("/v1/answers", json=replayable_record()).raise_for_status()
     eventually(lambda: client.get("/v1/answers/a1").json()["status"] == "scored", timeout=60)
     answer = client.get("/v1/answers/a1").json()
-    assert answer["unavailable"].keys() == {"call_confidence", "p_correct"}
+    assert answer["unavailable"].keys() == {"marginal_entropy", "call_confidence", "p_correct"}
     assert answer["scores"]["semantic_entropy"] == 0
     assert client.get("/v1/evidence/a1").json()["judge"] == "gpt-4o-mini"
 

@@ -12,6 +12,7 @@ from sidecar.store import budget, jobs
 from sidecar.store.budget import TOKENS
 from sidecar.store.tables import answers
 from sidecar.workers.resampler import ResampleWorker
+from sidecar.workers.retention import Retention
 from tests.support.model_server import HttpError, ModelServer, in_turn, purpose
 from tests.support.otlp import classifier_trace
 from tests.support.replayable import SEARCH, play_the_app, replayable_record, server_settings
@@ -132,6 +133,7 @@ def test_a_records_samples_are_grouped_and_not_drawn_again(start, server):
 def test_variants_outlive_a_restart_and_are_then_forgotten(start, server, clock):
     for answer_id, lists in (("a1", 1), ("a2", 1), ("a3", 2)):
         app = start()
+        Retention(app.context).step()
         app.post(replayable_record(answer_id))
         app.drain()
         assert len(server.asked("list")) == lists

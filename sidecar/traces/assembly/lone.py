@@ -35,7 +35,9 @@ def lone_thread(tree: Tree, steps: list[Step], runs: list[tuple[Part, ToolRun]])
                 return None
             logprobs.append((step, found))
     threads = find_threads(tree, steps)
-    return Thread(threads[0].steps, [], runs, [], logprobs, others) if len(threads) == 1 else None
+    if len(threads) != 1 or threads[0].inner:
+        return None
+    return Thread(threads[0].steps, [], runs, [], logprobs, others)
 
 
 def _asked_for(steps: list[Step]) -> set[str | None]:
