@@ -3,7 +3,11 @@
 from collections import defaultdict
 
 from sidecar.traces import assemble, read_document, read_payload, richer, same_call
-from tests.support.otlp import export
+from tests.support.otlp import asks, export, text
+
+QUESTION = text("user", "Which species?")
+CALL = asks(("a", "classify", {"x": 1}))
+AGENT = {"gen_ai.operation.name": "invoke_agent"}
 
 
 def parts_by_trace(bodies):
@@ -27,3 +31,9 @@ def turns_of(spans, logs=(), **options):
     payload = read_document([export(spans, **options), export(logs, "logs", **options)])
     assert payload.rejected == []
     return assemble(payload.parts)
+
+
+def summary(spans, **options):
+    turns = turns_of(spans, **options)
+    assert turns_of(spans[::-1], **options) == turns
+    return [(t.question, t.answer, [(u.name, u.result) for u in t.tools]) for t in turns]
