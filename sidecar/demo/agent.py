@@ -64,7 +64,7 @@ class Agent:
         self._provider.shutdown()
 
     def _open(self, conversation: Conversation) -> Span:
-        root = self._spans.agent(self._service)
+        root = self._spans.agent(self._service, conversation.question)
         conversation.trace_id = format_trace_id(root.get_span_context().trace_id)
         if conversation.documents:
             self._spans.retrieval(root, conversation.question, conversation.documents)

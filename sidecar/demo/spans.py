@@ -18,8 +18,13 @@ class Spans:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
 
-    def agent(self, name: str) -> Span:
-        attributes = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}
+    def agent(self, name: str, question: str) -> Span:
+        attributes = {
+            "gen_ai.operation.name": "invoke_agent",
+            "gen_ai.agent.name": name,
+            # It tells the user's own words from a template around them.
+            "gen_ai.input.messages": json.dumps([_parts(Message("user", question))]),
+        }
         return self._tracer.start_span(f"invoke_agent {name}", Context(), attributes=attributes)
 
     def chat(self, parent: Span, model: str, request: ChatRequest) -> Span:

@@ -99,6 +99,7 @@ def test_the_ensemble_is_tested_as_in_its_paper(evaluate, config, data, model_se
     assert served["pvalue"] == pytest.approx(expected.pvalue)
     assert served["auroc"]["value"] > 0.7
     assert full["scores"]["ensemble_certainty"]["tokens"] > full["scores"]["sta_s"]["tokens"] > 0
+    assert not any("Which of these" in last_text(body) for body in model_server.asked("list"))
     assert "KS of ensemble certainty" in result.stdout
     assert "No risk: uncalibrated" in result.stdout
     assert (tmp_path / "out/intents/certainty.svg").exists()
