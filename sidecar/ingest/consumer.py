@@ -70,6 +70,9 @@ class Consumer:
             session_timeout_ms=int(self._session * 1000),
             heartbeat_interval_ms=int(min(self._session / 5, 3) * 1000),
             fetch_max_bytes=8 * 2**20,
+            # Partitions of a backlog advance together, or the halves of a trace would be read so
+            # far apart that the first is scored alone. A larger batch still comes, whole.
+            max_partition_fetch_bytes=2**17,
         )
 
     def _join(self) -> bool:

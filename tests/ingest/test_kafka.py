@@ -6,8 +6,10 @@ import httpx
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer
 from kafka.errors import KafkaTimeoutError
+from sqlalchemy import select
 
 from sidecar.pipeline import assembly
+from sidecar.store.tables import answers
 from sidecar.store.tables import traces as staged_traces
 from tests.support.captures import CAPTURES, assert_matches
 from tests.support.otlp import as_json, as_protobuf, classifier_trace, reshuffle
@@ -184,3 +186,18 @@ def test_a_partition_that_is_added_later_is_read(admin, stream, start):
     stream.produce([iris_record()], partition=2)
 
     assert [answer["id"] for answer in eventually(lambda: stored(api), timeout=60)] == ["a1"]
+
+
+def test_a_partition_of_large_messages_is_not_starved_by_one_of_small_messages(stream, start):
+    small = [iris_record(f"small{n}", question="a " * 5_000) for n in range(200)]
+    large = [iris_record(f"large{n}", question="a " * 150_000) for n in range(3)]
+    stream.produce(small, partition=0)
+    stream.produce(large, partition=1)
+
+    service, _ = start()
+    stream.wait_until_committed()
+
+    with service.context.database.read() as connection:
+        ids = connection.scalars(select(answers.c.id).order_by(answers.c.received_at)).all()
+    assert len(ids) == 203
+    assert ids[-1].startswith("small")
