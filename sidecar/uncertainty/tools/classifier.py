@@ -27,9 +27,15 @@ from sidecar.uncertainty.tools.values import (
 from sidecar.uncertainty.tools.vocabulary import Hint
 
 
-def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> list[Prediction]:
+def find_predictions(
+    value: Any, hint: Hint, key: str = "", depth: int = 0, on_trial: bool = False
+) -> list[Prediction]:
+    """What lies under "scores" or "logits" is read `on_trial`, and again if that finds nothing.
+
+    Trials do not nest, or the work would double with each level.
+    """
     if isinstance(value, dict):
-        found = _in_object(value, hint)
+        found = _in_object(value, hint, on_trial)
     elif isinstance(value, list):
         found = listed(value, hint)
     else:
@@ -42,7 +48,7 @@ def find_predictions(value: Any, hint: Hint, key: str = "", depth: int = 0) -> l
         inner = hint if isinstance(value, list) else words.key_hint(name, hint)
         if hint == "likely" and inner == "unlikely" and (ranking := _ranking(child, name)):
             return ranking
-        return find_predictions(child, inner, name, depth + 1)
+        return find_predictions(child, inner, name, depth + 1, on_trial)
 
     found = search_inside(value, key, depth, find)
     return _without_echoes(found) if isinstance(value, dict) and len(found) > 1 else found
@@ -73,7 +79,7 @@ def _shares(prediction: Prediction) -> dict[str, float]:
     return dict(zip(prediction.labels or (), prediction.values, strict=False))
 
 
-def _in_object(value: dict[str, Any], hint: Hint) -> list[Prediction]:
+def _in_object(value: dict[str, Any], hint: Hint, on_trial: bool) -> list[Prediction]:
     # Classes may be called anything, "score" and "label" too.
     if hint == "stated" and (found := label_map(value, hint)) and sums_to(found[0].values, 1):
         return found
@@ -84,7 +90,7 @@ def _in_object(value: dict[str, Any], hint: Hint) -> list[Prediction]:
         if isinstance(item, dict | list | str) and isinstance(inner := decoded(item), dict | list)
     }
     return (
-        _under_a_telling_key(nested, fields, hint)
+        _under_a_telling_key(nested, fields, hint, on_trial)
         or spread_over_keys(value, fields)
         or _around_the_label(nested, fields, label_with_confidence(fields, hint))
         or label_map(value, hint)
@@ -92,15 +98,18 @@ def _in_object(value: dict[str, Any], hint: Hint) -> list[Prediction]:
 
 
 def _under_a_telling_key(
-    nested: dict[str, Any], fields: dict[str, Any], hint: Hint
+    nested: dict[str, Any], fields: dict[str, Any], hint: Hint, on_trial: bool
 ) -> list[Prediction]:
     """Probabilities come first: logits and scores beside them say the same thing again."""
     for key, item in nested.items():
         if words.PROBABILITIES.fullmatch(key):
             # Probabilities that are NaN or missing make a tool unknown, not certain.
-            return _named(find_predictions(item, "stated") or [Prediction([])], fields)
+            found = find_predictions(item, "stated", on_trial=on_trial)
+            return _named(found or [Prediction([])], fields)
+    if on_trial:
+        return []
     for key, item in nested.items():
-        if words.LOGITS.fullmatch(key) and (found := find_predictions(item, "stated")):
+        if words.LOGITS.fullmatch(key) and (found := _try(item, "stated")):
             scale = "logit" if "logit" in key else "logprob"
             if scale == "logit" or hint == "likely" or words.has_labels(fields):
                 scaled = [Prediction(each.values, each.labels, scale) for each in found]
@@ -111,6 +120,10 @@ def _under_a_telling_key(
     return []
 
 
+def _try(item: Any, hint: Hint) -> list[Prediction]:
+    return find_predictions(item, hint, on_trial=True)
+
+
 def _scores(item: Any, fields: dict[str, Any], hint: Hint) -> list[Prediction]:
     """Scores are probabilities when labels go with them, and they are in a fitting range."""
     labelled = first_key(fields, words.LABEL_LISTS) or (
@@ -118,10 +131,10 @@ def _scores(item: Any, fields: dict[str, Any], hint: Hint) -> list[Prediction]:
     )
     if not labelled:
         if hint != "neutral" or words.has_labels(fields):
-            return find_predictions(item, "likely" if words.has_labels(fields) else hint)
-        found = find_predictions(item, "likely")
+            return _try(item, "likely" if words.has_labels(fields) else hint)
+        found = _try(item, "likely")
         return [each for each in found if sums_to(each.values, 1) and max(each.values) < 1]
-    found = find_predictions(item, "stated")
+    found = _try(item, "stated")
     fitting = all(
         are_probabilities(each.values) or (hint != "unlikely" and sums_to(each.values, 100))
         for each in found

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from sidecar.uncertainty.tools import classifier
 from tests.support.assessing import IRIS, reading
 
 P = [0.1, 0.6, 0.3]
@@ -234,3 +235,21 @@ def test_logits_and_their_probabilities_agree_with_scipy(logits):
     expected = pytest.approx(stats.entropy(shares), abs=1e-9)
     assert reading("t", {"logits": logits}).entropy == expected
     assert reading("t", {"probabilities": shares}).entropy == expected
+
+
+@pytest.mark.parametrize("key", ["confidence", "scores", "logits"])
+def test_nested_score_keys_do_not_double_the_work_with_each_level(key, monkeypatch):
+    visits, search = [], classifier.search_inside
+    monkeypatch.setattr(classifier, "search_inside", lambda *a: visits.append(1) or search(*a))
+    result = [[None]]
+    for _ in range(16):
+        result = {key: result}
+
+    assert reading("t", result).kind == "deterministic"
+    assert 0 < len(visits) < 16**2
+
+
+@pytest.mark.parametrize("outer", ["confidence", "scores"])
+def test_labels_and_scores_are_read_under_another_score_key(outer):
+    found = reading("t", {outer: {"labels": list(IRIS), "scores": P}})
+    assert found.entropy == pytest.approx(stats.entropy(P))
