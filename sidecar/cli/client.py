@@ -51,6 +51,8 @@ class Client:
         if reply.is_success:
             return body
         reason = body.get("detail", body) if isinstance(body, dict) else body
+        if reply.status_code == httpx.codes.UNAUTHORIZED:
+            reason = "set SIDECAR_TOKEN or SIDECAR_TOKEN_FILE to a token that it accepts"
         failure = UnavailableError if reply.is_server_error else InvalidInputError
         raise failure(f"the sidecar answered {reply.status_code}: {reason}")
 

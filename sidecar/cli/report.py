@@ -34,4 +34,8 @@ def report(
         found = msgspec.convert(reply, Report)
     except msgspec.ValidationError as error:
         raise SidecarError(f"{url} sent a report that this release cannot read: {error}") from None
+    if not found.groups and (service or model):
+        named = " and ".join(repr(name) for name in (service, model) if name)
+        typer.echo(f"No answers of {named} since {found.since:%Y-%m-%d}.")
+        return
     Console().print(render(found))

@@ -10,7 +10,7 @@ import typer
 
 from sidecar.cli.options import ConfigOption, DatabaseOption
 from sidecar.cli.terminal import counted, tell
-from sidecar.domain.errors import UnavailableError
+from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.values import clean_text
 
 if TYPE_CHECKING:
@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 _SECONDS_BETWEEN_LINES = 10
 _RESUME = "run the same command again to resume"
+_NO_SETTINGS = (
+    "no [flag] or [tools] settings are given, so stored answers would go back to the defaults: "
+    "pass the service's --config, or --defaults if that is what you want"
+)
 
 
 def rescore(
@@ -32,6 +36,9 @@ def rescore(
     restart: Annotated[
         bool, typer.Option("--restart", help="Do not resume a run that was cut off.")
     ] = False,
+    defaults: Annotated[
+        bool, typer.Option("--defaults", help="Go on although no settings are given.")
+    ] = False,
 ) -> None:
     """Score stored answers again under the current settings. No model is called."""
     from sidecar.config.load import load_settings
@@ -40,11 +47,14 @@ def rescore(
     from sidecar.store.schema import require_current
     from sidecar.workers import rescorer
 
-    context = Context(load_settings(config, database=database))
+    settings = load_settings(config, database=database)
+    context = Context(settings)
     names = (name and clean_text(name) for name in (service, model))
     scope = Scope(next(names), next(names), since and since.replace(tzinfo=UTC))
     with closing(context.database):
         require_current(context.database)
+        if not (config or defaults or {"flag", "tools"} & settings.model_fields_set):
+            raise SettingsError(_NO_SETTINGS)
         try:
             done = rescorer.rescore(context, scope, batch, restart, _Reporter())
         except KeyboardInterrupt:

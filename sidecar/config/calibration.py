@@ -4,11 +4,11 @@ from datetime import timedelta
 
 from pydantic import Field
 
-from sidecar.config.section import Duration, Section
+from sidecar.config.section import Duration, Period, Section
 
 
 class CalibrationSettings(Section):
-    window: Duration = timedelta(days=30)
+    window: Period = timedelta(days=30)
     """Only answers received this recently count."""
     max_labels: int = Field(100_000, ge=100)
     """With more labelled answers than this, the window is shortened to hold the newest."""

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from sidecar.config.section import Duration, Section
+from sidecar.config.section import Duration, Period, Section
 
 
 class TopicSettings(Section):
@@ -43,7 +43,7 @@ class IngestSettings(Section):
 class FeedbackSettings(Section):
     evaluation_names: tuple[str, ...] = ()
     """Names of OpenTelemetry evaluations and Langfuse scores that mean "the answer was right"."""
-    pending_for: Duration = timedelta(days=7)
+    pending_for: Period = timedelta(days=7)
     """How long a label waits for its answer."""
     max_pending: int = Field(100_000, gt=0)
     """The most labels that may wait for their answers."""

@@ -6,20 +6,20 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
-from sidecar.config.section import Duration, Section
+from sidecar.config.section import Period, Section
 from sidecar.domain.patterns import BUILT_IN, Pattern
 
 
 class PrivacySettings(Section):
     store_text: bool = True
     """With `false`, an answer's text is kept only until the answer settles."""
-    keep_text: Duration = timedelta(days=30)
+    keep_text: Period = timedelta(days=30)
     """How long after its receipt an answer keeps its text; never longer than `keep_scores`."""
-    keep_scores: Duration = timedelta(days=90)
+    keep_scores: Period = timedelta(days=90)
     """How long after its receipt an answer with no label is kept."""
-    keep_labelled: Duration = timedelta(days=365)
+    keep_labelled: Period = timedelta(days=365)
     """How long after its receipt a labelled answer is kept."""
-    keep_dead_letters: Duration = timedelta(days=14)
+    keep_dead_letters: Period = timedelta(days=14)
     """How long a dead letter is kept; never longer than `keep_text`."""
     keep_class_names: bool = True
     """Whether short class names outlive the text. Calibration by class needs them."""

@@ -21,7 +21,8 @@ Generated from the code by `make generate`.
 Flags come first, then variables, then the TOML file named by `--config` or `SIDECAR_CONFIG`. A
 variable's name joins the section and the key with two underscores: `SIDECAR_RESAMPLE__WHEN=never`.
 Lists of tables, such as `SIDECAR_BACKENDS`, are JSON. A duration is written as `"30s"`, `"15m"`,
-`"1h"` or `"7d"`. An unknown key is an error that suggests the nearest one. Every
+`"1h"` or `"7d"`. A bare number is seconds, and is refused for a period after which data is deleted.
+An unknown key is an error that suggests the nearest one. Every
 [secret](security.md#secrets) can come from a file: add `_file` to its key, or `_FILE` to its
 variable.
 """

@@ -23,6 +23,16 @@ Duration = Annotated[
 ]
 
 
+def _with_unit(value: Any) -> Any:
+    if re.fullmatch(r"[\d.]+", str(value).strip()):
+        raise ValueError('give a unit, such as "30d" or "12h"')
+    return value
+
+
+# What is older is deleted, so a 30 that means days must not be read as seconds.
+Period = Annotated[Duration, BeforeValidator(_with_unit)]
+
+
 class Section(BaseModel):
     """The docstring under a field is its entry in the settings reference."""
 

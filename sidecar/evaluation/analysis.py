@@ -170,6 +170,8 @@ def _column(arm: Measured, name: str, tokens: float) -> Column:
     reason = arm.reasons.get("ensemble_certainty" if name in _OF_VOTES else name)
     if name == "tool_confidence" and not methods:
         reason = "no classifier gave three labels or more"
+    if name == RISK and reason:
+        reason = reason.replace("send feedback", "ask more questions")
     # Sums that are equal but for the order of their terms must tie.
     doubt = (-values if name in HIGH_IS_CERTAIN else values).round(12)
     return Column(doubt, tokens, dict(methods), reason or _TOO_FEW)

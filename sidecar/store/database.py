@@ -108,6 +108,12 @@ class Database:
             self._engine.dispose()
             raise UnavailableError("the database is unavailable: it is read-only")
 
+    def apply_log(self) -> None:
+        """SQLite's main file holds deleted rows until this is done. It waits for nobody."""
+        if self.is_sqlite:
+            with self.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+
     def empty_log(self) -> None:
         """SQLite's write-ahead log holds deleted rows until it is written over."""
         if self.is_sqlite:

@@ -52,6 +52,13 @@ def answers_of(connection: Connection, key: str, values: Collection[str], limit:
     return set(connection.scalars(own.union_all(aliased).limit(limit), {"values": values}))
 
 
+def stored_as(connection: Connection, key: str, values: Collection[str]) -> set[str]:
+    """Those of the values that some answer has as this column."""
+    own = select(answers.c[key]).where(among(answers.c[key], "values"))
+    aliased = select(aliases.c.name).where(aliases.c.kind == key, among(aliases.c.name, "values"))
+    return set(connection.scalars(own.union(aliased), {"values": values}))
+
+
 def other_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
     """The ids of these answers' twin traces, and of the answers that were merged into them."""
     query = select(aliases.c.kind, aliases.c.name).where(among(aliases.c.answer_id, "ids"))

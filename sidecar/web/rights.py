@@ -36,5 +36,6 @@ async def authorise(request: Request) -> None:
     if need is None:
         raise HTTPException(403, "this route states no right, so nobody may use it")
     if need != "nothing" and need not in request.scope.get(GRANTED, ()):
-        holders = "" if need == "admin" else f" or one in [tokens] {need}"
-        raise HTTPException(403, f"this needs the {need} right: send SIDECAR_TOKEN{holders}")
+        others = "" if need == "admin" else f", or one in [tokens] {need}"
+        holder = f"the token that the server has as SIDECAR_TOKEN{others}"
+        raise HTTPException(403, f"this needs the {need} right: send {holder}")

@@ -20,6 +20,7 @@ class Retention:
         self._next = dict.fromkeys(expiring.STEPS, context.clock())
         if privacy.store_text:
             del self._next[expiring.drop_settled_text]
+        self._next_checkpoint = context.clock()
 
     def step(self) -> bool:
         now = self._context.clock()
@@ -36,4 +37,7 @@ class Retention:
                         full = step(work)
                     if full:
                         self._next[step], busy = now, True
+        if now >= self._next_checkpoint:
+            self._next_checkpoint = now + self._rest
+            self._context.database.apply_log()
         return busy

@@ -207,3 +207,13 @@ def test_the_command_creates_and_migrates_nothing(tmp_path, postgres_url):
     assert not list(tmp_path.iterdir())
     with pytest.raises(SettingsError, match="run `sidecar migrate`"):
         run("--database", postgres_url)
+
+
+def test_the_command_does_not_fall_back_to_the_defaults_unasked(make_context, database_url, clock):
+    clock.advance(minutes=-1)
+    post(make_context(flag={"thresholds": {"tool_entropy": 0.1}}), iris_record(top=0.9))
+
+    with pytest.raises(SettingsError, match="--config, or --defaults"):
+        run("--database", database_url)
+
+    assert "1 no longer flagged" in run("--database", database_url, "--defaults").stderr

@@ -11,6 +11,7 @@ from sidecar.domain.scores import SCORE_NAMES
 from sidecar.traces import library_name
 
 _REASONS_SHOWN = 4
+_NO_OUTCOMES = "no tool is of a kind that [resample] marginal replays"
 _TOOLS_SHOWN = 15
 _TOOL_ADVICE = {
     "deterministic": "a deterministic tool adds no entropy; if it is a model, return its "
@@ -80,7 +81,8 @@ class _Group:
         states = self._states[name]
         total = states.total() - states["not_applicable"]
         if not total:
-            return Finding("note", name, "does not apply: no reply chose a tool or a route")
+            why = _NO_OUTCOMES if name == "marginal_entropy" else "no reply chose a tool or a route"
+            return Finding("note", name, f"does not apply: {why}")
         detail = f"{states['present']:,} of {total:,}"
         if states["by_resampling"]:
             detail += f"; resampling can supply {states['by_resampling']:,} more"

@@ -4,13 +4,21 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from sidecar.domain.erasure import Erased, ErasureRequest
+from sidecar.domain.erasure import Erased, ErasureRequest, Kind
+from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.privacy.letters import erase_letters
 from sidecar.pipeline.privacy.purging import AT_ONCE, Names, forbid, purge
 from sidecar.store import erasures, traces
 from sidecar.store.database import lock_space
+
+_COLUMNS: dict[Kind, str] = {
+    "trace": "trace_id",
+    "session": "session_id",
+    "answer": "id",
+    "response": "response_id",
+}
 
 
 def erase(context: Context, request: ErasureRequest) -> Erased:
@@ -19,6 +27,7 @@ def erase(context: Context, request: ErasureRequest) -> Erased:
     names: Names = {("trace", key) for key in trace_ids}
     names |= {("session", key) for key in request.session_ids}
     names |= {("answer", key) for key in request.answer_ids}
+    _refuse_mistaken(context, names)
     eraser.announce(names)
     eraser.erase_traces([*trace_ids, *eraser.staged_in(request.session_ids)])
     eraser.erase_answers("session_id", request.session_ids)
@@ -26,6 +35,27 @@ def erase(context: Context, request: ErasureRequest) -> Erased:
     eraser.erase_letters([name for _, name in names])
     context.database.empty_log()
     return Erased(**{name: eraser.removed[name, "erasure"] for name in Erased.__struct_fields__})
+
+
+def _refuse_mistaken(context: Context, names: Names) -> None:
+    """An id of the wrong kind would erase nothing, and leave its sender thinking that it had."""
+    given = {name for _, name in names}
+    # Some viewers show a trace id as a UUID.
+    spelt = {name: canonical_trace_id(name.replace("-", "")) for name in given}
+    with context.database.read() as connection:
+        stored = {
+            (kind, name)
+            for kind, column in _COLUMNS.items()
+            for name in erasures.stored_as(connection, column, {*given, *spelt.values()})
+        }
+    unasked = stored - names
+    for name in sorted(given - {name for _, name in stored & names}):
+        for kind, meant in [*((kind, name) for kind in _COLUMNS), ("trace", spelt[name])]:
+            if (kind, meant) in unasked:
+                way = "its answer" if kind == "response" else f"the {kind} {meant!r}"
+                raise InvalidInputError(
+                    f"nothing was erased: {name!r} is the id of a stored {kind}; ask to erase {way}"
+                )
 
 
 class _Eraser:

@@ -2,6 +2,7 @@ import gzip
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import UUID
 
 import httpx
 import pytest
@@ -222,3 +223,24 @@ def test_a_request_that_names_nothing_or_is_misspelt_is_refused(api):
     ]:
         reply = api.post("/v1/erasures", json=body)
         assert (reply.status_code, named in reply.json()["detail"]) == (400, True), reply.text
+
+
+def test_an_id_of_another_kind_is_refused_and_nothing_is_erased_or_barred(api):
+    trace = trace_in("s-1")
+    trace.root()
+    send(api, trace.spans)
+    [answer] = stored(api)
+    mistakes = [
+        ({"answer_ids": [trace.id]}, f"the trace '{trace.id}'"),
+        ({"trace_ids": [str(UUID(trace.id))]}, f"the trace '{trace.id}'"),
+        ({"trace_ids": ["s-1"], "answer_ids": ["a1"]}, "the session 's-1'"),
+        ({"session_ids": [answer["id"]]}, f"the answer '{answer['id']}'"),
+    ]
+    for ids, advice in mistakes:
+        reply = api.post("/v1/erasures", json=ids)
+        assert reply.is_client_error
+        assert advice in reply.json()["detail"]
+
+    api.post("/v1/answers", json=iris_record("a1")).raise_for_status()
+    assert len(stored(api)) == 2
+    assert erase(api, answer_ids=[trace.id], trace_ids=[trace.id])["answers"] == 1

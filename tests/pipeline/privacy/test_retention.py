@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import pytest
 from sqlalchemy import func, select
 
+from sidecar.config.load import settings_from
 from sidecar.config.settings import Settings
+from sidecar.domain.errors import SettingsError
 from sidecar.pipeline.privacy import expiring
 from sidecar.store.tables import answers
 from sidecar.workers.retention import Retention
@@ -237,3 +241,25 @@ def test_class_names_outlive_the_text_unless_that_is_turned_off(make_context, ke
 def test_settings_that_cannot_work_are_refused(privacy, named):
     with pytest.raises(ValueError, match=named):
         Settings(privacy=privacy)
+
+
+@pytest.mark.parametrize("days", [90, 90.0, "90"])
+@pytest.mark.parametrize(
+    ("section", "key"),
+    [("privacy", "keep_scores"), ("privacy", "keep_text"), ("calibration", "window")],
+)
+def test_a_period_without_a_unit_is_refused(section, key, days):
+    with pytest.raises(SettingsError, match=f"{key}.*give a unit"):
+        settings_from({section: {key: days}})
+
+
+@on_one_database
+def test_expired_text_leaves_sqlites_main_file(context, api, database_url):
+    file = Path(database_url.removeprefix("sqlite:///"))
+    api.post("/v1/answers", json=iris_record(question="canary?")).raise_for_status()
+    context.database.empty_log()
+    assert b"canary" in file.read_bytes()
+
+    retain(context, days=31)
+
+    assert b"canary" not in file.read_bytes()
