@@ -67,7 +67,7 @@ class _Attempt:
     def network(self, **configs: Any) -> Any:
         self._network = KafkaNetClient(**configs)
         manager = self._network._manager
-        connect = manager.get_connection
+        connect, build = manager.get_connection, manager._build_transport
 
         def watched(*arguments: Any, **options: Any) -> Any:
             connection = connect(*arguments, **options)
@@ -75,7 +75,13 @@ class _Attempt:
                 connection.init_future.add_errback(self._note)
             return connection
 
-        manager.get_connection = watched
+        async def built(*arguments: Any, **options: Any) -> Any:
+            transport = await build(*arguments, **options)
+            if not manager.bootstrapped:
+                _keep_last_reply(transport)
+            return transport
+
+        manager.get_connection, manager._build_transport = watched, built
         return self._network
 
     def abandon(self) -> None:
@@ -85,6 +91,17 @@ class _Attempt:
     def _note(self, failure: Exception) -> None:
         if isinstance(failure, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
             self.failure = failure
+
+
+def _keep_last_reply(transport: Any) -> None:
+    """A broker refuses a login and hangs up; kafka-python drops a reply read with the hang-up."""
+    receive = transport._sock_recv
+
+    def reply_first() -> tuple[bytes, Exception | None]:
+        data, error = receive()
+        return data, None if data else error  # The next read meets the closed socket again.
+
+    transport._sock_recv = reply_first
 
 
 def _cause(failure: Exception | None, settings: Settings) -> str:

@@ -2,11 +2,13 @@
 
 import json
 import threading
+import time
 
 import httpx
 import pytest
 from cryptography.hazmat.primitives import serialization
 from kafka import KafkaConsumer
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from sidecar.broker import open_consumer, open_producer, security_options
 from sidecar.cli.checkup.kafka import check_kafka
@@ -142,6 +144,27 @@ def test_the_wrong_protocol_or_mechanism_is_named(broker):
     assert "wants SASL" in refusal({"kafka": broker.listeners["clear"]})
     unoffered = reaching(broker, "clear", mechanism="PLAIN", **LOGIN)
     assert "does not offer PLAIN" in refusal(unoffered, 5000)
+
+
+@pytest.mark.parametrize(
+    ("listener", "transport", "mistake", "cause"),
+    [
+        ("clear", KafkaTCPTransport, {"mechanism": "PLAIN"}, "does not offer PLAIN"),
+        ("clear", KafkaTCPTransport, {"password": "wrong"}, "refused the user"),
+        ("sasl", KafkaSSLTransport, {"password": "wrong"}, "refused the user"),
+    ],
+)
+def test_a_refusal_is_named_when_the_broker_hangs_up_before_it_is_read(
+    broker, monkeypatch, listener, transport, mistake, cause
+):
+    receive = transport._sock_recv
+
+    def late(self):
+        time.sleep(0.2)
+        return receive(self)
+
+    monkeypatch.setattr(transport, "_sock_recv", late)
+    assert cause in refusal(reaching(broker, listener, **LOGIN | mistake), 5000)
 
 
 def test_a_failed_connection_leaves_no_thread_behind():
