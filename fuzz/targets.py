@@ -9,8 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from sidecar.answers.presenting import present
 from sidecar.config.load import settings_from
-from sidecar.domain.answer import Scored, present
+from sidecar.domain.answer import Scored
 from sidecar.domain.bulk import inflate
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.evidence import Evidence

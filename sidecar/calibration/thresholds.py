@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from sidecar.calibration.features import doubt
 from sidecar.config.flag import ThresholdSettings
-from sidecar.domain.scores import HIGH_IS_CERTAIN, Stage
+from sidecar.domain.scores import HIGH_IS_CERTAIN, Assessment, Stage
 
 Measures = Mapping[str, float | None]
 
@@ -19,6 +19,13 @@ _GIVES_WAY_TO = {
 _HOLD_THE_TOOL = ("tool_entropy", "sta_p", "sta_s")
 # Doubt flows downstream, so a later stage is named only when it is this much more doubtful.
 _DOWNSTREAM_MARGIN = 1.25
+
+
+def measures_to_flag(
+    assessment: Assessment, thresholds: ThresholdSettings
+) -> dict[str, float | None]:
+    """The values that the thresholds are compared with."""
+    return assessment.measures()
 
 
 def crossed(measures: Measures, thresholds: ThresholdSettings) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import math
 
 from sidecar.calibration.features import features_of
 from sidecar.calibration.fitted import Fitted, Gate, model_for
-from sidecar.calibration.thresholds import crossed, stage_doubts, stage_in_doubt
+from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts, stage_in_doubt
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.scores import Assessment, Verdict
 
@@ -20,7 +20,7 @@ def judge(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> 
     """Flag by the learned threshold where there is one for the target, else by the fixed ones."""
     if not assessment.informative:
         return Verdict(uncalibrated=_NOTHING_MEASURED)
-    measures = assessment.measures()
+    measures = measures_to_flag(assessment, flag.thresholds)
     features = features_of(assessment) if fitted else {}
     margin = _margin(features, gate_in_force(flag, fitted))
     if margin is None:
@@ -54,7 +54,7 @@ def near_decision(
     margin = _margin(features_of(assessment), gate) if gate else None
     if margin is not None:
         return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
-    measures = assessment.measures()
+    measures = measures_to_flag(assessment, flag.thresholds)
     doubts = stage_doubts(measures, flag.thresholds)
     if crossed(measures, flag.thresholds):
         calm = measures | {"predictive_entropy": 0.0, "semantic_entropy": 0.0}

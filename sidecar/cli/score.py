@@ -27,10 +27,10 @@ def score(
     """Score files, with no server or database. All files form one stream."""
     import msgspec
 
+    from sidecar.answers.presenting import present
     from sidecar.cli.progress import file_progress
     from sidecar.cli.score_table import ScoreTable
     from sidecar.config.load import load_settings
-    from sidecar.domain.answer import present
     from sidecar.pipeline.files import Refusal, gather, read_files
     from sidecar.pipeline.scoring import Scorer
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sidecar.domain.evidence import Evidence
+from sidecar.domain.findings import Finding
 from sidecar.domain.scores import (
     SCORE_VERSION,
     Assessment,
@@ -15,7 +16,8 @@ from sidecar.domain.scores import (
     ToolKind,
     Verdict,
 )
-from sidecar.domain.text_state import TextState, text_state
+from sidecar.domain.steps import TurnStep
+from sidecar.domain.text_state import TextState
 from sidecar.domain.turn import Turn
 
 Status = Literal["scored", "resampling", "incomplete", "unscorable"]
@@ -75,6 +77,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     trace_id: str | None
     response_id: str | None
     session_id: str | None
+    tags: dict[str, str]
     time: datetime
     service: str
     model: str | None
@@ -85,6 +88,10 @@ class Answer(Struct, frozen=True, kw_only=True):
     answer: str | None
     token_logprobs: tuple[float | None, ...] | None
     tools: tuple[AnswerTool, ...]
+    steps: tuple[TurnStep, ...]
+    doubt: float | None
+    findings: tuple[Finding, ...]
+    signals: dict[str, float | None]
     scores: Scores
     free_scores: Scores | None
     unavailable: dict[str, str]
@@ -103,56 +110,3 @@ class Answer(Struct, frozen=True, kw_only=True):
     tokens_spent: int
     label: bool | None
     true_label: str | None
-
-
-def present(scored: Scored) -> Answer:
-    turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
-    tools = tuple(
-        AnswerTool(
-            name=use.name,
-            kind=reading.kind,
-            arguments=use.arguments,
-            result=use.result,
-            error=use.error,
-            entropy=reading.entropy,
-            reason=reading.reason,
-            distribution=reading.distribution,
-            scores=reading.scores,
-        )
-        for use, reading in zip(turn.tools, assessment.tools, strict=True)
-    )
-    return Answer(
-        id=turn.id,
-        trace_id=turn.trace_id,
-        response_id=turn.response_id,
-        session_id=turn.session_id,
-        time=scored.time,
-        service=turn.service,
-        model=turn.model,
-        request_model=turn.request_model,
-        status=scored.status,
-        text=text_state(turn),
-        question=turn.question,
-        answer=turn.answer,
-        token_logprobs=tuple(token.logprob for token in turn.tokens) if turn.tokens else None,
-        tools=tools,
-        scores=assessment.scores,
-        free_scores=assessment.free_scores,
-        unavailable=assessment.unavailable
-        | ({"p_correct": verdict.uncalibrated} if verdict.uncalibrated else {}),
-        methods=assessment.methods,
-        notes=assessment.notes,
-        gaps={str(gap): reason for gap, reason in turn.gaps.items()},
-        score_version=scored.score_version,
-        ensemble=assessment.ensemble,
-        predicted_class=assessment.predicted_class,
-        p_correct=verdict.p_correct,
-        p_correct_interval=verdict.p_correct_interval,
-        stage_in_doubt=verdict.stage_in_doubt,
-        flagged=verdict.flagged,
-        flag_reasons=verdict.flag_reasons,
-        audit=scored.audit,
-        tokens_spent=scored.evidence.tokens,
-        label=scored.label,
-        true_label=scored.true_label,
-    )

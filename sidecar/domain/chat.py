@@ -20,6 +20,7 @@ class Message(Struct, frozen=True, omit_defaults=True):
     content: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     tool_call_id: str | None = None
+    failed: bool = False  # The trace marks this result as an error.
 
 
 class ToolDefinition(Struct, frozen=True, omit_defaults=True):

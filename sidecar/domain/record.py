@@ -32,8 +32,8 @@ class RecordSample(Struct, frozen=True, forbid_unknown_fields=True):
 class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """One answer, for apps without tracing. `messages` and `tool_definitions` are OpenAI-shaped."""
 
-    question: str
-    answer: str
+    question: str | None = None
+    answer: str | None = None
     id: Identifier | None = None
     service: Identifier | None = None
     model: Identifier | None = None
@@ -41,6 +41,8 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     trace_id: Identifier | None = None
     response_id: Identifier | None = None
     session_id: Identifier | None = None
+    tags: dict[str, str] | None = None
+    signals: dict[str, float] | None = None
     token_logprobs: list[float | None] | None = None
     tools: list[RecordTool] | None = None
     samples: Annotated[list[RecordSample | str], Meta(max_length=200)] | None = None

@@ -4,10 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sidecar.domain.findings import StoredFinding
+
 # Raise it when a formula or a default changes what a score means: calibration then starts anew.
 SCORE_VERSION = 1
 
-Stage = Literal["call", "tool", "answer"]
+Stage = Literal["call", "tool", "answer", "user"]
 ToolKind = Literal["categorical", "retrieval", "regression", "deterministic", "unknown"]
 
 
@@ -76,6 +78,14 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     predicted_class: str | None = None  # The classifier's top label, the route, or the tool.
     informative: bool = True  # False when nothing that could show doubt was measured.
 
+    # The free signals and the team's own, by name. `methods` marks a version after the first.
+    signals: dict[str, float] = {}
+    unmeasured: dict[str, str] = {}  # For each free signal that is null, the code of its reason.
+    findings: tuple[StoredFinding, ...] = ()
+    # What the free signals say with no labels, against what was usual for the service:
+    signal_log_odds: float | None = None  # Of a wrong answer. It ranks; it is not calibrated.
+    signal_flags: tuple[str, ...] = ()  # The signals that flag it, strongest first.
+
     def measures(self) -> dict[str, float | None]:
         """The value of every name in `MEASURES`."""
         values = {name: getattr(self.scores, name) for name in SCORE_NAMES}
@@ -93,3 +103,4 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     p_correct: float | None = None
     p_correct_interval: tuple[float, float] | None = None
     uncalibrated: str | None = None  # Why `p_correct` is None.
+    doubt: float | None = None  # From 0 to 1. With `p_correct`, it is 1 - `p_correct`.

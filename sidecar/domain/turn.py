@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sidecar.domain.chat import ChatRequest, Token
+from sidecar.domain.steps import TurnStep
 
 Gap = Literal[
     "question",
@@ -47,6 +48,11 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     trace_id: str | None = None
     response_id: str | None = None
     session_id: str | None = None
+    # Every other session id, and every user id, that its trace has. Each of them erases it.
+    other_session_ids: tuple[str, ...] = ()
+    user_ids: tuple[str, ...] = ()
+    tags: dict[str, str] = {}  # Such as `release`, `prompt` and `environment`.
+    own_signals: dict[str, float] = {}  # The team's own numbers.
     library: str | None = None  # The instrumentation scope of the final call.
     # Ids of the spans and logs that it was built from. They identify it across revisions.
     part_ids: tuple[str, ...] = ()
@@ -57,7 +63,11 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     tokens: tuple[Token, ...] | None = None
     call_tokens: tuple[Token, ...] | None = None  # Of the reply that made the first tool call.
     tools: tuple[ToolUse, ...] = ()
+    steps: tuple[TurnStep, ...] = ()  # Empty in an answer that was stored without them.
     request: ChatRequest | None = None  # The final call; None when it cannot be rebuilt.
+    # As much of the final call as was recorded, where `request` is None. Never replayed.
+    partial_request: ChatRequest | None = None
+    next_message: str | None = None  # What the user said next, kept when it casts doubt.
     # The call that chose the first tool, when its prompt or tools are not those of `request`.
     call_request: ChatRequest | None = None
     # What the source lacks, as a sentence that names the cause and the fix.

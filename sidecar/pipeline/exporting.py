@@ -9,7 +9,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict
 
-from sidecar.domain.answer import Scored, present
+from sidecar.answers.presenting import present
+from sidecar.domain.answer import Scored
 from sidecar.domain.feedback import Statement
 from sidecar.domain.labels import standing
 from sidecar.domain.scores import MEASURES

@@ -13,6 +13,7 @@ from sidecar.domain.record import Record
 from sidecar.domain.scores import SCORE_VERSION, Assessment, Scores, Verdict
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import draw
+from sidecar.signals import UNKNOWN_SERVICE, Run, with_signals
 from sidecar.traces import turn_of
 from sidecar.uncertainty import assess, evidence_of
 
@@ -59,6 +60,7 @@ class Scorer:
 
     def _measure(self, turn: Turn, evidence: Evidence) -> tuple[Assessment, Verdict]:
         assessment = assess(turn, evidence, self._settings.tools)
+        assessment = with_signals(assessment, Run(turn, assessment.tools), UNKNOWN_SERVICE)
         fitted = self.fitted(turn.service, turn.model)
         return assessment, judge(assessment, self._settings.flag, fitted)
 
@@ -67,4 +69,5 @@ def resting_status(turn: Turn, assessment: Assessment) -> Status:
     """The status of an answer that has no job."""
     if not turn.replied:
         return "incomplete"
-    return "unscorable" if assessment.scores == _NO_SCORES else "scored"
+    measured = assessment.signals or assessment.scores != _NO_SCORES
+    return "scored" if measured else "unscorable"

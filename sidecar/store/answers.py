@@ -216,6 +216,7 @@ def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
 def _row(scored: Scored) -> dict[str, Any]:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
     tools = sorted({use.name[:200] for use in turn.tools})
+    codes = sorted({each.code for each in assessment.findings if each.turns_ago <= 0})
     return assessment.measures() | {
         "id": turn.id,
         "trace_id": turn.trace_id,
@@ -237,6 +238,11 @@ def _row(scored: Scored) -> dict[str, Any]:
         "score_version": scored.score_version,
         "methods": _encode(assessment.methods).decode(),
         "free_scores": assessment.free_scores and _encode(assessment.free_scores).decode(),
+        "signals": _encode(assessment.signals).decode() if assessment.signals else None,
+        "finding_codes": _encode(codes).decode() if codes else None,
+        "tags": _encode(turn.tags).decode() if turn.tags else None,
+        "signal_log_odds": assessment.signal_log_odds,
+        "doubt": verdict.doubt,
         "p_correct": verdict.p_correct,
         "flagged": verdict.flagged,
         "stage_in_doubt": verdict.stage_in_doubt,

@@ -17,7 +17,7 @@ from sidecar.store.tables import Serial, answers, metadata
 _KEPT = (
     *("service", "model", "score_version", "received_at", "lot", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
-    *("predicted_class", "tool", "tool_names"),
+    *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
 )
 
 past_traffic = Table(

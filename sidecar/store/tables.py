@@ -75,6 +75,12 @@ answers = Table(
     *(Column(name, Double) for name in MEASURES),
     Column("methods", Text, nullable=False),
     Column("free_scores", Text),  # JSON; null unless resampling changed the scores.
+    # JSON objects and a list, with no text of users. Null where they would be empty.
+    Column("signals", Text),
+    Column("finding_codes", Text),  # Of its own turn, and of the user's reaction to it.
+    Column("tags", Text),
+    Column("signal_log_odds", Double),
+    Column("doubt", Double),
     Column("p_correct", Double),
     Column("flagged", Boolean),
     # Set when scoring again first changed the flag: what it was, as 0 (null), 1 (no) or 2 (yes).

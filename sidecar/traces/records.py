@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
 from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Call, Said
@@ -14,6 +16,7 @@ from sidecar.traces.assembly.conversation import exchanges_in, request_of
 from sidecar.traces.assembly.tools import use_of
 from sidecar.traces.shapes.calls import pair_tokens, read_definitions
 from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.steps import question_index
 from sidecar.traces.shapes.tools import state_of
 
 DEFAULT_SERVICE = "default"
@@ -33,6 +36,7 @@ _NO_DEFINITIONS = "the record has no tool_definitions: send the tools that the m
 
 
 def turn_of(record: Record) -> Turn:
+    answer_id, record = record.id or digest(record), _with_question_and_answer(record)
     definitions, _ = read_definitions(record.tool_definitions)
     messages = _prompt(record)
     if messages and messages[-1].role == "user":
@@ -53,7 +57,7 @@ def turn_of(record: Record) -> Turn:
     if tools and not definitions:
         gaps["tool_definitions"] = _NO_DEFINITIONS
     return Turn(
-        id=record.id or digest(record),
+        id=answer_id,
         service=record.service or DEFAULT_SERVICE,
         time=_in_utc(record.time),
         model=record.model,
@@ -61,6 +65,8 @@ def turn_of(record: Record) -> Turn:
         trace_id=record.trace_id and canonical_trace_id(record.trace_id),
         response_id=record.response_id,
         session_id=record.session_id,
+        tags=record.tags or {},
+        own_signals=record.signals or {},
         question=record.question,
         answer=record.answer,
         tokens=tokens,
@@ -68,6 +74,18 @@ def turn_of(record: Record) -> Turn:
         request=request,
         gaps=gaps,
     )
+
+
+def _with_question_and_answer(record: Record) -> Record:
+    """Those that the record leaves out are read from its messages."""
+    if record.question is not None and record.answer is not None:
+        return record
+    messages, question, answer = read_messages(record.messages), record.question, record.answer
+    if question is None and (index := question_index(messages)) is not None:
+        question = messages[index].content
+    if answer is None and messages and messages[-1].role == "assistant":
+        answer = messages[-1].content
+    return replace(record, question=question, answer=answer)
 
 
 def _prompt(record: Record) -> tuple[Said, ...]:

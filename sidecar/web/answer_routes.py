@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from msgspec import Struct
 
-from sidecar.domain.answer import Answer, Status, present
+from sidecar.answers.presenting import present
+from sidecar.domain.answer import Answer, Status
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.feedback import Statement
 from sidecar.domain.record import MAX_BATCH

@@ -21,6 +21,7 @@ from sidecar.web import (
     record_routes,
     resample_routes,
     schemas,
+    signal_routes,
 )
 from sidecar.web.allowance import Allowance
 from sidecar.web.blanks import DropBlankParameters
@@ -32,7 +33,7 @@ from sidecar.web.pages import site
 from sidecar.web.probe_routes import Problems
 from sidecar.web.rights import authorise, needs
 
-_INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router]
+_INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router, signal_routes.router]
 _ROUTERS: dict[Role, list[APIRouter]] = {
     "ingest": _INGEST,
     "api": [

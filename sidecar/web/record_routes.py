@@ -5,7 +5,8 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from sidecar.domain.answer import Answer, present
+from sidecar.answers.presenting import present
+from sidecar.domain.answer import Answer
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Record, batch_of, read_record
 from sidecar.domain.values import clean, load_json

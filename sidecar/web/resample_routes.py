@@ -2,7 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from sidecar.domain.answer import Answer, present
+from sidecar.answers.presenting import present
+from sidecar.domain.answer import Answer
 from sidecar.pipeline import jobs
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.rights import needs

@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 import msgspec
 import pytest
 
+from sidecar.answers.presenting import present
 from sidecar.config.settings import Settings
-from sidecar.domain.answer import present
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
 from sidecar.pipeline.scoring import Scorer

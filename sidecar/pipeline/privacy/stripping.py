@@ -69,6 +69,11 @@ def _turn(turn: Turn, why: str) -> Turn:
         trace_id=turn.trace_id,
         response_id=turn.response_id,
         session_id=turn.session_id,
+        other_session_ids=turn.other_session_ids,
+        user_ids=turn.user_ids,
+        tags=turn.tags,
+        own_signals=turn.own_signals,
+        steps=tuple(replace(step, text=None, error=step.error and "failed") for step in turn.steps),
         library=turn.library,
         part_ids=turn.part_ids,
         replied=turn.replied,
@@ -92,6 +97,11 @@ def _assessment(assessment: Assessment, with_classes: bool) -> Assessment:
         tool_confidence=assessment.tool_confidence,
         predicted_class=predicted if with_classes and _CLASS_NAME.fullmatch(predicted) else None,
         informative=assessment.informative,
+        signals=assessment.signals,
+        unmeasured=assessment.unmeasured,
+        findings=tuple(replace(each, quote=None, detail=None) for each in assessment.findings),
+        signal_log_odds=assessment.signal_log_odds,
+        signal_flags=assessment.signal_flags,
     )
 
 

@@ -1,0 +1,1 @@
+"""Scoring, saving, revising and showing an answer: what every feature calls."""

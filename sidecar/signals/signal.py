@@ -1,0 +1,42 @@
+"""What a signal declares about itself, and what measuring it gives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from sidecar.domain.findings import StoredFinding
+from sidecar.domain.scores import Stage
+from sidecar.signals.run import Run
+
+Need = Literal["text", "english", "neighbours", "logprobs", "samples", "votes", "probabilities"]
+
+
+class Measurement(NamedTuple):
+    """A value with its findings, or no value and the code of the reason."""
+
+    value: float | None
+    findings: tuple[StoredFinding, ...] = ()
+    reason: str | None = None
+
+
+class FindingKind(NamedTuple):
+    title: str
+    message: str  # May hold {tool} and {detail}.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal:
+    name: str
+    title: str
+    description: str
+    stage: Stage
+    unit: Literal["count", "share", "nats"]
+    # Raise it when the meaning of the value changes. Calibration then learns this signal anew.
+    version: int = 1
+    direction: Literal["high", "low"] = "high"  # The end that is doubtful.
+    needs: tuple[Need, ...] = ("text",)
+    # None for the papers' scores, which `sidecar.uncertainty.assess` works out together.
+    measure: Callable[[Run], Measurement] | None = None
+    weight: float = 0.0  # Its part in the doubt before there are labels.
+    findings: Mapping[str, FindingKind] = field(default_factory=dict)  # By code.
+    reasons: Mapping[str, str] = field(default_factory=dict)  # Its own reasons for null, by code.

@@ -1,0 +1,30 @@
+"""Words findings and reasons, which are stored as codes."""
+
+from sidecar.domain.findings import Finding, StoredFinding
+from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
+
+_COMMON_REASONS = {
+    "text": "the reply's text was not recorded: switch on content capture",
+    "english": "it reads English only, and the text is in another language",
+    "neighbours": "the service has no similar past requests yet",
+}
+
+
+def worded(found: StoredFinding) -> Finding:
+    """A finding of a signal that has since been removed is shown by its code."""
+    signal = SIGNAL_OF_FINDING.get(found.code)
+    template = signal.findings[found.code].message if signal else found.code
+    return Finding(
+        code=found.code,
+        signal=signal.name if signal else None,
+        step=found.step,
+        turns_ago=found.turns_ago,
+        tool=found.tool,
+        quote=found.quote,
+        message=template.format(tool=found.tool or "A tool", detail=found.detail or "(removed)"),
+    )
+
+
+def reason_text(name: str, code: str) -> str:
+    own = SIGNALS[name].reasons if name in SIGNALS else {}
+    return own.get(code) or _COMMON_REASONS.get(code, code)
