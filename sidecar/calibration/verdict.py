@@ -2,11 +2,13 @@
 
 import math
 
+from sidecar.calibration import unlabelled
 from sidecar.calibration.features import features_of
 from sidecar.calibration.fitted import Fitted, Gate, model_for
-from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts, stage_in_doubt
+from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.scores import Assessment, Verdict
+from sidecar.domain.turn import Turn
 
 NO_LABELS = "uncalibrated: this service and model have no labels yet; send feedback"
 _NOTHING_MEASURED = "nothing that could show doubt was measured; see the reasons of the scores"
@@ -16,24 +18,28 @@ _NEW_SCORES = "uncalibrated: too few labelled answers have this answer's scores;
 _RESAMPLING_SHIFT = 1.5
 
 
-def judge(assessment: Assessment, flag: FlagSettings, fitted: Fitted | None) -> Verdict:
+def judge(
+    assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, turn: Turn | None = None
+) -> Verdict:
     """Flag by the learned threshold where there is one for the target, else by the fixed ones."""
-    if not assessment.informative:
-        return Verdict(uncalibrated=_NOTHING_MEASURED)
     measures = measures_to_flag(assessment, flag.thresholds)
+    reasons = unlabelled.fixed_reasons(assessment, measures, flag.thresholds)
+    log_odds = unlabelled.log_odds(assessment, measures, flag.thresholds)
+    if not (reasons or assessment.informative or assessment.signal_log_odds is not None):
+        doubt = unlabelled.doubt_of(log_odds, False) if turn is None or turn.replied else None
+        return Verdict(uncalibrated=_NOTHING_MEASURED, doubt=doubt)
     features = features_of(assessment) if fitted else {}
     margin = _margin(features, gate_in_force(flag, fitted))
-    if margin is None:
-        reasons = crossed(measures, flag.thresholds)
-    else:
+    if margin is not None:
         reasons = ("risk",) if margin > 0 else ()
-    stage = stage_in_doubt(measures, flag.thresholds)
+    stage = unlabelled.stage_of(assessment, measures, flag.thresholds)
     model = model_for(fitted.models, features) if fitted else None
     if model is None:
         why = (fitted.uncalibrated or _NEW_SCORES) if fitted else NO_LABELS
-        return Verdict(bool(reasons), reasons, stage, uncalibrated=why)
+        doubt = unlabelled.doubt_of(log_odds, bool(reasons))
+        return Verdict(bool(reasons), reasons, stage, uncalibrated=why, doubt=doubt)
     p_correct, low, high = model.p_correct(features)
-    return Verdict(bool(reasons), reasons, stage, p_correct, (low, high))
+    return Verdict(bool(reasons), reasons, stage, p_correct, (low, high), doubt=1 - p_correct)
 
 
 def near_decision(
@@ -42,6 +48,7 @@ def near_decision(
     fitted: Fitted | None,
     marginal: bool = False,
     votes: bool = False,
+    turn: Turn | None = None,
 ) -> float:
     """How likely resampling is to change the flag, from 0 to 1. It orders; it is not calibrated.
 

@@ -84,6 +84,7 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     findings: tuple[StoredFinding, ...] = ()
     # What the free signals say with no labels, against what was usual for the service:
     signal_log_odds: float | None = None  # Of a wrong answer. It ranks; it is not calibrated.
+    signal_parts: dict[str, float] = {}  # What each adds to that, where it adds anything.
     signal_flags: tuple[str, ...] = ()  # The signals that flag it, strongest first.
 
     def measures(self) -> dict[str, float | None]:

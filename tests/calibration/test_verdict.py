@@ -3,12 +3,15 @@ import subprocess
 import sys
 
 import pytest
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from sidecar.calibration import Fitted, judge, near_decision
 from sidecar.calibration.fitted import Gate, Logistic, Ranking
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.scores import Assessment, Ensemble, Scores
+from sidecar.domain.turn import Turn
+from sidecar.signals.weighing import FLAG_LOG_ODDS
 
 DEFAULTS = FlagSettings()
 MODEL = Logistic(
@@ -183,3 +186,41 @@ def test_resampling_is_worth_most_where_it_can_change_the_flag():
 def test_judging_loads_no_numerical_library():
     code = "import sys, sidecar.calibration; print({'numpy', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def signalled(log_odds, flags=(), **scores):
+    base = assessed(**scores) if scores else Assessment(scores=Scores(), informative=False)
+    return replace(base, signal_log_odds=FLAG_LOG_ODDS + log_odds, signal_flags=flags)
+
+
+def test_free_signals_alone_flag_or_clear_an_answer_and_name_its_stage():
+    verdict = judge(signalled(1.0, ("failed_calls",)), DEFAULTS, None)
+    assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("failed_calls",), "tool")
+    assert judge(signalled(-1.0), DEFAULTS, None).flagged is False
+    assert near_decision(signalled(-1.0), DEFAULTS, None) == 1
+
+
+def test_doubt_rises_with_either_kind_of_evidence_and_flagged_answers_come_first():
+    rising = [
+        signalled(-3.0),
+        signalled(-1.0),
+        signalled(-1.0, tool=0.3),
+        signalled(-0.1, tool=0.59),
+        signalled(-3.0, tool=0.61),
+        signalled(1.0, ("failed_calls",)),
+        signalled(1.0, ("failed_calls",), tool=1.0),
+    ]
+    doubts = [judge(each, DEFAULTS, None).doubt for each in rising]
+    assert doubts == sorted(set(doubts))
+    assert 0 < doubts[0] < doubts[3] < 0.5 < doubts[4] < doubts[-1] < 1
+
+
+def test_every_reply_has_a_doubt_even_when_nothing_was_measured():
+    blind = Assessment(scores=Scores(), informative=False)
+    assert 0 < judge(blind, DEFAULTS, None, Turn(id="a", service="s")).doubt < 0.5
+    assert judge(blind, DEFAULTS, None, Turn(id="a", service="s", replied=False)).doubt is None
+
+
+def test_doubt_is_the_complement_of_p_correct():
+    verdict = judge(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
+    assert verdict.doubt == 1 - verdict.p_correct
