@@ -1,6 +1,6 @@
 """Reads answers."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Response
 from msgspec import Struct
@@ -12,13 +12,15 @@ from sidecar.domain.feedback import Statement
 from sidecar.domain.record import MAX_BATCH
 from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline.reviewing import find, history
-from sidecar.store import answers
+from sidecar.store import answers, filters
 from sidecar.web.common import ContextParameter, Text, json_response
-from sidecar.web.cursors import cursor_after, read_cursor
+from sidecar.web.cursors import cursor_after, doubt_cursor_after, read_cursor, read_doubt_cursor
+from sidecar.web.parameters import Since, Until
 from sidecar.web.rights import needs
 from sidecar.web.schemas import returns
 
 Limit = Annotated[int, Query(ge=1, le=MAX_BATCH)]
+Several = Annotated[list[Text] | None, Query(max_length=20)]
 
 router = APIRouter(tags=["answers"])
 
@@ -34,19 +36,30 @@ def list_answers(
     context: ContextParameter,
     trace_id: Text | None = None,
     response_id: Text | None = None,
+    session_id: Text | None = None,
     service: Text | None = None,
     model: Text | None = None,
     status: Status | None = None,
     flagged: bool | None = None,
     label: bool | None = None,
     audit: bool | None = None,
+    since: Since | None = None,
+    until: Until | None = None,
+    tag: Several = None,
+    finding: Several = None,
+    order: Literal["time", "doubt"] = "time",
     limit: Limit = 100,
     cursor: str | None = None,
 ) -> Response:
-    """Answers, newest first. Pass `next` as `cursor` for the following page."""
+    """Answers, the newest or the most doubtful first. Pass `next` as `cursor` for the next page.
+
+    `since` and `until` take a day or a time, in UTC unless it has a zone, and both ends count.
+    `tag` is KEY:VALUE and `finding` is a code. Each may be repeated, and all must then hold.
+    """
     conditions = answers.matching(
         trace_id=trace_id and canonical_trace_id(trace_id),
         response_id=response_id,
+        session_id=session_id,
         service=service,
         model=model,
         status=status,
@@ -54,9 +67,16 @@ def list_answers(
         label=label,
         audit=audit,
     )
+    conditions += filters.between(since, until)
+    conditions += [*map(filters.has_tag, tag or ()), *map(filters.has_finding, finding or ())]
     with context.database.read() as connection:
-        found = answers.newest(connection, conditions, limit + 1, read_cursor(cursor))
-    following = cursor_after(found[limit - 1]) if len(found) > limit else None
+        if order == "time":
+            found = answers.newest(connection, conditions, limit + 1, read_cursor(cursor))
+        else:
+            before = read_doubt_cursor(cursor)
+            found = filters.most_doubtful(connection, conditions, limit + 1, before)
+    after = cursor_after if order == "time" else doubt_cursor_after
+    following = after(found[limit - 1]) if len(found) > limit else None
     return json_response(AnswerPage([present(scored) for scored in found[:limit]], following))
 
 

@@ -1,6 +1,7 @@
 """Builds the HTTP applications from the routes of the roles that a process has."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any
 
@@ -24,12 +25,12 @@ from sidecar.web import (
     signal_routes,
 )
 from sidecar.web.allowance import Allowance
-from sidecar.web.blanks import DropBlankParameters
 from sidecar.web.common import json_response
 from sidecar.web.credentials import Credentials, rights_by_token
 from sidecar.web.guard import Guard
 from sidecar.web.hosts import refuse_exposure
 from sidecar.web.pages import site
+from sidecar.web.parameters import DropBlankParameters, check_parameters
 from sidecar.web.probe_routes import Problems
 from sidecar.web.rights import authorise, needs
 
@@ -51,6 +52,10 @@ _ROUTERS: dict[Role, list[APIRouter]] = {
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
+        return self._document
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
         document = super().openapi()
         # These replace FastAPI's own shapes of a 422, which `errors` does not send.
         document.setdefault("components", {})["schemas"] = schemas.components()
@@ -67,7 +72,8 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     settings = context.settings
     refuse_exposure(settings)
     routers = {id(router): router for role in settings.roles for router in _ROUTERS[role]}
-    app = _application(context, problems, routers.values(), dependencies=[Depends(authorise)])
+    checks = [Depends(authorise), Depends(check_parameters)]
+    app = _application(context, problems, routers.values(), dependencies=checks)
     app.add_api_route("/openapi.json", _describe, include_in_schema=False)
     if "api" in settings.roles:
         site.install(app)
