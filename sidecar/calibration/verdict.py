@@ -28,6 +28,7 @@ def judge(
     if not (reasons or assessment.informative or assessment.signal_log_odds is not None):
         doubt = unlabelled.doubt_of(log_odds, False) if turn is None or turn.replied else None
         return Verdict(uncalibrated=_NOTHING_MEASURED, doubt=doubt)
+    fixed = unlabelled.doubt_of(log_odds, bool(reasons))
     features = features_of(assessment) if fitted else {}
     margin = _margin(features, gate_in_force(flag, fitted))
     if margin is not None:
@@ -37,9 +38,11 @@ def judge(
     if model is None:
         why = (fitted.uncalibrated or _NEW_SCORES) if fitted else NO_LABELS
         doubt = unlabelled.doubt_of(log_odds, bool(reasons))
-        return Verdict(bool(reasons), reasons, stage, uncalibrated=why, doubt=doubt)
+        return Verdict(bool(reasons), reasons, stage, None, None, why, doubt, fixed)
     p_correct, low, high = model.p_correct(features)
-    return Verdict(bool(reasons), reasons, stage, p_correct, (low, high), doubt=1 - p_correct)
+    return Verdict(
+        bool(reasons), reasons, stage, p_correct, (low, high), None, 1 - p_correct, fixed
+    )
 
 
 def near_decision(

@@ -105,3 +105,5 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     p_correct_interval: tuple[float, float] | None = None
     uncalibrated: str | None = None  # Why `p_correct` is None.
     doubt: float | None = None  # From 0 to 1. With `p_correct`, it is 1 - `p_correct`.
+    # The doubt with no labels, kept beside a learned one: above 0.5 where the fixed rules flag.
+    fixed_doubt: float | None = None
