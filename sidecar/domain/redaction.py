@@ -20,7 +20,7 @@ _SPARED = frozenset(
         *("id", "trace_id", "parent_id", "session_id", "response_id", "call_id", "tool_call_id"),
         *("part_ids", "service", "library", "model", "request_model", "name", "stand_in", "judge"),
         *("role", "flaw", "finish", "kind", "result_state", "source", "scale", "declared_scale"),
-        "stopped_early",
+        *("stopped_early", "session_ids", "other_session_ids", "user_ids"),
     }
 )
 _KEYED_BY_US = ("gaps", "problems")

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from sidecar.answers.redacting import redact_parts, redact_record
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.changes import Changes
@@ -16,33 +17,22 @@ from sidecar.domain.turn import Turn
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.privacy.stripping import EXPIRED, NOT_STORED, concealed_label, without_text
 from sidecar.store import retention
-from sidecar.traces import turn_of
-from sidecar.uncertainty import evidence_of
 
 _MATCHES = ("matches", "redaction")
 
 
 def redacted_parts(context: Context, parts: Iterable[Part]) -> Iterable[Part]:
-    patterns = context.settings.privacy.patterns
-    if not patterns:
-        return parts
-    redactor, changes = Redactor(patterns, apart=True), Changes()
-    redacted = [redactor.struct(part) if part.relevant else part for part in parts]
-    changes.removed[_MATCHES] += redactor.count
-    context.metrics.record(changes)
-    return redacted
+    redacted, changes = redact_parts(parts, context.settings.privacy), Changes()
+    if redacted.matches:
+        changes.removed[_MATCHES] += redacted.matches
+        context.metrics.record(changes)
+    return redacted.parts
 
 
 def redacted_record(work: Work, record: Record) -> tuple[Turn, Evidence]:
-    """Its id, when it has none, is still the digest of what was sent."""
-    patterns = work.settings.privacy.patterns
-    if not patterns:
-        return turn_of(record), evidence_of(record)
-    redactor = Redactor(patterns)
-    turn = redactor.struct(turn_of(record))
-    samples, votes = redactor.value(record.samples), redactor.value(record.votes)
-    work.changes.removed[_MATCHES] += redactor.count
-    return turn, evidence_of(replace(record, samples=samples, votes=votes))
+    turn, evidence, matches = redact_record(record, work.settings.privacy)
+    work.changes.removed[_MATCHES] += matches
+    return turn, evidence
 
 
 def redacted_evidence(work: Work, evidence: Evidence) -> Evidence:
