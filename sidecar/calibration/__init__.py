@@ -4,6 +4,6 @@ The names exported here serve the hot path, and load neither NumPy nor SciPy.
 """
 
 from sidecar.calibration.fitted import Fitted
-from sidecar.calibration.verdict import judge, near_decision
+from sidecar.calibration.verdict import is_learned, judge, near_decision
 
-__all__ = ["Fitted", "judge", "near_decision"]
+__all__ = ["Fitted", "is_learned", "judge", "near_decision"]

@@ -58,9 +58,11 @@ def near_decision(
     `marginal` says that it would measure marginal entropy, which can clear a doubtful tool, and
     `votes` that it would run the ensemble.
     """
+    gate = gate_in_force(flag, fitted)
+    if assessment.signal_flags and gate is None:
+        return 0.0
     if not assessment.informative:
         return 1.0
-    gate = gate_in_force(flag, fitted)
     margin = _margin(features_of(assessment), gate) if gate else None
     if margin is not None:
         return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
@@ -79,6 +81,12 @@ def near_decision(
     # Samples add only the answer's doubt, so it is set against the room that the tool leaves.
     answer = (0.5 if unseen else doubts["answer"]) / max(1 - doubts["tool"], 1e-6)
     return min(1.0, max(doubts["call"] if votes else 0.0, answer))
+
+
+def is_learned(flag: FlagSettings, fitted: Fitted | None) -> bool:
+    """Whether coefficients from labels decide the flag. It need not then rise with each score."""
+    gate = gate_in_force(flag, fitted)
+    return gate is not None and bool(gate.ranking.models)
 
 
 def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:

@@ -46,6 +46,9 @@ class ToolReading(Struct, frozen=True, omit_defaults=True):
     searches: int = 1  # How many rankings they come from.
     # The top label's probability, among three or more. Between two, the entropy says the same.
     confidence: float | None = None
+    # A result may hold several choices: rows, labels that do not exclude one another, searches.
+    chance_right: float | None = None  # That the likeliest outcome of each is the right one.
+    peak_entropy: float | None = None  # Of the most doubtful one. None when there is only one.
 
 
 class Ensemble(Struct, frozen=True, omit_defaults=True):

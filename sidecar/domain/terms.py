@@ -1,22 +1,37 @@
 """A turn's tools and words as hashes, from which labels show what goes with errors in one app."""
 
 import re
-from array import array
+import struct
 from base64 import b64encode
+from collections import Counter
 from zlib import crc32
 
 from sidecar.domain.turn import Turn
 
-_WORD = re.compile(r"[^\W\d_]{2,30}")
-_MAX_CHARACTERS = 4000
+TERM_COUNT = 1 << 16
+
+# Chinese, Japanese and Thai have no spaces, so two characters stand for a word there.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[^\W\d_{_UNSPACED}]{{2,30}}|[{_UNSPACED}]{{2}}")
+_MAX_CHARACTERS = 2000  # Of the reply.
+_MAX_CALLS = 100
 
 
-def terms_of(turn: Turn) -> list[int]:
-    """Numbers below 65,536. A turn without its text has only those of its tools."""
-    words = _WORD.findall((turn.answer or "")[:_MAX_CHARACTERS].casefold())
-    return sorted({crc32(word.encode()) & 0xFFFF for word in words})
+def terms_of(turn: Turn) -> set[int]:
+    """The reply's words, the tools that it called, and those that failed, recurred or came last."""
+    terms = set(_WORD.findall((turn.answer or "")[:_MAX_CHARACTERS].casefold()))
+    uses = turn.tools[-_MAX_CALLS:]
+    calls = Counter(use.name for use in uses)
+    terms.update(f"called {name}" for name in calls)
+    terms.update(f"again {name}" for name, count in calls.items() if count > 1)
+    terms.update(f"failed {use.name}" for use in uses if use.error)
+    terms.update(f"last {use.name}" for use in uses[-1:])
+    return {crc32(term.encode(errors="replace")) % TERM_COUNT for term in terms}
 
 
 def packed_terms(turn: Turn) -> str | None:
-    """For the `terms` column."""
-    return b64encode(array("H", terms_of(turn))).decode() or None
+    """For the `terms` column. Hashes can be guessed back, so they go when the text does."""
+    if turn.text_removed:
+        return None
+    terms = sorted(terms_of(turn))
+    return b64encode(struct.pack(f"<{len(terms)}H", *terms)).decode()

@@ -198,6 +198,7 @@ def test_free_signals_alone_flag_or_clear_an_answer_and_name_its_stage():
     assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("failed_calls",), "tool")
     assert judge(signalled(-1.0), DEFAULTS, None).flagged is False
     assert near_decision(signalled(-1.0), DEFAULTS, None) == 1
+    assert near_decision(signalled(1.0, ("failed_calls",)), DEFAULTS, None) == 0
 
 
 def test_doubt_rises_with_either_kind_of_evidence_and_flagged_answers_come_first():
