@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    false,
     text,
 )
 
@@ -48,6 +49,8 @@ def partial_index(name: str, *columns: str, where: str) -> Index:
 
 # The answers that the review queue may deal. One that is being resampled may yet change its flag.
 TO_REVIEW = "label IS NULL AND (audit OR flagged) AND settled AND status <> 'incomplete'"
+# The flagged ones outside the audit sample, which it deals most doubtful first.
+TO_REVIEW_BY_DOUBT = f"{TO_REVIEW} AND NOT audit"
 # Indexes on these shares of the answers let the overview read a sample of any period.
 SAMPLED_SHARES = (1 / 16, 1 / 256)
 
@@ -81,6 +84,15 @@ answers = Table(
     Column("tags", Text),
     Column("signal_log_odds", Double),
     Column("doubt", Double),
+    Column("fixed_doubt", Double),  # As it would be with no labels.
+    Column("terms", Text),  # Hashed tools and words, which count as users' text.
+    Column("arrival", BigInteger, nullable=False, server_default="0"),  # Orders those of one time.
+    Column("exchange", BigInteger),  # A digest of its question and reply.
+    Column("disputes", BigInteger),  # The `exchange` on which its question casts doubt.
+    # How many stored earlier turns its signals read.
+    Column("turns_read", Integer, nullable=False, server_default="0"),
+    # Flagged, but its conversation had already been notified.
+    Column("withheld", Boolean, nullable=False, server_default=false()),
     Column("p_correct", Double),
     Column("flagged", Boolean),
     # Set when scoring again first changed the flag: what it was, as 0 (null), 1 (no) or 2 (yes).
@@ -107,16 +119,36 @@ answers = Table(
     Index("answers_by_time", "time", "id"),
     Index("answers_by_service", "service", "time", "id"),
     Index("answers_by_group", "service", "model", "received_at"),
-    Index("answers_by_lot", "service", "model", "lot", "received_at"),
+    Index("answers_by_group_time", "service", "model", "time"),
+    Index("answers_by_lot", "service", "model", "lot", "time"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
     partial_index("answers_by_response", "response_id", "library", where="response_id IS NOT NULL"),
-    partial_index("answers_by_session", "session_id", where="session_id IS NOT NULL"),
+    partial_index(
+        "answers_by_session",
+        "session_id",
+        "service",
+        "time",
+        "arrival",
+        where="session_id IS NOT NULL",
+    ),
+    partial_index(
+        "answers_by_exchange",
+        "exchange",
+        "time",
+        where="exchange IS NOT NULL AND session_id IS NULL",
+    ),
+    partial_index("answers_by_dispute", "disputes", "time", where="disputes IS NOT NULL"),
     Index("answers_by_age", "holds", "received_at"),
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
-    partial_index("answers_labelled", "service", "model", "received_at", where="label IS NOT NULL"),
+    partial_index("answers_labelled", "service", "model", "time", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
     partial_index("answers_labelled_by_time", "time", "id", where="label IS NOT NULL"),
     partial_index("answers_to_review", "audit", "lot", "received_at", "service", where=TO_REVIEW),
+    partial_index(
+        "answers_by_doubt",
+        *("p_correct", "doubt", "lot", "received_at", "service"),
+        where=TO_REVIEW_BY_DOUBT,
+    ),
     *(
         partial_index(
             f"answers_1_in_{1 / share:.0f}", "time", "lot", "service", where=f"lot < {share}"
