@@ -1,4 +1,4 @@
-"""For apps: adds what instrumentation drops to the current span, and sends feedback.
+"""For apps: adds what instrumentation drops to a span, and sends feedback and signals.
 
 It needs only OpenTelemetry and the standard library, so the file can be copied into an app.
 Nothing here raises: a function that fails logs a warning and returns None.
@@ -21,7 +21,9 @@ __all__ = [
     "record_distribution",
     "record_logprobs",
     "record_retrieval",
+    "record_signals",
     "send_feedback",
+    "send_signals",
 ]
 
 DEFAULT_URL = "http://127.0.0.1:4318"
@@ -123,6 +125,25 @@ def record_retrieval(
     return _add_event(span, "sidecar.retrieval", attributes)
 
 
+@_never_raises
+def record_signals(
+    signals: Mapping[str, Any], *, response_id: str | None = None, span: trace.Span | None = None
+) -> bool:
+    """Attach your own numbers about the turn's answer, of any scale and direction.
+
+    `response_id` picks one answer where the span holds several turns.
+    """
+    events = [
+        {
+            "gen_ai.evaluation.name": f"sidecar.signal.{name}",
+            "gen_ai.evaluation.score.value": value,
+            "gen_ai.response.id": response_id,
+        }
+        for name, value in _signal_values(signals).items()
+    ]
+    return all(_add_event(span, "gen_ai.evaluation.result", event) for event in events)
+
+
 def current_trace_id() -> str | None:
     """The id to keep with a reply, for feedback that comes later."""
     context = trace.get_current_span().get_span_context()
@@ -136,6 +157,7 @@ def send_feedback(
     answer_id: str | None = None,
     response_id: str | None = None,
     trace_id: str | None = None,
+    span_id: str | None = None,
     reviewer: str | None = None,
     comment: str | None = None,
     true_label: str | None = None,
@@ -144,27 +166,66 @@ def send_feedback(
 ) -> str:
     """Say whether an answer was right. Gives "applied", "pending" or "rejected".
 
-    With no id, the answer is that of the current trace. `url` defaults to SIDECAR_URL, and the
+    With no id, the answer is that of the current span. `url` defaults to SIDECAR_URL, and the
     token comes from SIDECAR_TOKEN or SIDECAR_TOKEN_FILE.
     """
-    if not (answer_id or response_id or trace_id or (trace_id := current_trace_id())):
-        raise ValueError("no span is current; pass answer_id, response_id or trace_id")
+    address = _address(answer_id, response_id, trace_id, span_id)
     if correct not in (True, False):
         raise ValueError(f"correct is True or False, not {correct!r}")
-    fields = {
-        "answer_id": answer_id,
-        "response_id": response_id,
-        "trace_id": trace_id,
-        "reviewer": reviewer,
-        "comment": comment,
-        "true_label": true_label,
-    }
-    # An app's ids may be numbers or UUIDs.
-    texts = {name: str(value) for name, value in _present(fields).items()}
+    words = _texts({"reviewer": reviewer, "comment": comment, "true_label": true_label})
+    return _send("feedback", address | words | {"correct": bool(correct)}, url, timeout)
+
+
+@_never_raises
+def send_signals(
+    signals: Mapping[str, Any],
+    *,
+    answer_id: str | None = None,
+    response_id: str | None = None,
+    trace_id: str | None = None,
+    span_id: str | None = None,
+    url: str | None = None,
+    timeout: float = 2.0,
+) -> str:
+    """Send your own numbers about an answer, also after its trace has ended. As `send_feedback`."""
+    address = _address(answer_id, response_id, trace_id, span_id)
+    return _send("signals", address | {"signals": _signal_values(signals)}, url, timeout)
+
+
+def _address(
+    answer_id: str | None, response_id: str | None, trace_id: str | None, span_id: str | None
+) -> dict[str, Any]:
+    """The current span tells the turn under way from the earlier turns of its trace."""
+    ids = _texts({"answer_id": answer_id, "response_id": response_id, "trace_id": trace_id})
+    if any(ids.values()):
+        return ids | _texts({"span_id": span_id})
+    if (current := current_trace_id()) is None:
+        raise ValueError("no span is current; pass answer_id, response_id or trace_id")
+    own = trace.format_span_id(trace.get_current_span().get_span_context().span_id)
+    return {"trace_id": current, "span_id": span_id or own}
+
+
+def _texts(fields: dict[str, Any]) -> dict[str, Any]:
+    """An app's ids may be numbers or UUIDs."""
+    return {name: str(value) for name, value in _present(fields).items()}
+
+
+def _signal_values(signals: Mapping[str, Any]) -> dict[str, float]:
+    """None stands for a number that could not be measured."""
+    values = {str(name): float(value) for name, value in signals.items() if value is not None}
+    for name, value in values.items():
+        if not math.isfinite(value):
+            raise ValueError(f"the signal {name!r} is not a finite number")
+    if not values:
+        raise ValueError("give one or more signals")
+    return values
+
+
+def _send(route: str, body: dict[str, Any], url: str | None, timeout: float) -> str:
     base = url or os.environ.get("SIDECAR_URL") or DEFAULT_URL
-    result = _post(f"{base.rstrip('/')}/v1/feedback", texts | {"correct": bool(correct)}, timeout)
+    result = _post(f"{base.rstrip('/')}/v1/{route}", body, timeout)
     if result["status"] == "rejected":
-        _log.warning("the feedback was rejected: %s", result.get("reason"))
+        _log.warning("the sidecar rejected the %s: %s", route, result.get("reason"))
     return str(result["status"])
 
 

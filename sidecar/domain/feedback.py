@@ -1,7 +1,7 @@
 """Whether an answer was right."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -12,6 +12,14 @@ from sidecar.domain.record import Identifier
 from sidecar.domain.values import canonical_trace_id
 
 TARGETS = ("answer_id", "response_id", "trace_id", "id")
+
+
+class Address(NamedTuple):
+    """How a label or a signal names its answer."""
+
+    target_kind: str  # One of `TARGETS`.
+    target: str
+    span_id: str | None = None
 
 
 class Feedback(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -31,8 +39,34 @@ class Feedback(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     true_label: Annotated[str, Meta(max_length=1000)] | None = None
 
     def __post_init__(self) -> None:
-        if not any(getattr(self, target) for target in TARGETS):
-            raise ValueError("name the answer with answer_id, trace_id or response_id")
+        address_of(self)
+
+
+class OwnSignals(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A team's own numbers for one answer, which is named as in feedback."""
+
+    signals: Annotated[dict[str, float], Meta(min_length=1)]
+    answer_id: Identifier | None = None
+    response_id: Identifier | None = None
+    trace_id: Identifier | None = None
+    id: Identifier | None = None
+    span_id: Identifier | None = None
+
+    def __post_init__(self) -> None:
+        address_of(self)
+
+
+def address_of(given: Feedback | OwnSignals) -> Address:
+    """The most exact of the ids that it gives is the one that counts."""
+    kind = next((target for target in TARGETS if getattr(given, target)), None)
+    if kind is None:
+        raise ValueError("name the answer with answer_id, trace_id or response_id")
+    target = getattr(given, kind)
+    return Address(
+        kind,
+        canonical_trace_id(target) if kind == "trace_id" else target,
+        given.span_id and given.span_id.lower(),
+    )
 
 
 class FeedbackResult(Struct, frozen=True, omit_defaults=True):
@@ -44,11 +78,11 @@ class FeedbackResult(Struct, frozen=True, omit_defaults=True):
     @property
     def fault(self) -> str | None:
         """Why it was rejected, unless for an erasure: such a label is not to be kept anywhere."""
-        return None if self.reason == ERASED else self.reason
+        return self.reason if self.status == "rejected" and self.reason != ERASED else None
 
 
 class Evaluation(Struct, frozen=True):
-    """A judgement from an evaluation tool. It is feedback only under a configured name."""
+    """A judgement from an evaluation tool. It is a label under a configured name, else a signal."""
 
     name: str
     value: float | None = None
@@ -58,6 +92,7 @@ class Evaluation(Struct, frozen=True):
     span_id: str | None = None
     response_id: str | None = None
     time_ns: int = 0
+    evaluator: str | None = None  # Its kind, where the tool says: `human`, `llm_judge` and so on.
 
 
 def read_feedback(value: Any) -> Feedback:
@@ -87,15 +122,27 @@ class Statement(Struct, frozen=True, kw_only=True):
     def order(self) -> tuple[datetime, int]:
         return self.given_at, self.position
 
+    @property
+    def address(self) -> Address:
+        return Address(self.target_kind, self.target, self.span_id)
+
+
+class SentSignals(Struct, frozen=True):
+    """Signals on their way to an answer. They are ordered as statements are."""
+
+    address: Address
+    values: dict[str, float]
+    given_at: datetime
+    position: int = 0
+
+    @property
+    def order(self) -> tuple[datetime, int]:
+        return self.given_at, self.position
+
 
 def statement_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> Statement:
-    """The most exact of the ids that the feedback gives is the one that counts."""
-    kind = next(target for target in TARGETS if getattr(feedback, target))
-    target = getattr(feedback, kind)
     return Statement(
-        target_kind=kind,
-        target=canonical_trace_id(target) if kind == "trace_id" else target,
-        span_id=feedback.span_id and feedback.span_id.lower(),
+        **address_of(feedback)._asdict(),
         reviewer=feedback.reviewer,
         correct=feedback.correct,
         comment=feedback.comment,

@@ -1,4 +1,4 @@
-"""Reads judgements of other tools as feedback, only under the names that the settings list."""
+"""Reads judgements of other tools: as labels under the names that are listed, else as signals."""
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
@@ -11,81 +11,154 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import (
     Evaluation,
     Feedback,
+    OwnSignals,
+    SentSignals,
     Statement,
+    address_of,
     read_feedback,
     statement_of,
 )
+from sidecar.domain.labels import AUTOMATED, EVALUATION
+from sidecar.signals.own import check_signals
 
+# `sidecar.sdk` puts this before a name, so that no setting can make a label of it.
+_SIGNAL_PREFIX = "sidecar.signal."
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _WORDS = {
     **dict.fromkeys(("correct", "right", "true", "yes", "pass", "passed", "thumbs_up"), True),
     **dict.fromkeys(("incorrect", "wrong", "false", "no", "fail", "failed", "thumbs_down"), False),
 }
+# These pairs do not say whether an answer was right, so they can only be signals.
+_BINARY = _WORDS | {
+    **dict.fromkeys(("relevant", "factual", "faithful", "grounded", "toxic"), True),
+    **dict.fromkeys(("not_relevant", "irrelevant", "unrelated", "hallucinated"), False),
+    **dict.fromkeys(("unfaithful", "ungrounded", "non_toxic"), False),
+}
+# `API` says nothing: scripts and users' thumbs both come that way.
+_LANGFUSE_EVALUATORS = {"ANNOTATION": "human", "EVAL": "llm_judge"}
 
 
 class LangfuseScore(Struct, frozen=True, rename="camel"):
-    """The body of Langfuse's `POST /api/public/scores`."""
+    """A score as Langfuse's public API takes or gives it."""
 
     name: str
-    value: float | bool | str
+    value: float | bool | str | None = None
+    string_value: str | None = None
+    data_type: str | None = None
     trace_id: str | None = None
     observation_id: str | None = None
     comment: str | None = None
+    source: str | None = None
+    author_user_id: str | None = None
 
 
-def read_any_feedback(value: Any, names: Collection[str]) -> Feedback:
-    """Our own feedback object, or a Langfuse score."""
-    if not (isinstance(value, dict) and "name" in value and "correct" not in value):
-        return read_feedback(value)
+def is_langfuse_score(value: Any) -> bool:
+    return isinstance(value, dict) and "name" in value and "correct" not in value
+
+
+def read_any_feedback(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
+    """Our own feedback object, one of signals, or a Langfuse score."""
+    if is_langfuse_score(value):
+        return _read_score(value, names)
+    if isinstance(value, dict) and "signals" in value and "correct" not in value:
+        return read_signals(value)
+    return read_feedback(value)
+
+
+def read_signals(value: Any) -> OwnSignals:
+    """Check one cleaned JSON value, in which NaN and the infinities have become null."""
+    given = value.get("signals") if isinstance(value, dict) else None
+    for name, number in given.items() if isinstance(given, dict) else ():
+        if type(number) not in (int, float):
+            raise InvalidInputError(f"the signal {name[:80]!r} is not a finite number")
+    try:
+        own = msgspec.convert(value, OwnSignals)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not valid signals: {error}") from None
+    check_signals(own.signals)
+    return own
+
+
+def stamped(
+    given: Feedback | OwnSignals, source: str, given_at: datetime, position: int
+) -> Statement | SentSignals:
+    if isinstance(given, Feedback):
+        return statement_of(given, source, given_at, position)
+    return SentSignals(address_of(given), given.signals, given_at, position)
+
+
+def read_evaluations(
+    evaluations: Iterable[Evaluation], names: Collection[str], now: datetime
+) -> tuple[list[Statement | SentSignals], list[str]]:
+    """Labels and signals, and a reason for each evaluation that is refused.
+
+    One that only names a category is passed over, like any other event that says nothing to us.
+    """
+    read, problems = [], []
+    for evaluation in evaluations:
+        time = _EPOCH + timedelta(microseconds=evaluation.time_ns // 1000)
+        try:
+            if given := _judgement(evaluation, names):
+                read.append(stamped(given, "evaluation", time if _EPOCH < time < now else now, 0))
+        except InvalidInputError as error:
+            problems.append(str(error))
+    return read, problems
+
+
+def _read_score(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
     try:
         score = msgspec.convert(value, LangfuseScore)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"not a valid Langfuse score: {error}") from None
-    if score.name not in names:
-        raise InvalidInputError(
-            f"the score {score.name[:100]!r} is not one of [feedback] evaluation_names"
-        )
+    # A category's number is its place in a list, or 0 where there is no list.
+    number = None if score.data_type == "CATEGORICAL" else score.value
     evaluation = Evaluation(
         name=score.name,
-        value=None if isinstance(score.value, str) else float(score.value),
-        label=score.value if isinstance(score.value, str) else None,
+        value=None if number is None or isinstance(number, str) else float(number),
+        label=score.value if isinstance(score.value, str) else score.string_value,
         explanation=score.comment,
         trace_id=score.trace_id,
         span_id=score.observation_id,
+        evaluator=_LANGFUSE_EVALUATORS.get(score.source or ""),
     )
-    return _feedback_of(evaluation)
+    given = _judgement(evaluation, names, score.author_user_id)
+    if given is None:
+        raise InvalidInputError(
+            f"the score {score.name[:100]!r} is not one of [feedback] evaluation_names, and a "
+            'signal needs a finite number, or one of a pair such as "pass" and "fail"'
+        )
+    return given
 
 
-def statements_of(
-    evaluations: Iterable[Evaluation], names: Collection[str], now: datetime
-) -> tuple[list[Statement], list[str]]:
-    """The evaluations that are feedback, and a reason for each one that cannot be read."""
-    statements, problems = [], []
-    for evaluation in (evaluation for evaluation in evaluations if evaluation.name in names):
-        stamped = _EPOCH + timedelta(microseconds=evaluation.time_ns // 1000)
-        given_at = stamped if _EPOCH < stamped < now else now
-        try:
-            statements.append(statement_of(_feedback_of(evaluation), "evaluation", given_at, 0))
-        except InvalidInputError as error:
-            problems.append(str(error))
-    return statements, problems
+def _judgement(
+    evaluation: Evaluation, names: Collection[str], author: str | None = None
+) -> Feedback | OwnSignals | None:
+    ids = {key: getattr(evaluation, key) or None for key in ("response_id", "trace_id", "span_id")}
+    word = "_".join((evaluation.label or "").lower().replace("-", " ").split())
+    if evaluation.name in names and not evaluation.name.startswith(_SIGNAL_PREFIX):
+        label = {
+            "correct": _meaning(evaluation, word),
+            "reviewer": _reviewer(evaluation, author)[:200],
+            "comment": (evaluation.explanation or "")[:10_000] or None,
+        }
+        return read_feedback(ids | label)
+    value = _BINARY.get(word) if evaluation.value is None else evaluation.value
+    if value is None:
+        return None
+    name = evaluation.name.removeprefix(_SIGNAL_PREFIX)
+    return read_signals(ids | {"signals": {name: float(value)}})
 
 
-def _feedback_of(evaluation: Evaluation) -> Feedback:
-    fields = {
-        "correct": _meaning(evaluation),
-        "response_id": evaluation.response_id,
-        "trace_id": evaluation.trace_id,
-        "span_id": evaluation.span_id,
-        "reviewer": f"evaluation:{evaluation.name}",
-        "comment": evaluation.explanation and evaluation.explanation[:10_000],
-    }
-    return read_feedback({name: value for name, value in fields.items() if value != ""})
+def _reviewer(evaluation: Evaluation, author: str | None) -> str:
+    """The name also gives its rank among the reviewers."""
+    kind = (evaluation.evaluator or "custom").lower()
+    if kind == "human":
+        return ":".join(filter(None, ("annotation", evaluation.name, author)))
+    return (EVALUATION if kind == "custom" else AUTOMATED) + evaluation.name
 
 
-def _meaning(evaluation: Evaluation) -> bool:
+def _meaning(evaluation: Evaluation, word: str) -> bool:
     """A grade such as 0.7 is not a label, and no cut-off is guessed."""
-    word = (evaluation.label or "").strip().lower()
     if word in _WORDS:
         return _WORDS[word]
     if evaluation.value in (0, 1):

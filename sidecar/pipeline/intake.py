@@ -1,22 +1,39 @@
 """The one way in for decoded input, from Kafka and from HTTP."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import FeedbackResult, Statement, statement_of
+from sidecar.domain.feedback import (
+    Address,
+    Feedback,
+    FeedbackResult,
+    OwnSignals,
+    SentSignals,
+    Statement,
+)
 from sidecar.domain.record import MAX_BATCH
+from sidecar.pipeline import addressing, own_signals
 from sidecar.pipeline.assembly import store_parts
 from sidecar.pipeline.context import Context
-from sidecar.pipeline.evaluations import read_any_feedback, statements_of
+from sidecar.pipeline.evaluations import (
+    is_langfuse_score,
+    read_any_feedback,
+    read_evaluations,
+    read_signals,
+    stamped,
+)
 from sidecar.pipeline.labelling import store_feedback
 from sidecar.pipeline.records import store_records
 from sidecar.traces import Payload
 
 T = TypeVar("T")
+
+_NOT_A_LABEL = "taken as a signal, not a label: its name is not one of [feedback] evaluation_names"
 
 
 class FeedbackMessage(Struct, frozen=True):
@@ -30,6 +47,8 @@ class FeedbackMessage(Struct, frozen=True):
 def accept_payloads(context: Context, payloads: Sequence[Payload]) -> list[list[str]]:
     """Store all that can be stored. Gives, for each payload, a reason for each refused item."""
     refusals = [list(payload.rejected) for payload in payloads]
+    evaluations = _read_evaluations(context, payloads, refusals)
+    held = _hold_signals(context, payloads, [item for _, item in evaluations])
     too_large = store_parts(context, (part for payload in payloads for part in payload.parts))
     for payload, reasons in zip(payloads, refusals, strict=True) if too_large else ():
         reasons += [str(too_large[p.trace_id]) for p in payload.parts if p.trace_id in too_large]
@@ -42,7 +61,14 @@ def accept_payloads(context: Context, payloads: Sequence[Payload]) -> list[list[
             if isinstance(result, InvalidInputError):
                 refusals[index].append(str(result))
 
-    _accept_evaluations(context, payloads, refusals)
+    for targets in _chunks(held):
+        with context.work() as work:
+            addressing.lock_addresses(work, targets)
+            own_signals.join_waiting(work, {address.target for address in targets})
+    results = _store(context, [item for _, item in evaluations])
+    for (index, _), outcome in zip(evaluations, results, strict=True):
+        if outcome.fault:
+            refusals[index].append(outcome.fault)
     return refusals
 
 
@@ -51,41 +77,87 @@ def accept_feedback(
 ) -> list[list[FeedbackResult]]:
     """Gives a result for each item of each message. One bad item does not harm the others."""
     names = context.settings.feedback.evaluation_names
-    read: list[Statement | FeedbackResult] = []
+    return _accept(context, messages, source, lambda item: read_any_feedback(item, names))
+
+
+def accept_signals(context: Context, message: FeedbackMessage) -> list[FeedbackResult]:
+    """As `accept_feedback`, but nothing here can become a label."""
+    return _accept(context, [message], "api", read_signals)[0]
+
+
+def _accept(
+    context: Context,
+    messages: Sequence[FeedbackMessage],
+    source: str,
+    read: Callable[[Any], Feedback | OwnSignals],
+) -> list[list[FeedbackResult]]:
+    found: list[Statement | SentSignals | FeedbackResult] = []
     for message in messages:
         for index, item in enumerate(message.items):
             position = message.offset * MAX_BATCH + index
             try:
-                feedback = read_any_feedback(item, names)
-                read.append(statement_of(feedback, source, message.given_at, position))
+                found.append(stamped(read(item), source, message.given_at, position))
             except InvalidInputError as error:
-                read.append(FeedbackResult("rejected", reason=str(error)))
-    stored = _store(context, [item for item in read if isinstance(item, Statement)])
-    results = iter([next(stored) if isinstance(item, Statement) else item for item in read])
-    return [[next(results) for _ in message.items] for message in messages]
+                found.append(FeedbackResult("rejected", reason=str(error)))
+    outcomes = zip(found, _store(context, found), strict=True)
+    return [[_explained(item, *next(outcomes)) for item in each.items] for each in messages]
 
 
-def _accept_evaluations(
+def _explained(item: Any, read: object, result: FeedbackResult) -> FeedbackResult:
+    """Whoever forgot to list a score's name would else think that it had become a label."""
+    unlisted = isinstance(read, SentSignals) and is_langfuse_score(item)
+    return replace(result, reason=_NOT_A_LABEL) if unlisted and not result.reason else result
+
+
+def _read_evaluations(
     context: Context, payloads: Sequence[Payload], refusals: list[list[str]]
-) -> None:
+) -> list[tuple[int, Statement | SentSignals]]:
     names, now = context.settings.feedback.evaluation_names, context.clock()
-    found: list[tuple[int, Statement]] = []
+    found: list[tuple[int, Statement | SentSignals]] = []
     for index, payload in enumerate(payloads):
-        statements, problems = statements_of(payload.evaluations, names, now)
-        found += [(index, statement) for statement in statements]
+        read, problems = read_evaluations(payload.evaluations, names, now)
+        found += [(index, item) for item in read]
         refusals[index] += problems
-    results = _store(context, [statement for _, statement in found])
-    for (index, _), result in zip(found, results, strict=True):
-        if result.fault:
-            refusals[index].append(result.fault)
+    return found
 
 
-def _store(context: Context, statements: Sequence[Statement]) -> Iterator[FeedbackResult]:
-    results: list[FeedbackResult] = []
-    for chunk in _chunks(statements):
+def _hold_signals(
+    context: Context, payloads: Sequence[Payload], evaluations: Sequence[Statement | SentSignals]
+) -> list[Address]:
+    """Signals that come with their trace are stored before it. Gives their addresses."""
+    signals = [each for each in evaluations if isinstance(each, SentSignals)]
+    if not signals:
+        return []
+    arriving = {
+        key
+        for payload in payloads
+        for part in payload.parts
+        if part.reading and part.reading.call
+        for key in (part.trace_id, part.reading.call.response_id)
+    }
+    early = [each for each in signals if each.address.target in arriving]
+    for chunk in _chunks(early):
         with context.work() as work:
-            results += store_feedback(work, chunk)
-    return iter(results)
+            own_signals.hold(work, chunk)
+    return [each.address for each in early]
+
+
+def _store(
+    context: Context, items: Sequence[Statement | SentSignals | FeedbackResult]
+) -> list[FeedbackResult]:
+    """An item that is a result already stays as it is."""
+    of_labels: list[FeedbackResult] = []
+    for statements in _chunks([item for item in items if isinstance(item, Statement)]):
+        with context.work() as work:
+            of_labels += store_feedback(work, statements)
+    of_signals: list[FeedbackResult] = []
+    for sent in _chunks([item for item in items if isinstance(item, SentSignals)]):
+        with context.work() as work:
+            of_signals += own_signals.store_signals(work, sent)
+    results = {Statement: iter(of_labels), SentSignals: iter(of_signals)}
+    return [
+        item if isinstance(item, FeedbackResult) else next(results[type(item)]) for item in items
+    ]
 
 
 def _chunks(items: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -21,7 +21,7 @@ router = APIRouter(tags=["feedback"])
 )
 @needs("feedback")
 def give_feedback(body: Body, context: ContextParameter) -> Response:
-    """Takes a label or an array of them; also Langfuse scores with a configured name."""
+    """Takes a label or an array of them; also Langfuse scores, as labels or as signals."""
     value = parse_json(body)
     many = isinstance(value, list)
     if not many:

@@ -149,7 +149,7 @@ def test_a_langfuse_score_counts_only_under_a_configured_name(make_context):
             score | {"name": "correctness", "value": 0.7},
         ],
     ).json()
-    assert "evaluation_names" in other["reason"]
+    assert (other["status"], "evaluation_names" in other["reason"]) == ("applied", True)
     assert "0 or 1" in graded["reason"]
     assert label(api) is None
 
