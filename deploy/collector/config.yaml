@@ -26,7 +26,7 @@ exporters:
     partition_traces_by_id: true
     partition_logs_by_trace_id: true
     producer:
-      compression: zstd
+      compression: ${env:KAFKA_COMPRESSION:-zstd} # Azure Event Hubs needs none.
       required_acks: -1
       # A larger message is dropped. Raise it together with the topics' max.message.bytes.
       max_message_bytes: ${env:KAFKA_MAX_MESSAGE_BYTES:-1000000}

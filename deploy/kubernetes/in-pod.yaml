@@ -22,12 +22,13 @@ spec:
             - name: SIDECAR_TOKEN
               valueFrom:
                 secretKeyRef: {name: sidecar, key: app-token}
-            - name: OTEL_EXPORTER_OTLP_ENDPOINT
-              value: http://127.0.0.1:4318
-            - name: OTEL_EXPORTER_OTLP_PROTOCOL
-              value: http/protobuf
-            - name: OTEL_EXPORTER_OTLP_HEADERS
-              value: Authorization=Bearer%20$(SIDECAR_TOKEN)
+            # For traces and logs alone, so that the app's metrics go where they went before.
+            - {name: OTEL_EXPORTER_OTLP_TRACES_ENDPOINT, value: "http://127.0.0.1:4318/v1/traces"}
+            - {name: OTEL_EXPORTER_OTLP_TRACES_PROTOCOL, value: http/protobuf}
+            - {name: OTEL_EXPORTER_OTLP_TRACES_HEADERS, value: Authorization=Bearer%20$(SIDECAR_TOKEN)}
+            - {name: OTEL_EXPORTER_OTLP_LOGS_ENDPOINT, value: "http://127.0.0.1:4318/v1/logs"}
+            - {name: OTEL_EXPORTER_OTLP_LOGS_PROTOCOL, value: http/protobuf}
+            - {name: OTEL_EXPORTER_OTLP_LOGS_HEADERS, value: Authorization=Bearer%20$(SIDECAR_TOKEN)}
       # With restartPolicy Always it stops after the app, and so gets the app's last spans.
       initContainers:
         - name: sidecar

@@ -1,8 +1,8 @@
 """Bounds what a consumer decompresses.
 
 kafka-python inflates a batch whatever its size, and fails on a bad one at every poll from then on.
-It has no public hook for either, so this reaches into its fetcher. Tests with a real broker show
-when a release moves these parts.
+It has no public hook for either, so this reaches into its fetcher, and its version is pinned.
+Tests with a real broker show when a release moves these parts.
 """
 
 from collections.abc import Iterator
@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from kafka.consumer.fetcher import Fetcher
+from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
 from sidecar.config.ingest import IngestSettings
@@ -38,6 +39,17 @@ def check_message(value: bytes, limits: IngestSettings) -> None:
     if len(value) > limits.max_body_bytes:
         raise too_large("the message", limits.max_body_bytes)
     limit_values(value, limits.max_body_values, "the message")
+
+
+def messages_in(whole: bytes, limit: int) -> list[tuple[int, int, bytes]]:
+    """The offset, timestamp and value of each message of a batch that was once refused."""
+    try:
+        records = list(_CompressedBatch(bytearray(whole), limit))
+    except CorruptRecordError as error:
+        raise InvalidInputError(f"the batch is damaged: {error}") from None
+    if records and isinstance(records[0].value, _RefusedBatch):
+        raise InvalidInputError(records[0].value.reason)
+    return [(record.offset, record.timestamp, record.value or b"") for record in records]
 
 
 def bound(consumer: Any, limit: int) -> None:

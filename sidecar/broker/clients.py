@@ -1,17 +1,20 @@
 """The one place where a Kafka client is made."""
 
 import ssl
+from contextlib import ExitStack, closing
 from typing import Any
 
 from kafka import KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaError, SaslAuthenticationFailedError, UnsupportedSaslMechanismError
+from kafka.errors import KafkaError
 from kafka.net.compat import KafkaNetClient
 
 from sidecar.broker.batches import bound
-from sidecar.broker.diagnosis import obstacle
 from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError, UnavailableError
+
+# Azure drops a connection that is idle for 240 seconds, and tells neither end.
+_DEFAULTS = {"connections_max_idle_ms": 180_000}
 
 
 def open_consumer(settings: Settings, *topics: str, **options: Any) -> Any:
@@ -29,7 +32,7 @@ def security_options(security: KafkaSecuritySettings) -> dict[str, Any]:
     """For any kafka-python client. It reads the files at each connection, so renewals count."""
     options: dict[str, Any] = {"security_protocol": security.protocol}
     if security.uses_tls:
-        _tls_context(security)
+        _check_tls_files(security)
         options |= {
             "ssl_cafile": security.ca_file,
             "ssl_certfile": security.cert_file,
@@ -46,79 +49,40 @@ def security_options(security: KafkaSecuritySettings) -> dict[str, Any]:
 
 
 def _open(kind: Any, settings: Settings, *topics: str, **options: Any) -> Any:
-    options |= security_options(settings.kafka_security)
-    attempt = _Attempt()
+    options = _DEFAULTS | options | security_options(settings.kafka_security)
     brokers = list(settings.kafka)
-    try:
-        return kind(*topics, bootstrap_servers=brokers, kafka_client=attempt.network, **options)
-    except KafkaError as error:
-        attempt.abandon()
-        cause = _cause(attempt.failure, settings)
-        raise UnavailableError(f"Kafka at {','.join(brokers)} failed: {cause}") from error
+    # A constructor that fails leaves its network thread running.
+    with ExitStack() as unless_opened:
+
+        def network(**configs: Any) -> Any:
+            return unless_opened.enter_context(closing(KafkaNetClient(**configs)))
+
+        try:
+            client = kind(*topics, bootstrap_servers=brokers, kafka_client=network, **options)
+        except KafkaError as error:
+            causes = _possible_causes(settings.kafka_security)
+            raise UnavailableError(f"Kafka at {','.join(brokers)} failed: {causes}") from error
+        unless_opened.pop_all()
+    return client
 
 
-class _Attempt:
-    """A constructor that fails says only that it timed out, and leaves its thread running."""
-
-    def __init__(self) -> None:
-        self.failure: Exception | None = None
-        self._network: Any = None
-
-    def network(self, **configs: Any) -> Any:
-        self._network = KafkaNetClient(**configs)
-        manager = self._network._manager
-        connect, build = manager.get_connection, manager._build_transport
-
-        def watched(*arguments: Any, **options: Any) -> Any:
-            connection = connect(*arguments, **options)
-            if not manager.bootstrapped:
-                connection.init_future.add_errback(self._note)
-            return connection
-
-        async def built(*arguments: Any, **options: Any) -> Any:
-            transport = await build(*arguments, **options)
-            if not manager.bootstrapped:
-                _keep_last_reply(transport)
-            return transport
-
-        manager.get_connection, manager._build_transport = watched, built
-        return self._network
-
-    def abandon(self) -> None:
-        if self._network:
-            self._network.close()
-
-    def _note(self, failure: Exception) -> None:
-        if isinstance(failure, SaslAuthenticationFailedError | UnsupportedSaslMechanismError):
-            self.failure = failure
+def _possible_causes(security: KafkaSecuritySettings) -> str:
+    """kafka-python reports each of them as a timeout."""
+    causes = [
+        "it is down or cannot be reached",
+        f"its listener's protocol is not {security.protocol}",
+    ]
+    if security.uses_tls:
+        causes.append("its certificate is not trusted (ca_file) or names another host")
+        causes.append("it wants a client certificate that it trusts (cert_file, key_file)")
+    if security.uses_sasl:
+        causes.append(f"it does not offer {security.mechanism} (mechanism)")
+        causes.append(f"it refused the user {security.username} (username, password)")
+    return f"either {', or '.join(causes)}; check `kafka` and [kafka_security]"
 
 
-def _keep_last_reply(transport: Any) -> None:
-    """A broker refuses a login and hangs up; kafka-python drops a reply read with the hang-up."""
-    receive = transport._sock_recv
-
-    def reply_first() -> tuple[bytes, Exception | None]:
-        data, error = receive()
-        return data, None if data else error  # The next read meets the closed socket again.
-
-    transport._sock_recv = reply_first
-
-
-def _cause(failure: Exception | None, settings: Settings) -> str:
-    security = settings.kafka_security
-    if isinstance(failure, UnsupportedSaslMechanismError):
-        return f"it does not offer {security.mechanism}; check [kafka_security] mechanism"
-    if failure:
-        return (
-            f"it refused the user {security.username} ({security.mechanism}); "
-            "check [kafka_security] username, password and mechanism"
-        )
-    context = _tls_context(security) if security.uses_tls else None
-    return obstacle(settings.kafka[0], security, context)
-
-
-def _tls_context(security: KafkaSecuritySettings) -> ssl.SSLContext:
-    """As kafka-python builds it, but with errors that name the setting."""
+def _check_tls_files(security: KafkaSecuritySettings) -> None:
+    """Loads them as kafka-python will, but with errors that name the setting."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if security.ca_file:
@@ -133,7 +97,6 @@ def _tls_context(security: KafkaSecuritySettings) -> ssl.SSLContext:
     except OSError as error:
         wanted = "a certificate and its key in PEM, with key_password if the key is encrypted"
         raise _unusable("cert_file and key_file", error, wanted) from None
-    return context
 
 
 def _key_password(security: KafkaSecuritySettings) -> str:

@@ -51,16 +51,35 @@ def count_values(data: bytes, limit: int, what: str) -> int:
 
 
 def inflate(data: bytes, codec: str, limit: int, what: str) -> Iterator[bytes]:
-    """The plain bytes in pieces. `codec` is gzip, zstd, lz4 or snappy."""
+    """The plain bytes in pieces. `codec` is gzip, deflate, zstd, lz4 or snappy."""
     room = limit
     try:
-        for piece in _snappy(data, limit, what) if codec == "snappy" else _stream(data, codec):
+        for piece in _pieces(data, codec, limit, what):
             room -= len(piece)
             if room < 0:
                 raise too_large(f"{what}, once decompressed,", limit)
             yield piece
     except _DAMAGE as error:
         raise InvalidInputError(f"{what} is not valid {codec}: {error}") from None
+
+
+def _pieces(data: bytes, codec: str, limit: int, what: str) -> Iterator[bytes]:
+    if codec == "snappy":
+        return _snappy(data, limit, what)
+    return _deflate(data) if codec == "deflate" else _stream(data, codec)
+
+
+def _deflate(data: bytes) -> Iterator[bytes]:
+    """As HTTP means it: with zlib's header."""
+    stream = zlib.decompressobj()
+    while not stream.eof:
+        piece = stream.decompress(data, _CHUNK)
+        data = stream.unconsumed_tail
+        if not (piece or stream.eof):
+            raise EOFError("it ends too soon")
+        yield piece
+    if stream.unused_data:
+        raise zlib.error("more bytes follow its end")
 
 
 def _stream(data: bytes, codec: str) -> Iterator[bytes]:

@@ -53,6 +53,7 @@ class Topic:
             enable_idempotence=False,
             linger_ms=10,
             batch_size=2**18,
+            max_request_size=1_000_000,  # Event Hubs hangs up on the default of 1 MiB.
             bootstrap_timeout_ms=timeout_ms,
             max_block_ms=timeout_ms,
             request_timeout_ms=timeout_ms,

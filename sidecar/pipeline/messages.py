@@ -6,20 +6,21 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from sidecar.broker import check_message, is_batch
-from sidecar.config.ingest import TopicSettings
+from sidecar.broker import check_message, is_batch, messages_in
+from sidecar.config.settings import Settings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
 from sidecar.domain.record import batch_of
 from sidecar.domain.values import parse_json
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.dead_letters import bury, describe_fault, summarise
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback, accept_payloads
+from sidecar.pipeline.isolating import accept_message
 from sidecar.store.dead_letters import DeadLetter, Kind
 from sidecar.traces import Payload, read_payload
 
 log = logging.getLogger(__name__)
 
-_WHOLE_BATCH = "the payload is a whole Kafka batch, still compressed; produce its messages again"
+_WHOLE_BATCH = "the payload is a whole Kafka batch, still compressed"
 
 
 class Message(Struct, frozen=True):
@@ -41,7 +42,7 @@ def store_messages(context: Context, messages: Sequence[Message]) -> None:
 def try_messages(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
     """Store what can be stored, and give the reason for each message that was not, or not all.
 
-    An unforeseen error is narrowed down to its message, so that it cannot stop the stream.
+    An unforeseen error is narrowed down to its message and trace, so that it cannot stop the rest.
     """
     try:
         return _store(context, messages)
@@ -56,11 +57,15 @@ def try_messages(context: Context, messages: Sequence[Message]) -> dict[Message,
         return {message: describe_fault(error)}
 
 
-def message_of(letter: DeadLetter, topics: TopicSettings) -> Message:
-    """The message that a dead letter holds, on the topic that now has its kind."""
+def messages_of(letter: DeadLetter, settings: Settings) -> list[Message]:
+    """What a dead letter with a payload holds, on the topic that now has its kind."""
+    topics, partition = settings.topics, letter.partition or 0
     topic = {"feedback": topics.feedback, "logs": topics.logs}.get(letter.kind, topics.spans)
+    if letter.altered:
+        batch = messages_in(letter.payload, settings.ingest.max_body_bytes)
+        return [Message(topic, partition, *message) for message in batch]
     sent_ms = round((letter.sent_at or letter.received_at).timestamp() * 1000)
-    return Message(topic, letter.partition or 0, letter.offset or 0, sent_ms, letter.payload)
+    return [Message(topic, partition, letter.offset or 0, sent_ms, letter.payload)]
 
 
 def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
@@ -78,7 +83,11 @@ def _store(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
                 payloads[message] = read_payload(message.value, "logs" if on_logs else "traces")
         except InvalidInputError as error:
             reasons[message] = [str(error)]
-    reasons.update(zip(payloads, accept_payloads(context, list(payloads.values())), strict=True))
+    if len(messages) == 1:
+        reasons |= {message: accept_message(context, read) for message, read in payloads.items()}
+    else:
+        refusals = accept_payloads(context, list(payloads.values()))
+        reasons.update(zip(payloads, refusals, strict=True))
     results = accept_feedback(context, list(labels.values()), "kafka")
     for message, outcome in zip(labels, results, strict=True):
         reasons[message] = [result.fault for result in outcome if result.fault]

@@ -6,12 +6,12 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from sidecar.domain.errors import NotFoundError, UnavailableError
+from sidecar.domain.errors import InvalidInputError, NotFoundError, UnavailableError
 from sidecar.domain.part import Part
 from sidecar.pipeline.assembly import store_parts
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import describe_fault, summarise
-from sidecar.pipeline.messages import message_of, try_messages
+from sidecar.pipeline.messages import messages_of, try_messages
 from sidecar.store import dead_letters
 from sidecar.store.dead_letters import DeadLetter
 
@@ -37,7 +37,7 @@ def find_letter(context: Context, letter_id: str) -> DeadLetter:
 def replay(context: Context, letter_id: str) -> Replayed:
     """The letter goes only after its content is stored, so a crash between them loses nothing."""
     letter = find_letter(context, letter_id)
-    if letter.altered:
+    if letter.altered and not letter.payload:
         return Replayed(letter_id, "refused", f"there is nothing to replay: {letter.altered}")
     reason = _try_parts(context, letter) if letter.kind == "staged" else _try(context, letter)
     with context.work() as work:
@@ -55,8 +55,14 @@ def discard(context: Context, letter_id: str) -> None:
 
 
 def _try(context: Context, letter: DeadLetter) -> str | None:
-    message = message_of(letter, context.settings.topics)
-    return try_messages(context, [message]).get(message)
+    try:
+        messages = messages_of(letter, context.settings)
+    except InvalidInputError as error:
+        return str(error)
+    refused = try_messages(context, messages)
+    if len(messages) == 1:
+        return refused.get(messages[0])
+    return summarise([f"at offset {each.offset}: {why}" for each, why in refused.items()]) or None
 
 
 def _try_parts(context: Context, letter: DeadLetter) -> str | None:

@@ -20,7 +20,7 @@ _LONGEST_REASON = 2000
 
 
 class DeadLetter(Struct, frozen=True):
-    """`payload` is the message as it came, unless `altered` says why not."""
+    """`payload` is the message as it came. With `altered`, it is empty or a whole Kafka batch."""
 
     reason: str
     payload: bytes

@@ -29,6 +29,7 @@ from sidecar.web.common import json_response
 from sidecar.web.credentials import Credentials, rights_by_token
 from sidecar.web.guard import Guard
 from sidecar.web.hosts import refuse_exposure
+from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.pages import site
 from sidecar.web.parameters import DropBlankParameters, check_parameters
 from sidecar.web.probe_routes import Problems
@@ -77,6 +78,7 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     app.add_api_route("/openapi.json", _describe, include_in_schema=False)
     if "api" in settings.roles:
         site.install(app)
+    app.state.metrics_senders = MetricsSenders()
     rights = rights_by_token(settings)
     app.state.credentials = Credentials(rights, context.clock) if rights else None
     app.add_middleware(Allowance, limits=settings.ingest)

@@ -44,8 +44,8 @@ async def read_body(request: Request) -> bytes:
     """The decompressed body. One that is too large is refused before it is held in memory."""
     limits = (await context_of(request)).settings.ingest
     encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
-    if encoding not in ("identity", "gzip", "zstd"):
-        raise HTTPException(415, "the Content-Encoding must be gzip, zstd or none")
+    if encoding not in ("identity", "gzip", "deflate", "zstd"):
+        raise HTTPException(415, "the Content-Encoding must be gzip, deflate, zstd or none")
     try:
         async with asyncio.timeout(BODY_SECONDS):
             body = await _receive(request, limits.max_body_bytes)

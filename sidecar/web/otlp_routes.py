@@ -1,8 +1,10 @@
 """OTLP/HTTP. Replies, errors included, are in the encoding of the request."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, HTTPException, Request, Response
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
@@ -20,10 +22,11 @@ from sidecar.domain.errors import SidecarError
 from sidecar.domain.values import clean_text
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import summarise
-from sidecar.pipeline.intake import accept_payloads
+from sidecar.pipeline.isolating import accept_export
 from sidecar.traces import read_payload
-from sidecar.web.common import ContextParameter, read_body
+from sidecar.web.common import ContextParameter, client_of, read_body
 from sidecar.web.errors import release, status_of, with_retry_advice
+from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.rights import needs
 
 Signal = Literal["traces", "logs"]
@@ -45,31 +48,42 @@ router = APIRouter(tags=["ingest"])
 @needs("ingest")
 async def export_traces(request: Request, context: ContextParameter) -> Response:
     """Stores and scores an OTLP export of spans."""
-    return await _export(request, context, "traces")
+    return await _export(request, lambda body, _: _accept(context, body, "traces"))
 
 
 @router.post("/v1/logs", openapi_extra=_BODY)
 @needs("ingest")
 async def export_logs(request: Request, context: ContextParameter) -> Response:
     """Stores an OTLP export of log records, and joins them to their spans."""
-    return await _export(request, context, "logs")
+    return await _export(request, lambda body, _: _accept(context, body, "logs"))
 
 
-async def _export(request: Request, context: Context, signal: Signal) -> Response:
+@router.post("/v1/metrics", openapi_extra=_BODY)
+@needs("ingest")
+async def export_metrics(request: Request, context: ContextParameter) -> Response:
+    """Drops an OTLP export of metrics. Once a day, each sender is told so in `partial_success`."""
+    senders: MetricsSenders = request.app.state.metrics_senders
+    sender = client_of(request.scope)
+    return await _export(request, partial(senders.reply, sender, now=context.clock()))
+
+
+async def _export(request: Request, take: Callable[[bytes, bool], Message]) -> Response:
+    """`take` gets the body, and whether it is said to be JSON."""
     as_json = "json" in request.headers.get("content-type", "").lower()
     try:
-        body = await read_body(request)
-        refusals = await run_in_threadpool(_accept, context, body, signal)
+        return _reply(await run_in_threadpool(take, await read_body(request), as_json), as_json)
     except SidecarError as error:
         release(error)
-        status = Status(message=clean_text(str(error)))
-        return with_retry_advice(_reply(status, as_json, status_of(error)))
-    return _reply(_acknowledgement(signal, refusals), as_json)
+        cause, status = str(error), status_of(error)
+    except HTTPException as error:
+        release(error)
+        # Exporters try again after a 503, but not after a 408.
+        cause, status = error.detail, 503 if error.status_code == 408 else error.status_code
+    return with_retry_advice(_reply(Status(message=clean_text(cause)), as_json, status))
 
 
-def _accept(context: Context, body: bytes, signal: Signal) -> list[str]:
-    [refusals] = accept_payloads(context, [read_payload(body, signal)])
-    return refusals
+def _accept(context: Context, body: bytes, signal: Signal) -> Message:
+    return _acknowledgement(signal, accept_export(context, read_payload(body, signal)))
 
 
 def _acknowledgement(signal: Signal, refusals: list[str]) -> Message:

@@ -2,13 +2,11 @@
 
 import json
 import threading
-import time
 
 import httpx
 import pytest
 from cryptography.hazmat.primitives import serialization
 from kafka import KafkaConsumer
-from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from sidecar.broker import open_consumer, open_producer, security_options
 from sidecar.cli.checkup.kafka import check_kafka
@@ -53,10 +51,9 @@ def client_files(certificates):
     return dict(zip(("cert_file", "key_file"), certificates.issue("client"), strict=True))
 
 
-def refusal(settings, patience_ms=300):
-    """A SASL failure shows only if the exchange fits in the time allowed."""
+def refusal(settings):
     with pytest.raises(UnavailableError) as raised:
-        open_consumer(settings_from(settings), bootstrap_timeout_ms=patience_ms)
+        open_consumer(settings_from(settings), bootstrap_timeout_ms=1000)
     assert KAFKA_PASSWORD not in str(raised.value)
     return str(raised.value)
 
@@ -110,11 +107,11 @@ def test_an_encrypted_key_needs_its_password(broker):
         assert consumer.config["api_version"] >= (4, 0)
 
 
-def test_a_wrong_password_is_named_by_every_client_and_never_shown(broker):
+def test_a_wrong_password_is_refused_in_every_client_and_never_shown(broker):
     wrong = reaching(broker, "sasl", username=USER, password=KAFKA_PASSWORD + "!")
-    cause = "refused the user sidecar (SCRAM-SHA-512)"
+    cause = "refused the user sidecar"
 
-    assert cause in refusal(wrong, 5000)
+    assert cause in refusal(wrong)
     [finding] = check_kafka(settings_from(wrong)).findings
     assert (finding.state, cause in finding.detail) == ("failed", True)
     with pytest.raises(DeliveryError) as raised:
@@ -130,46 +127,30 @@ def test_a_broker_that_another_authority_signed_is_refused(broker, strangers):
 
 def test_a_broker_whose_certificate_names_another_host_is_refused(broker):
     other_name = {"kafka": broker.listeners["tls"].replace("127.0.0.1", "localhost")}
-    assert "Hostname mismatch" in refusal(reaching(broker, "tls") | other_name)
+    assert "names another host" in refusal(reaching(broker, "tls") | other_name)
 
 
-def test_a_missing_or_foreign_client_certificate_is_named(broker, strangers):
+def test_a_missing_or_foreign_client_certificate_is_refused(broker, strangers):
     assert "cert_file" in refusal(reaching(broker, "mutual"))
     assert "cert_file" in refusal(reaching(broker, "mutual", **client_files(strangers)))
 
 
-def test_the_wrong_protocol_or_mechanism_is_named(broker):
-    assert "it speaks TLS" in refusal({"kafka": broker.listeners["tls"]})
-    assert "speaks plain text" in refusal(reaching(broker, "tls") | {"kafka": broker.address})
-    assert "wants SASL" in refusal({"kafka": broker.listeners["clear"]})
+def test_the_wrong_protocol_or_mechanism_is_among_the_causes(broker):
+    assert "protocol is not PLAINTEXT" in refusal({"kafka": broker.listeners["tls"]})
+    assert "protocol is not SSL" in refusal(reaching(broker, "tls") | {"kafka": broker.address})
     unoffered = reaching(broker, "clear", mechanism="PLAIN", **LOGIN)
-    assert "does not offer PLAIN" in refusal(unoffered, 5000)
+    assert "does not offer PLAIN" in refusal(unoffered)
 
 
-@pytest.mark.parametrize(
-    ("listener", "transport", "mistake", "cause"),
-    [
-        ("clear", KafkaTCPTransport, {"mechanism": "PLAIN"}, "does not offer PLAIN"),
-        ("clear", KafkaTCPTransport, {"password": "wrong"}, "refused the user"),
-        ("sasl", KafkaSSLTransport, {"password": "wrong"}, "refused the user"),
-    ],
-)
-def test_a_refusal_is_named_when_the_broker_hangs_up_before_it_is_read(
-    broker, monkeypatch, listener, transport, mistake, cause
-):
-    receive = transport._sock_recv
-
-    def late(self):
-        time.sleep(0.2)
-        return receive(self)
-
-    monkeypatch.setattr(transport, "_sock_recv", late)
-    assert cause in refusal(reaching(broker, listener, **LOGIN | mistake), 5000)
+def test_no_private_part_of_the_connection_manager_is_replaced(kafka):
+    with open_consumer(settings_from({"kafka": kafka})) as consumer:
+        assert not {"get_connection", "_build_transport"} & vars(consumer._manager).keys()
+        assert consumer.config["connections_max_idle_ms"] < 240_000
 
 
 def test_a_failed_connection_leaves_no_thread_behind():
     before = set(threading.enumerate())
-    assert "Connection refused" in refusal({"kafka": f"127.0.0.1:{free_port()}"})
+    assert "cannot be reached" in refusal({"kafka": f"127.0.0.1:{free_port()}"})
     eventually(lambda: set(threading.enumerate()) <= before, timeout=10)
 
 

@@ -1,21 +1,28 @@
 import base64
 import json
+from contextlib import closing
 from datetime import timedelta
 
 import httpx
 import pytest
+from kafka import KafkaProducer, TopicPartition
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from typer.testing import CliRunner
 
+from sidecar.broker import open_consumer
 from sidecar.cli.main import app
 from sidecar.pipeline import assembly
 from sidecar.pipeline.dead_letters import bury
 from sidecar.pipeline.messages import Message, store_messages
 from sidecar.store.dead_letters import DeadLetter
+from sidecar.store.tables import answers
 from tests.support.otlp import as_protobuf, classifier_trace
 from tests.support.records import iris_record
 from tests.support.running import client_of, total
 from tests.support.sending import send, stored, sweep
 from tests.support.waiting import eventually
+
+ONE_BATCH = {"linger_ms": 60_000, "batch_size": 500_000}
 
 
 def consume(context, *values, topic="otlp_spans", age=0):
@@ -94,19 +101,74 @@ def test_a_letter_whose_payload_was_withheld_is_not_taken_for_stored(context, ap
     assert letters(api) == [letter]
 
 
-def test_a_whole_batch_is_not_replayed_as_a_message_and_does_not_escape_erasure(stream, serve):
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_whole_batch_is_replayed_once_the_limit_is_raised(make_context, kafka, new_topic, codec):
+    topic, strict = new_topic(), {"max_body_bytes": 50_000}
+    with KafkaProducer(bootstrap_servers=kafka, compression_type=codec, **ONE_BATCH) as producer:
+        for name in "abc":
+            producer.send(topic, json.dumps(iris_record(name)).encode() + b" " * 30_000)
+        producer.flush()
+    context = make_context(kafka=kafka, ingest=strict, topics={"spans": topic})
+    with closing(open_consumer(context.settings, auto_offset_reset="earliest")) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+        [[item]] = eventually(lambda: consumer.poll(1000)).values()
+    store_messages(context, [Message(topic, 0, item.offset, item.timestamp, item.value)])
+    api = client_of(context)
+    [letter] = letters(api)
+    assert "max_body_bytes" in replay(api, letter)["reason"]
+
+    api = client_of(make_context())
+    api.post("/v1/answers", json=iris_record("b", answer="Another."))
+    assert "at offset 1: the id 'b' already has" in replay(api, letter)["reason"]
+    assert sorted(answer["id"] for answer in stored(api)) == ["a", "b", "c"]
+
+    with context.work() as work:
+        work.connection.execute(answers.delete().where(answers.c.id == "b"))
+    assert (replay(api, letter)["status"], letters(api)) == ("stored", [])
+    assert api.get("/v1/answers/b").json()["answer"] == "Versicolor."
+
+
+def test_a_whole_batch_does_not_escape_erasure(stream, serve):
     padded = json.dumps(iris_record()).encode() + b" " * 100_000
     stream.produce([padded], compression_type="zstd")
     url = serve(**stream.settings, ingest={"max_body_bytes": 50_000}).url
 
     with httpx.Client(base_url=url, timeout=60) as api:
         [letter] = eventually(lambda: letters(api), timeout=120)
-        assert "produce its messages again" in replay(api, letter)["reason"]
-        assert letters(api) == [letter]
         assert letter["size"] > 0
 
         api.post("/v1/erasures", json={"session_ids": ["anyone"]}).raise_for_status()
         assert [each["size"] for each in letters(api)] == [0]
+        assert "nothing to replay" in replay(api, letter)["reason"]
+
+
+@pytest.mark.parametrize("over_http", [True, False])
+def test_a_trace_that_crashes_scoring_costs_no_other_and_is_replayed(
+    context, api, monkeypatch, over_http
+):
+    traces, assemble = [classifier_trace() for _ in range(5)], assembly.assemble
+    unlucky = traces[3]
+    body = as_protobuf([span for trace in traces for span in trace.spans])
+    with monkeypatch.context() as bug:
+        bug.setattr(
+            assembly,
+            "assemble",
+            lambda parts: 1 / 0 if parts[0].trace_id == unlucky.id else assemble(parts),
+        )
+        if over_http:
+            reply = api.post("/v1/traces", content=body)
+            refusal = ExportTraceServiceResponse.FromString(reply.content).partial_success
+            assert (reply.status_code, refusal.rejected_spans) == (200, len(unlucky.spans))
+            assert unlucky.id in refusal.error_message
+        else:
+            consume(context, body)
+
+    assert {each["trace_id"] for each in stored(api)} == {t.id for t in traces} - {unlucky.id}
+    [letter] = letters(api)
+    assert "ZeroDivisionError" in letter["reason"]
+    assert replay(api, letter)["status"] == "stored"
+    assert (len(stored(api)), total(context, "sidecar_answers_total")) == (5, 5)
 
 
 def test_pages_hold_every_letter_once(context, api):

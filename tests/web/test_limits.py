@@ -151,6 +151,8 @@ def test_a_request_that_never_ends_does_not_keep_its_connection(serve, monkeypat
     monkeypatch.setattr(common, "BODY_SECONDS", 0.2)
     with begin(url, 10) as no_body:
         assert status_from(no_body) == 408
+    with begin(url, 10, "/v1/traces") as no_spans:
+        assert status_from(no_spans) == 503
 
     monkeypatch.setattr(server, "HEAD_SECONDS", 0.2)
     monkeypatch.setattr(server, "BODY_SECONDS", 0.2)

@@ -29,7 +29,7 @@ NEEDS = {
     "feedback": ["POST /v1/feedback", "POST /v1/signals"],
     "ingest": [
         "POST /api/public/otel/v1/traces",
-        *(f"POST /v1/{name}" for name in ("traces", "logs", "answers", "score")),
+        *(f"POST /v1/{name}" for name in ("traces", "logs", "metrics", "answers", "score")),
     ],
     "review": [
         "POST /v1/answers/x/resample",
