@@ -13,6 +13,8 @@ EVALUATION = "evaluation:"
 AUTOMATED = "automated:"
 # The source of a statement by which a person, who saw all that was said before, overrules it.
 CORRECTION = "correction"
+# What the source becomes when the reply that was judged proves not to be the answer.
+SET_ASIDE = "set_aside"
 
 _in_order = attrgetter("order")
 _content = attrgetter("correct", "comment", "true_label")
@@ -28,13 +30,18 @@ def is_person(reviewer: str | None) -> bool:
     return rank(reviewer) == rank(None)
 
 
+def counted(history: Iterable[Statement]) -> list[Statement]:
+    """The statements about the answer's own reply, oldest first."""
+    return sorted((each for each in history if each.source != SET_ASIDE), key=_in_order)
+
+
 def standing(history: Iterable[Statement]) -> list[Statement]:
     """Each reviewer's last word, oldest first. All unnamed feedback counts as one reviewer's.
 
     A correction sets aside the earlier votes against it, and its words replace all earlier ones.
     """
     last: dict[str | None, Statement] = {}
-    for statement in sorted(history, key=_in_order):
+    for statement in counted(history):
         if statement.source == CORRECTION:
             last = {
                 reviewer: replace(vote, comment=None, true_label=None)
@@ -66,7 +73,7 @@ def is_repeat(statement: Statement, history: Iterable[Statement]) -> bool:
     if statement.source == CORRECTION:
         return False
     bearing = (s for s in history if s.reviewer == statement.reviewer or s.source == CORRECTION)
-    ordered = sorted(bearing, key=_in_order)
+    ordered = counted(bearing)
     place = bisect_right(ordered, statement.order, key=_in_order)
     if place == 0 and statement.correct is None:
         return True

@@ -64,6 +64,12 @@ def _join_labels(work: Work, targets: Collection[str]) -> None:
         relabel(work, set(joined.values()))
 
 
+def set_aside(work: Work, answer_id: str) -> None:
+    """For a reply that proved not to be the answer: what was said of it counts no more."""
+    feedback.set_aside(work.connection, answer_id)
+    own_signals.set_aside(work, answer_id)
+
+
 def relabel(work: Work, answer_ids: Collection[str]) -> None:
     """Bring answers' labels in step with their histories."""
     locked = answers.lock(work.connection, answer_ids)

@@ -84,6 +84,13 @@ def carry_over(work: Work, from_id: str, to_id: str) -> None:
     _join_stored(work, [(number, to_id, each) for number, _, each in sent])
 
 
+def set_aside(work: Work, answer_id: str) -> None:
+    """Signals that named the trace are about the turn, and stay. Those that named the reply go."""
+    sent = sent_signals.applied(work.connection, [answer_id])
+    of_reply = [number for number, _, each in sent if each.address.target_kind != "trace_id"]
+    sent_signals.remove(work.connection, of_reply)
+
+
 def refused_records(work: Work, turns: Iterable[Turn]) -> dict[str, InvalidInputError]:
     """Why the signals of some of these records cannot be taken, by answer id."""
     names, refused = _Names(work), {}

@@ -12,7 +12,7 @@ MOST_PER_ANSWER = 32
 MOST_PER_SERVICE = 64
 
 _NAME = re.compile(r"\w[\w .:/()+-]{0,63}(?<! )")
-_BUILT_IN = frozenset({*SIGNALS, "doubt", "risk", "p_correct"})
+_BUILT_IN = frozenset({*SIGNALS, "doubt", "risk", "p_correct", "signal_log_odds"})
 
 
 def check_signals(values: Mapping[str, float]) -> None:

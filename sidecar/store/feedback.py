@@ -8,6 +8,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, func, select
 
 from sidecar.domain.feedback import Statement
+from sidecar.domain.labels import SET_ASIDE
 from sidecar.store.batches import among
 from sidecar.store.tables import feedback
 
@@ -62,6 +63,12 @@ def attach(connection: Connection, answer_ids: Mapping[int, str]) -> None:
 def move(connection: Connection, from_id: str, to_id: str) -> None:
     connection.execute(
         feedback.update().where(feedback.c.answer_id == from_id).values(answer_id=to_id)
+    )
+
+
+def set_aside(connection: Connection, answer_id: str) -> None:
+    connection.execute(
+        feedback.update().where(feedback.c.answer_id == answer_id).values(source=SET_ASIDE)
     )
 
 
