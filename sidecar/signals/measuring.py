@@ -1,34 +1,78 @@
 """Adds the free signals of a run to its assessment."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
-from sidecar.domain.findings import StoredFinding
 from sidecar.domain.scores import Assessment
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.signals.run import Run
+from sidecar.signals.signal import Signal, unmeasured
 from sidecar.signals.weighing import Usual, weigh
+
+MAX_FINDINGS = 10  # Of one signal. Its value still counts them all.
+
+_OF_REACTION = [each for each in FREE_SIGNALS.values() if "next_message" in each.needs]
 
 
 def with_signals(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
-    values: dict[str, float] = {}
-    unmeasured: dict[str, str] = {}
-    findings: list[StoredFinding] = []
-    for name, signal in FREE_SIGNALS.items():
-        if run.turn.answer is None or signal.measure is None:
-            unmeasured[name] = "text"
-            continue
-        measured = signal.measure(run)
-        if measured.value is None:
-            unmeasured[name] = measured.reason or "text"
-        else:
-            values[name] = measured.value
-            findings += measured.findings
-    log_odds, flags = weigh(values, usual)
+    bare = replace(assessment, signals=dict(run.turn.own_signals), unmeasured={}, findings=())
+    return reweighed(_measured(bare, run, FREE_SIGNALS.values()), usual)
+
+
+def with_reaction(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
+    """Add what the user's next message shows. This needs none of the answer's own text."""
+    added = _measured(Assessment(scores=assessment.scores), run, _OF_REACTION, needs_text=False)
+    new = tuple(each for each in added.findings if each.turns_ago < 0)
+    if not new or any(each.turns_ago < 0 for each in assessment.findings):
+        return assessment
+    names = {SIGNAL_OF_FINDING[each.code].name for each in new}
+    changed = replace(
+        assessment,
+        signals=assessment.signals | {name: assessment.signals.get(name, 0) + 1 for name in names},
+        unmeasured={name: why for name, why in assessment.unmeasured.items() if name not in names},
+        methods=assessment.methods | added.methods,
+        findings=(*new, *assessment.findings),
+    )
+    return reweighed(changed, usual)
+
+
+def reweighed(assessment: Assessment, usual: Usual) -> Assessment:
+    """From the stored values and findings alone."""
+    weighed = weigh(assessment.signals, assessment.findings, usual)
     return replace(
         assessment,
-        signals=run.turn.own_signals | values,
-        unmeasured=unmeasured,
-        findings=tuple(findings),
-        signal_log_odds=log_odds,
-        signal_flags=flags,
+        signal_log_odds=weighed.log_odds,
+        signal_parts=weighed.parts,
+        signal_flags=weighed.flags,
+    )
+
+
+def _measured(
+    assessment: Assessment, run: Run, signals: Iterable[Signal], needs_text: bool = True
+) -> Assessment:
+    values, reasons = dict(assessment.signals), dict(assessment.unmeasured)
+    methods, findings = dict(assessment.methods), list(assessment.findings)
+    lacks_text = needs_text and run.turn.answer is None
+    for signal in signals:
+        if signal.measure is None or (lacks_text and ("text" in signal.needs or not run.calls)):
+            measured = unmeasured("text")
+        else:
+            measured = signal.measure(run)
+        if measured.value is None:
+            reasons[signal.name] = measured.reason or "text"
+            continue
+        values[signal.name] = round(measured.value, 4)
+        findings += sorted(measured.findings, key=lambda each: each.turns_ago)[:MAX_FINDINGS]
+        if signal.version > 1:
+            methods[signal.name] = f"v{signal.version}"
+    findings.sort(
+        key=lambda each: (
+            max(each.turns_ago, 0),
+            not FINDING_KINDS[each.code].decisive,
+            -SIGNAL_OF_FINDING[each.code].weight,
+        )
+    )
+    return replace(
+        assessment, signals=values, unmeasured=reasons, methods=methods, findings=tuple(findings)
     )

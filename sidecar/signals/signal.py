@@ -1,6 +1,6 @@
 """What a signal declares about itself, and what measuring it gives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -8,7 +8,9 @@ from sidecar.domain.findings import StoredFinding
 from sidecar.domain.scores import Stage
 from sidecar.signals.run import Run
 
-Need = Literal["text", "english", "neighbours", "logprobs", "samples", "votes", "probabilities"]
+Need = Literal[
+    "text", "english", "next_message", "neighbours", "logprobs", "samples", "votes", "probabilities"
+]
 
 
 class Measurement(NamedTuple):
@@ -19,9 +21,19 @@ class Measurement(NamedTuple):
     reason: str | None = None
 
 
+def counted(findings: Iterable[StoredFinding]) -> Measurement:
+    found = tuple(findings)
+    return Measurement(len(found), found)
+
+
+def unmeasured(reason: str) -> Measurement:
+    return Measurement(None, reason=reason)
+
+
 class FindingKind(NamedTuple):
     title: str
     message: str  # May hold {tool} and {detail}.
+    decisive: bool = False  # In the answer's own turn it flags by itself, however usual it is.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,5 +50,6 @@ class Signal:
     # None for the papers' scores, which `sidecar.uncertainty.assess` works out together.
     measure: Callable[[Run], Measurement] | None = None
     weight: float = 0.0  # Its part in the doubt before there are labels.
+    typical: float = 0.0  # Its usual value, until the service has shown its own.
     findings: Mapping[str, FindingKind] = field(default_factory=dict)  # By code.
     reasons: Mapping[str, str] = field(default_factory=dict)  # Its own reasons for null, by code.

@@ -1,28 +1,42 @@
-"""Weighs the free signals with no labels, against what is usual for their service."""
+"""Weighs the free signals with no labels, against what is usual for their service.
+
+A signal counts by how far it is from the service's mean, in units of its spread there. So what
+an app does all the time counts for little, and what it seldom does counts for much.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Struct
 
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.domain.findings import StoredFinding
+from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 
 RECENT = 500  # How many of a service's newest answers say what is usual.
 FLAG_LOG_ODDS = 0.0  # The default flag is raised at and above this.
-_CLEAN_LOG_ODDS = -2.0
+
+PRIOR_RUNS = 10  # A signal's `typical` value counts as this many of the service's own runs.
+# Without a floor, the one case of a signal that is always 0 would outweigh all others.
+MIN_SPREAD = {"count": 0.35, "share": 0.15}
+MIN_CUT = 1.2  # However calm the service, a flag needs this much.
+FLAGGED_SHARE = 0.2  # Beyond decisive findings, at most about this share is flagged.
+_RUNS_FOR_CUT = 20
+_DECISIVE_MARGIN = 0.5
+_NAMED_SHARE = 0.2  # A signal is named as a reason when it has this share of the largest part.
+
+_WEIGHTED = {name: signal for name, signal in FREE_SIGNALS.items() if signal.weight}
 
 
 class Usual(Struct, frozen=True):
-    means: dict[str, float] = {}
+    scales: dict[str, tuple[float, float]]  # By signal: its mean, and its weight for each unit.
+    cut: float = MIN_CUT  # The total from which an answer is flagged.
 
 
-UNKNOWN_SERVICE = Usual()
-
-
-def usual_of(recent: Sequence[Mapping[str, float]]) -> Usual:
-    """From the `signals` of a service's newest answers."""
-    count = len(recent) + 20
-    return Usual({n: sum(each.get(n, 0) for each in recent) / count for n in FREE_SIGNALS})
+class Weighed(NamedTuple):
+    log_odds: float | None
+    parts: dict[str, float]
+    flags: tuple[str, ...]
 
 
 def transformed(name: str, value: float) -> float:
@@ -30,15 +44,48 @@ def transformed(name: str, value: float) -> float:
     return math.log2(1 + value) if FREE_SIGNALS[name].unit == "count" else value
 
 
-def weigh(values: Mapping[str, float], usual: Usual) -> tuple[float | None, tuple[str, ...]]:
-    """The log-odds of a wrong answer, and the signals that flag it."""
-    if not values:
-        return None, ()
+def usual_of(recent: Sequence[Mapping[str, float]]) -> Usual:
+    """From the `signals` of a service's newest answers."""
+    scales, totals = {}, [0.0] * len(recent)
+    for name, signal in _WEIGHTED.items():
+        column = {n: transformed(name, run[name]) for n, run in enumerate(recent) if name in run}
+        runs = len(column) + PRIOR_RUNS
+        mean = (sum(column.values()) + PRIOR_RUNS * transformed(name, signal.typical)) / runs
+        variance = sum((value - mean) ** 2 for value in column.values()) / runs
+        slope = signal.weight / math.sqrt(variance + MIN_SPREAD[signal.unit] ** 2)
+        slope *= 1 if signal.direction == "high" else -1
+        scales[name] = mean, slope
+        for place, value in column.items():
+            totals[place] += slope * (value - mean)
+    if len(totals) < _RUNS_FOR_CUT:
+        return Usual(scales)
+    usual_top = sorted(totals)[int(len(totals) * (1 - FLAGGED_SHARE))]
+    return Usual(scales, max(usual_top + 1e-6, MIN_CUT))
+
+
+UNKNOWN_SERVICE = usual_of([])
+
+
+def weigh(values: Mapping[str, float], findings: Sequence[StoredFinding], usual: Usual) -> Weighed:
+    """A signal that is null counts as usual."""
+    if FREE_SIGNALS.keys().isdisjoint(values):
+        return Weighed(None, {}, ())
     parts = {
-        name: FREE_SIGNALS[name].weight
-        * transformed(name, max(value - usual.means.get(name, 0), 0))
-        for name, value in values.items()
+        name: slope * (transformed(name, values[name]) - mean)
+        for name, (mean, slope) in usual.scales.items()
+        if name in values
     }
-    log_odds = _CLEAN_LOG_ODDS + sum(parts.values())
-    flags = sorted((name for name in parts if parts[name] > 0), key=lambda name: -parts[name])
-    return log_odds, tuple(flags) if log_odds >= FLAG_LOG_ODDS else ()
+    log_odds = sum(parts.values()) - usual.cut
+    for finding in findings:
+        kind = FINDING_KINDS.get(finding.code)
+        if kind and kind.decisive and finding.turns_ago <= 0:
+            name = SIGNAL_OF_FINDING[finding.code].name
+            lift = max(_DECISIVE_MARGIN - log_odds, _DECISIVE_MARGIN)
+            parts[name] = parts.get(name, 0) + lift
+            log_odds += lift
+    raised = {name: round(part, 3) for name, part in parts.items() if part >= 0.001}
+    if log_odds < FLAG_LOG_ODDS:
+        return Weighed(log_odds, raised, ())
+    least = _NAMED_SHARE * max(raised.values())
+    named = (name for name, part in raised.items() if part >= least)
+    return Weighed(log_odds, raised, tuple(sorted(named, key=lambda name: -raised[name])))

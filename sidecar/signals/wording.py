@@ -6,6 +6,11 @@ from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
 _COMMON_REASONS = {
     "text": "the reply's text was not recorded: switch on content capture",
     "english": "it reads English only, and the text is in another language",
+    "results": "a tool's result was cut or not recorded: switch on content capture, and raise "
+    "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
+    "earlier": "the text of an earlier turn is no longer stored, so it cannot be checked against",
+    "media": "the prompt has an image, a sound or a file, which it cannot read",
+    "documents": "no tool result or document was given, so there is nothing to check against",
     "neighbours": "the service has no similar past requests yet",
 }
 

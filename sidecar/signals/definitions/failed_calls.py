@@ -1,24 +1,30 @@
-from sidecar.domain.findings import StoredFinding
+from sidecar.signals.actions import unmended
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal
 
 
 def measure(run: Run) -> Measurement:
-    found = tuple(
-        StoredFinding("failed_call", 2 * number + 1, text[:200], use.name)
-        for number, use in enumerate(run.turn.tools)
-        if (text := use.error or str(use.result)) and (use.error or text.startswith("Error"))
+    """`unmended_failures` reports those that stayed failed."""
+    failed = [call for call in run.calls if call.failure is not None]
+    left = {call.name for call in unmended(run.calls)} if failed else set()
+    mended = (call for call in failed if call.name not in left)
+    return Measurement(
+        len(failed), tuple(call.finding("mended_failure", call.failure or "") for call in mended)
     )
-    return Measurement(len(found), found)
 
 
 SIGNAL = Signal(
     name="failed_calls",
     title="Failed calls",
-    description="Tool calls that failed.",
+    description="Tool calls that failed, by their status or in their result, mended or not.",
     stage="tool",
     unit="count",
+    needs=(),
     measure=measure,
-    weight=2.5,
-    findings={"failed_call": FindingKind("Failed call", "{tool} failed.")},
+    weight=0.2,
+    findings={
+        "mended_failure": FindingKind(
+            "Failed, then worked", "{tool} failed, and a later call of it worked."
+        )
+    },
 )

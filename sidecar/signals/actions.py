@@ -1,0 +1,82 @@
+"""What a reply says that it did or could not do, and what became of its calls."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from sidecar.signals.conversation import RunCall, RunTurn
+from sidecar.signals.sources import key_words
+
+_DONE = (
+    "sent|cancell?ed|booked|refunded|updated|changed|created|deleted|removed|added|scheduled"
+    "|rescheduled|transferred|paid|submitted|processed|issued|placed|ordered|reserved|saved"
+    "|uploaded|posted|shared|modified|exchanged|reset|applied|completed|emailed|forwarded"
+    "|activated|deactivated|upgraded|downgraded|purchased|moved|renamed|invited|filed|credited"
+    "|initiated|closed|unlocked|escalated|pushed|merged|deployed|restarted|set up"
+)
+_ADVERBS = r"(?:(?:now|just|also|already|successfully|gone ahead and) ){0,2}"
+_CLAIM = re.compile(
+    rf"\b(?:(?P<own>(?:I|we)(?:['\u2019]ve| have)? {_ADVERBS}|successfully )"
+    rf"|(?:(?:has|have) {_ADVERBS}been|was|were|is now|are now|is(?= (?:booked|cancel)))"
+    rf" {_ADVERBS})(?P<verb>{_DONE})\b"
+    r"|\b(?:is|are|been) (?:now )?(?:confirmed|complete)\b"
+    r"|^\W*(?:all )?done\b|\ball set\b|\b(?:was|is) successful\b|\bwent through\b|\bon its way\b",
+    re.I,
+)
+_NOT_A_CLAIM = re.compile(
+    r"n['\u2019]t\b|\b(?:not|no|never|nothing|unable|cannot|fail\w*|if|once|when|until|whether"
+    r"|before|unless|will|would|should|may|might)\b|\?\W*$",
+    re.I,
+)
+_ADMISSION = re.compile(
+    r"\b(?:unable to|not able to|(?:wasn|weren|couldn|didn)['\u2019]t|could not|did not|cannot"
+    r"|can['\u2019]t|fail(?:ed|ure|s)|errors?|timed? ?out|unavailable|unfortunately|sorry"
+    r"|apolog\w+|(?:an|the|technical|temporary) (?:issue|problem)|trouble|went wrong|not found"
+    r"|not (?:\w+ )?(?:available|valid|possible|enough|go through)|invalid|declined|rejected"
+    r"|insufficient|try again|however|it (?:seems|appears|looks))\b",
+    re.I,
+)
+_LOOK_UPS = frozenset(
+    {
+        *("get", "list", "search", "find", "read", "lookup", "look", "fetch", "query", "retrieve"),
+        *("check", "view", "show", "describe", "browse", "calculate", "think", "count", "classify"),
+    }
+)
+
+
+def claims_of_success(turn: RunTurn) -> Iterator[tuple[str, re.Match[str]]]:
+    """Each sentence that reports an action as done, with the words that say so."""
+    if not _CLAIM.search(turn.reply):
+        return
+    for sentence in turn.sentences:
+        if (claim := _CLAIM.search(sentence)) and not _NOT_A_CLAIM.search(sentence):
+            yield sentence, claim
+
+
+def admits_trouble(reply: str) -> bool:
+    return _ADMISSION.search(reply) is not None
+
+
+def only_looks_up(call: RunCall) -> bool:
+    """Going by its name, as tools are usually named."""
+    return call.use.retriever or not _LOOK_UPS.isdisjoint(key_words(call.name))
+
+
+def unmended(calls: Sequence[RunCall]) -> list[RunCall]:
+    """The last failure of each request that no later call made good.
+
+    A later success of the same tool mends it, unless that was for another thing: the failed call
+    was one of several that ran together.
+    """
+    worked: dict[str, list[RunCall]] = {}
+    left: dict[tuple[str, str], RunCall] = {}
+    for call in reversed(calls):
+        if call.failure is None:
+            worked.setdefault(call.name, []).append(call)
+        elif not any(_retries(call, later) for later in worked.get(call.name, ())[-20:]):
+            left.setdefault((call.name, call.arguments_text), call)
+    return list(reversed(left.values()))
+
+
+def _retries(failed: RunCall, later: RunCall) -> bool:
+    together = (later.turns_ago, later.asked_in) == (failed.turns_ago, failed.asked_in)
+    return not together or later.arguments_text == failed.arguments_text

@@ -1,0 +1,60 @@
+import re
+from typing import Any
+
+from sidecar.signals.conversation import RunCall
+from sidecar.signals.run import Run
+from sidecar.signals.signal import FindingKind, Measurement, Signal, counted
+from sidecar.signals.sources import key_words
+
+_NOTHING = re.compile(
+    r"\W*(?:(?:\[\]|\{\})\W*$"
+    r"|(?:no|0|zero) (?:\w+ ){0,3}(?:found|results?|matches|available)\b[^\n]{0,100}$)",
+    re.I,
+)
+_SEARCHES = frozenset({"search", "find", "get", "list", "lookup", "query", "retrieve", "fetch"})
+_ABOUT_THE_QUERY = frozenset({"query", "status", "ok", "success", "page", "limit", "offset"})
+_ROWS = frozenset({"results", "items", "data", "documents", "hits", "matches", "rows", "records"})
+
+
+def measure(run: Run) -> Measurement:
+    answered: set[str] = set()
+    empty = []
+    for call in reversed(run.calls):
+        if call.failure is not None or not call.is_readable:
+            continue
+        if not _is_empty(call):
+            answered.add(call.name)
+        elif call.name not in answered:
+            empty.append(call.finding("empty_result", call.result_text))
+    return counted(reversed(empty))
+
+
+def _is_empty(call: RunCall) -> bool:
+    """A tool that acts has often nothing to say."""
+    result = call.use.result
+    if isinstance(result, str) and result:
+        return _NOTHING.match(result) is not None
+    if result in ("", {}):
+        return call.use.retriever or not _SEARCHES.isdisjoint(key_words(call.name))
+    return result == [] or (isinstance(result, dict) and _holds_no_rows(result))
+
+
+def _holds_no_rows(result: dict[str, Any]) -> bool:
+    lists = [key for key, value in result.items() if value == []]
+    if any(value and isinstance(value, list | dict) for value in result.values()):
+        return False
+    others = any(value for key, value in result.items() if key not in _ABOUT_THE_QUERY)
+    return bool(lists) and (not others or not _ROWS.isdisjoint(lists))
+
+
+SIGNAL = Signal(
+    name="empty_results",
+    title="Empty results",
+    description="Look-ups that found nothing, where no later call of that tool found something.",
+    stage="tool",
+    unit="count",
+    needs=(),
+    measure=measure,
+    weight=0.3,
+    findings={"empty_result": FindingKind("Empty result", "{tool} found nothing.")},
+)

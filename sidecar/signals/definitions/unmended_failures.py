@@ -1,0 +1,32 @@
+from sidecar.signals.actions import unmended
+from sidecar.signals.run import Run
+from sidecar.signals.signal import FindingKind, Measurement, Signal, counted
+
+
+def measure(run: Run) -> Measurement:
+    found = []
+    for call in unmended(run.calls):
+        # Where `false_success` cannot read the reply, a turn that ends on a failure is doubted.
+        is_unread = call is run.calls[-1] and not call.turns_ago and not run.is_english
+        found.append(
+            call.finding("final_failure" if is_unread else "failed_call", call.failure or "")
+        )
+    return counted(found)
+
+
+SIGNAL = Signal(
+    name="unmended_failures",
+    title="Failures not mended",
+    description="Failed tool calls that no later call of the same tool made good.",
+    stage="tool",
+    unit="count",
+    needs=(),
+    measure=measure,
+    weight=0.5,
+    findings={
+        "failed_call": FindingKind("Failed call", "{tool} failed, and no later call mended it."),
+        "final_failure": FindingKind(
+            "Turn ended on a failure", "{tool} failed just before the reply.", decisive=True
+        ),
+    },
+)

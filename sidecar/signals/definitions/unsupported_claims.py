@@ -1,0 +1,59 @@
+import re
+
+from sidecar.signals.run import Run
+from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
+from sidecar.signals.words import content_stems, is_english, words_in
+
+# Words with which a reply speaks of itself and its sources.
+_FRAMING = content_stems(
+    words_in(
+        """based given provided passage passages according information answer question mention
+        states context following follows summary conclusion note details data overview document
+        source successfully found shows suggests describes however specific unable"""
+    )
+)
+# Courtesies and offers claim nothing about the world.
+_ADDRESS = re.compile(r"\b(?:I|me|let's|please|thanks?|feel free|you're welcome)\b|\?\W*$", re.I)
+_MOSTLY = ((3, 0.75), (6, 0.65))  # So many words, and so large a share of the sentence.
+_MAX_FINDINGS = 2
+
+
+def measure(run: Run) -> Measurement:
+    grounding, turn = run.grounding, run.last
+    if grounding.unchecked or not grounding.has_documents:
+        return unmeasured(grounding.unchecked or "documents")
+    longest = max([*(call.result_text for call in turn.calls), *turn.given], key=len)
+    # A translation shares no words with its source.
+    if (is_english(longest) is not False) != run.is_english:
+        return unmeasured("translated")
+    known = grounding.sources.stems
+    new: set[str] = set()
+    found = []
+    for sentence in turn.sentences:
+        stems = content_stems(words_in(sentence)) - _FRAMING
+        missing = stems - known
+        if missing and not _ADDRESS.search(sentence):
+            new |= missing
+            share = len(missing) / len(stems)
+            if sentence[-1] != ":" and any(len(missing) >= n and share >= s for n, s in _MOSTLY):
+                found.append((len(missing), turn.finding("unsupported_claim", sentence)))
+    found.sort(key=lambda each: -each[0])
+    return Measurement(len(new), tuple(finding for _, finding in found[:_MAX_FINDINGS]))
+
+
+SIGNAL = Signal(
+    name="unsupported_claims",
+    title="Unsupported wording",
+    description="Words of the reply's statements that no message or result has, in any form.",
+    stage="answer",
+    unit="count",
+    measure=measure,
+    weight=0.5,
+    typical=6,
+    findings={
+        "unsupported_claim": FindingKind(
+            "Unsupported statement", "Most of this sentence's words are in no result or message."
+        )
+    },
+    reasons={"translated": "the reply is not in the language of its sources"},
+)

@@ -1,0 +1,206 @@
+"""Reads a conversation in order, and notes each value and sentence that nothing before supports."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from sidecar.domain.findings import StoredFinding
+from sidecar.domain.patterns import MARK
+from sidecar.signals.arithmetic import MAX_OPERANDS, follows_from, totals_in
+from sidecar.signals.conversation import RunCall, RunTurn
+from sidecar.signals.sources import Sources, key_words
+from sidecar.signals.values import Value, values_in
+from sidecar.signals.words import FUNCTION_WORDS, quoted
+
+# With less than this in the prompt and no tool, the model speaks from what it knows.
+_DOCUMENT_LENGTH = 500
+# More would not be read by a reviewer, and the arithmetic for each is slow.
+_MAX_UNSUPPORTED = 30
+_MAX_ARGUMENT = 80  # A longer one is prose that the model was meant to write.
+_SHORT_RESULT = 200
+_MEDIA = re.compile(r"\[(?:image|audio|video|file|document|blob|uri)\b")
+_CODE = re.compile(r"```.*?(?:```|$)", re.S)
+_PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[^\]]{{1,50}}\]")
+_EXAMPLE = re.compile(r"\b(?:e\.g\.|for (?:example|instance)|such as|format|like)\W[^.\n]*$", re.I)
+_CALCULATED = re.compile(
+    r"total|sum|altogether|combined|differen|remain|left|balance|sav(?:e|ing)|more|less|extra"
+    r"|refund|comes to|average|after|=",
+    re.I,
+)
+_AMOUNT_KEYS = frozenset({"amount", "price", "total", "cost", "fee", "sum", "payment", "balance"})
+_ID_KEYS = frozenset({"id", "ids", "number", "no", "account", "iban", "sku", "code", "zip"})
+_NOT_UNITS = FUNCTION_WORDS | {"per", "a", "x"}
+
+
+@dataclass
+class Grounding:
+    arguments: list[StoredFinding] = field(default_factory=list)
+    values: list[StoredFinding] = field(default_factory=list)
+    # Why the answer's own turn could not be checked, as the code of a reason.
+    unchecked: str | None = None
+    has_documents: bool = False
+    sources: Sources = field(default_factory=Sources)  # As they stood before the last reply.
+
+
+def ground(instructions: Sequence[str], turns: Sequence[RunTurn], whole: bool) -> Grounding:
+    """`whole` is false when some earlier turn's text is gone, so that it may hold any value."""
+    return _Reader(instructions, turns).read() if whole else Grounding(unchecked="earlier")
+
+
+class _Reader:
+    def __init__(self, instructions: Sequence[str], turns: Sequence[RunTurn]) -> None:
+        self._turns = turns
+        self._found = Grounding()
+        self._sources = self._found.sources
+        self._operands: list[float] = []  # The numbers that the user and the model have spoken of.
+        self._unread: list[str] = []
+        self._results: list[RunCall] = []
+        self._totals: set[float] = set()
+        self._unsupported = 0
+        self._prompt_length = sum(map(len, instructions))
+        for text in instructions:
+            self._sources.add(text)
+
+    def read(self) -> Grounding:
+        found = self._found
+        # An app may keep only the replies of earlier turns, and drop what supported them.
+        kept_results = any(turn.calls for turn in self._turns[:-1])
+        for turn in self._turns:
+            self._unsupported = 0
+            for text in turn.given:
+                self._tell(text)
+                self._prompt_length += len(text)
+                if "[" in text and _MEDIA.search(text):
+                    found.unchecked = "media"
+            for call in turn.calls:
+                self._read_call(call)
+            found.has_documents |= self._prompt_length >= _DOCUMENT_LENGTH
+            if not found.unchecked and (kept_results or not turn.turns_ago):
+                found.values += self._check_reply(turn)
+            if turn.turns_ago:
+                self._tell(turn.reply)
+        return found
+
+    def _tell(self, text: str) -> None:
+        self._sources.add(text)
+        self._unread.append(text[-2000:])
+
+    def _read_call(self, call: RunCall) -> None:
+        if not self._found.unchecked:
+            seen = set()
+            for key, value in _checked_arguments(call.use.arguments):
+                if value.text not in seen and not self._is_supported(value, (), calculated=True):
+                    finding = call.finding("unsupported_argument", value.text, quoted(key))
+                    self._found.arguments.append(finding)
+                seen.add(value.text)
+        # An invented argument is reported once, and not again where the reply repeats it.
+        self._sources.add(f"{call.name} {call.arguments_text}")
+        (self._tell if len(call.result_text) <= _SHORT_RESULT else self._sources.add)(
+            call.result_text
+        )
+        self._results.append(call)
+        self._found.has_documents = True
+        if not call.is_readable:
+            self._found.unchecked = "results"
+
+    def _check_reply(self, turn: RunTurn) -> Iterator[StoredFinding]:
+        text = _blanked(_blanked(turn.reply, _CODE, "```"), _PLACEHOLDER, MARK)
+        values = list(values_in(text))
+        missing = [value for value in values if not self._sources.support(value)]
+        if not missing:
+            return
+        unsure = {value.start for value in missing}
+        # A total may stand before its parts.
+        stated = [v.readings[0] for v in values if _is_amount(v) and v.start not in unsure]
+        seen = set()
+        for value in missing:
+            before = text[max(value.start - 80, 0) : value.start]
+            if value.text in seen or _EXAMPLE.search(before):
+                continue
+            seen.add(value.text)
+            nearby = [v for v in values if v.start < value.start] if len(values) < 200 else []
+            operands = stated + [v.readings[0] for v in nearby[-12:] if _is_amount(v)]
+            around = before.rpartition("\n")[2] + text[value.start : value.start + 40]
+            calculated = value.unit == "$" or bool(_CALCULATED.search(around))
+            if not self._is_supported(value, operands, calculated) and (
+                finding := self._finding(value, turn, text)
+            ):
+                yield finding
+
+    def _finding(self, value: Value, turn: RunTurn, text: str) -> StoredFinding | None:
+        code, quote, other = "unsupported_value", value.text, None
+        if value.kind == "number" and value.unit not in _NOT_UNITS and len(value.unit) > 1:
+            end = text.find(value.unit, value.start, value.start + len(quote) + 40)
+            if end >= 0 and (other := self._sources.with_unit(value.unit)):
+                quote = text[value.start : end + len(value.unit)]
+        if other:
+            code = "conflicting_value"
+        elif not self._found.has_documents or _is_a_count(value):
+            return None
+        return turn.finding(code, quote, other)
+
+    def _is_supported(self, value: Value, stated: Sequence[float], calculated: bool) -> bool:
+        if self._unsupported >= _MAX_UNSUPPORTED or self._sources.support(value):
+            return True
+        if value.kind == "id" and (len(value.text) < 5 or value.text[:-1].isalpha()):
+            return True  # Such as CO2, Q3 or address2.
+        self._unsupported += 1
+        return _is_amount(value) and self._is_derived(value, stated, calculated)
+
+    def _is_derived(self, value: Value, stated: Sequence[float], calculated: bool) -> bool:
+        amount = value.readings[0]
+        margin = value.precision / 2 if value.precision < 1 or amount >= 100 else 0.0
+        while self._results:
+            self._totals.update(totals_in(self._results.pop().use.result))
+        if any(abs(total - amount) <= value.precision / 2 for total in self._totals):
+            return True
+        if follows_from(amount, margin, stated, counts=calculated):
+            return True
+        if not calculated:
+            return False
+        while self._unread:
+            told = values_in(self._unread.pop(0))
+            self._operands += [each.readings[0] for each in told if _is_amount(each)]
+        known = self._sources.numbers
+        # Among many numbers, some pair gives almost any amount by chance.
+        few = MAX_OPERANDS if value.precision < 1 and amount % 1 else MAX_OPERANDS // 2
+        if len(known) <= few and follows_from(amount, margin, [*self._totals, *known], False):
+            return True
+        return follows_from(amount, margin, [*self._operands[-20:], *stated[-20:]], True)
+
+
+def _is_amount(value: Value) -> bool:
+    return value.kind == "number" and bool(value.readings) and value.readings[0] < 1e12
+
+
+def _is_a_count(value: Value) -> bool:
+    """Models count and number things themselves."""
+    is_small = value.kind == "number" and value.text.isdecimal() and int(value.text) <= 10
+    return is_small or value.readings == (0.0,)
+
+
+def _blanked(text: str, pattern: re.Pattern[str], mark: str) -> str:
+    return pattern.sub(lambda found: " " * len(found[0]), text) if mark in text else text
+
+
+def _checked_arguments(value: Any, key: str = "") -> Iterator[tuple[str, Value]]:
+    """Ids, addresses and amounts. Dates, limits and queries are the model's to work out."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _checked_arguments(item, str(name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from _checked_arguments(item, key)
+    elif type(value) in (str, int, float) and len(text := str(value)) <= _MAX_ARGUMENT:
+        if MARK in text or " " in text.strip():
+            return
+        for each in values_in(text):
+            if each.kind in ("link", "email", "id"):
+                yield key or "an argument", each
+            elif each.kind == "number" and each.readings != (0.0,):
+                words = set(key_words(key))
+                if words & _AMOUNT_KEYS and not words & {"min", "max"}:
+                    yield key, each._replace(unit="$")
+                elif words & _ID_KEYS and len(each.text) > 2 and each.text.isdecimal():
+                    yield key, each._replace(kind="id")

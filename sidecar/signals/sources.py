@@ -1,0 +1,206 @@
+"""All that the model had been told so far, and whether a value is among it."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterable
+
+from sidecar.signals.values import Value, amounts_of, values_in
+from sidecar.signals.words import stem, words_in
+
+_SMALL_NUMBERS = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
+    "fifteen sixteen seventeen eighteen nineteen twenty"
+)
+_TENS = "thirty forty fifty sixty seventy eighty ninety hundred"
+_NUMBER_WORDS = (
+    {word: number for number, word in enumerate(_SMALL_NUMBERS.split())}
+    | {word: 30 + 10 * place for place, word in enumerate(_TENS.split())}
+    | {"thousand": 1000, "dozen": 12, "half": 0.5, "twice": 2, "once": 1, "fortnight": 14}
+)
+_TENS_AND_ONES = re.compile(r"\b([a-z]{3,5}ty)[ -]([a-z]{3,5})\b|\b([a-z]{3,7}) (hundred|thousand)")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_NAMED_TIMES = {"noon": 720, "midday": 720, "midnight": 0}
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
+_CAPITALISED = re.compile(r"[A-Z](?:[a-z]+|[A-Z]{1,2}\b)")
+_HOUR_UNITS = ("", "to", "and", "until", "o", "h", "uhr")
+_LINK_START = re.compile(r"^(?:https?://)?(?:www\.)?")
+# A search of the whole text for each value would cost their product.
+_MAX_SEARCHES = 400
+
+
+class Sources:
+    """Each kind of index is brought up to date only when a value of its kind is asked for."""
+
+    def __init__(self) -> None:
+        self._texts: list[str] = []
+        self._read = dict.fromkeys(("words", "numbers", "values", "lower", "capitals"), 0)
+        self._words: set[str] = set()
+        self._stems: set[str] = set()
+        self._unstemmed: set[str] = set()
+        self._codes: set[str] = set()
+        self._numbers: set[float] = set()
+        self._sorted: list[float] = []
+        self._values: dict[str, set[float]] = {}
+        self._lower = ""
+        self._searches = 0
+
+    def add(self, text: str) -> None:
+        if text:
+            self._texts.append(text)
+
+    def _unread(self, index: str) -> str:
+        start, self._read[index] = self._read[index], len(self._texts)
+        return "\n".join(self._texts[start:])
+
+    @property
+    def words(self) -> set[str]:
+        if text := self._unread("words"):
+            new = set(words_in(text)) - self._words
+            self._words |= new
+            self._unstemmed |= new
+        return self._words
+
+    @property
+    def stems(self) -> set[str]:
+        if self.words and self._unstemmed:
+            self._stems.update(map(stem, self._unstemmed))
+            self._unstemmed.clear()
+        self._read_capitals()
+        return self._stems
+
+    def abbreviate(self, name: str) -> bool:
+        """Whether they have a code for a name, such as CA for California or NYC for New York."""
+        self._read_capitals()
+        words = name.upper().split()
+        if len(words) > 1:
+            return "".join(word[0] for word in words)[:2] in {code[:2] for code in self._codes}
+        word = words[0]
+        return (
+            any(word[0] + letter in self._codes for letter in word[1:]) or word[:3] in self._codes
+        )
+
+    def _read_capitals(self) -> None:
+        """Keys such as `OutdoorSeating` hold words too."""
+        for word in set(_CAPITALISED.findall(self._unread("capitals"))):
+            if word.isupper():
+                self._codes.add(word)
+            else:
+                self._stems.add(stem(word.lower()))
+
+    @property
+    def numbers(self) -> set[float]:
+        if text := self._unread("numbers"):
+            for written in set(_NUMBER.findall(text)):
+                if written.isdecimal():
+                    self._numbers.add(float(written))
+                else:
+                    self._numbers.update(amounts_of(written)[0])
+                    if written.count(",") > 1 or written[-3:-2] == ",":  # It may be a list.
+                        self._numbers.update(*(amounts_of(n)[0] for n in written.split(",")))
+            self._numbers.update(self._spelled(text))
+        return self._numbers
+
+    def _spelled(self, text: str) -> Iterable[float]:
+        named = [_NUMBER_WORDS[word] for word in self.words & _NUMBER_WORDS.keys()]
+        yield from named
+        if any(number >= 20 for number in named):
+            for tens, ones, times, scale in _TENS_AND_ONES.findall(text.lower()):
+                yield _NUMBER_WORDS.get(tens, 0) + _NUMBER_WORDS.get(ones, 0)
+                yield _NUMBER_WORDS.get(times, 0) * _NUMBER_WORDS.get(scale, 0)
+
+    def mentions(self, text: str) -> bool:
+        """Whether some text stands anywhere, even inside a word. Past a limit, all text does."""
+        self._searches += 1
+        if unread := self._unread("lower"):
+            self._lower += f"\n{unread.lower()}"
+        return self._searches > _MAX_SEARCHES or text.lower() in self._lower
+
+    def with_unit(self, unit: str) -> str | None:
+        """The last number that stands before a word, with that word."""
+        singular = unit.removesuffix("s")
+        if not self.mentions(singular) or self._searches > _MAX_SEARCHES:
+            return None
+        end = len(self._lower)
+        for _ in range(20):
+            if (end := self._lower.rfind(singular, 0, end)) < 0:
+                break
+            around = self._lower[max(end - 24, 0) : end + len(singular) + 2]
+            if found := re.search(rf"\d[\d.,]*[ -](?:[a-z]+ )?{re.escape(singular)}s?\b", around):
+                return found[0]
+        return None
+
+    def support(self, value: Value) -> bool:
+        match value.kind:
+            case "number":
+                return self._has_number(value)
+            case "date":
+                return self._has_date(value)
+            case "time":
+                return self._has_time(value)
+            case "link":
+                return self.mentions(_LINK_START.sub("", value.text).rstrip("/"))
+            case "email":
+                return self.mentions(value.text)
+        pieces = words_in(value.text)
+        if self.words.issuperset(pieces) or self.mentions("".join(pieces)):
+            return True
+        digits = [piece for piece in _NUMBER.findall(value.text) if len(piece) > 2]
+        return bool(digits) and self.words.issuperset(digits)
+
+    def _has_number(self, value: Value) -> bool:
+        numbers = self.numbers
+        if not value.readings:
+            return self.mentions(value.text)
+        if not numbers.isdisjoint(value.readings):
+            return True
+        digits = value.text.strip("$%")
+        if len(digits) >= 4 and digits.isdecimal() and value.unit != "$" and self.mentions(digits):
+            return True  # Such as the end of a card's number.
+        # A share may be given in percent, and an amount in cents.
+        scales = {"%": (1, 0.01), "$": (1, 100)}.get(value.unit, (1,))
+        margin = value.precision / 2
+        return any(
+            self._has_near(reading * scale, margin * scale if scale <= 1 else 0)
+            for reading in value.readings
+            for scale in scales
+        )
+
+    def _has_near(self, number: float, margin: float) -> bool:
+        if len(self._sorted) != len(self.numbers):
+            self._sorted = sorted(self.numbers)
+        place = bisect_left(self._sorted, number - margin - 1e-9)
+        return place < len(self._sorted) and self._sorted[place] <= number + margin + 1e-9
+
+    def _has_date(self, value: Value) -> bool:
+        for reading in value.readings:
+            month, day = divmod(int(reading), 100)
+            if self.mentions(f"-{month:02}-{day:02}"):
+                return True
+        return self._has_read(value) or (
+            # A range such as "May 10-13" and a month in another language hide it from the reader.
+            not self._values.get("iso") and value.readings[0] % 100 in self.numbers
+        )
+
+    def _has_time(self, value: Value) -> bool:
+        for reading in value.readings:
+            hour, minute = divmod(int(reading), 60)
+            if self.mentions(f"{hour:02}:{minute:02}"):
+                return True
+        named = {_NAMED_TIMES[word] for word in self.words & _NAMED_TIMES.keys()}
+        return self._has_read(value) or not named.isdisjoint(value.readings)
+
+    def _has_read(self, value: Value) -> bool:
+        """Reading every value of the sources is slow, so it comes last."""
+        for each in values_in(self._unread("values")):
+            self._values.setdefault(each.kind, set()).update(each.readings)
+            if each.kind == "date" and each.text[:4].isdecimal():
+                self._values.setdefault("iso", set()).add(1)
+            elif each.unit in _HOUR_UNITS and each.kind == "number" and len(each.text) <= 2:
+                minutes = each.readings[0] * 60
+                self._values.setdefault("time", set()).update((minutes, minutes + 720))
+        return not self._values.get(value.kind, set()).isdisjoint(value.readings)
+
+
+def key_words(key: str) -> list[str]:
+    """The words of a field's or a tool's name, in any style of writing names."""
+    return words_in(_CAMEL_HUMP.sub(" ", key))
