@@ -1,3 +1,4 @@
+from itertools import zip_longest
 from typing import Any
 
 from sidecar.domain.scores import ToolReading
@@ -17,10 +18,9 @@ _MIN_TERMS = 2
 
 def measure(run: Run) -> Measurement:
     """Of several searches the best counts, since an agent may search until it finds."""
-    readings = list(run.readings) or [None] * len(run.last.calls)
     searches = [
         judged
-        for call, reading in zip(run.last.calls, readings, strict=True)
+        for call, reading in zip_longest(run.last.calls, run.readings)
         if (judged := _judge(call, reading, run.last.question))
     ]
     if not searches:
