@@ -1,6 +1,7 @@
 """Turns the text that a tool returned back into the value that it stands for."""
 
 import ast
+import json
 import re
 import warnings
 from typing import Any
@@ -12,7 +13,7 @@ from sidecar.domain.values import clean, parse_json
 
 # Python's parser is slow and recursive, so longer reprs stay text.
 MAX_LITERAL_LENGTH = 100_000
-_MAX_LAYERS = 4
+_MAX_LAYERS = 6
 _NOT_A_LITERAL = (
     SyntaxError,
     ValueError,
@@ -31,11 +32,15 @@ _NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,17})(?:\.\d+)?(?:[eE][+-]?\d{1,2})?")
 _CONSTANTS = {"true": True, "false": False, "True": True, "False": False}
 _NAMES = {"true": True, "false": False, "null": None, "nan": None, "inf": None}
 _STRING = re.compile("""('[^']*'|"[^"]*")""")
+_NEXT_LINE = re.compile(r"[ \t\r]*\n\s*")
+_JOINED = re.compile(r"[}\]][ \t\r]*\n\s*[{\[]")
+_next_json = json.JSONDecoder().raw_decode
 _CALL = re.compile(r"[A-Za-z_][\w.]*\(")
 _GRADIENT = re.compile(r",\s+grad_fn=<\w+>\)")  # In the repr of a tensor, and not Python.
 _MCP_KEYS = frozenset(
     {"content", "isError", "is_error", "structuredContent", "structured_content", "meta", "_meta"}
 )
+_FAILURE_FLAGS = ("isError", "is_error")
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
 # Calls whose repr wraps one plain value, such as `np.float32(0.5)` or `array([0.2, 0.8])`.
 _TRANSPARENT = re.compile(r"array|tensor|Decimal|OrderedDict|Counter|(?:float|u?int|str|bool)\d*_?")
@@ -46,12 +51,32 @@ def parse_value(value: Any) -> Any:
 
     Only the outside is undone: call it again on a nested string to look into that.
     """
+    return parse_result(value)[0]
+
+
+def parse_result(value: Any) -> tuple[Any, bool]:
+    """`parse_value`, and whether any layer marks the result as an error, as MCP's does."""
+    failed = False
     for _ in range(_MAX_LAYERS):
-        inner = _parse_text(value) if isinstance(value, str) else _unwrap_blocks(value)
+        if isinstance(value, str):
+            inner = _parse_text(value)
+        else:
+            failed = failed or _marks_failure(value)
+            inner = _unwrap_blocks(value)
         if inner is value:
             break
         value = inner
-    return value
+    return value, failed
+
+
+def _marks_failure(value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if "jsonrpc" in value and value.get("error"):
+        return True
+    # Without content beside it, the flag may be data, as in the result of a search of logs.
+    is_result = "content" in value or value.keys() <= {*_MCP_KEYS, "error", "message", "result"}
+    return is_result and any(value.get(flag) is True for flag in _FAILURE_FLAGS)
 
 
 def _parse_text(text: str) -> Any:
@@ -60,12 +85,28 @@ def _parse_text(text: str) -> Any:
         try:
             return parse_json(stripped)
         except InvalidInputError:
-            return _parse_repr(stripped, text)
+            return _parse_joined(stripped) or _parse_repr(stripped, text)
     if stripped.endswith(")") and (stripped.startswith("(") or _CALL.match(stripped)):
         return _parse_repr(stripped, text)
     if _NUMBER.fullmatch(stripped):
         return parse_json(stripped)
     return _CONSTANTS.get(stripped, text)
+
+
+def _parse_joined(source: str) -> list[Any] | None:
+    """JSON values that each begin on a new line, as when the blocks of a result are joined."""
+    if not _JOINED.search(source):
+        return None
+    values, position = [], 0
+    try:
+        while True:
+            value, position = _next_json(source, position)
+            values.append(clean(value))
+            if not (gap := _NEXT_LINE.match(source, position)):
+                return values if position == len(source) else None
+            position = gap.end()
+    except _NOT_A_LITERAL:
+        return None
 
 
 def _parse_repr(source: str, fallback: str) -> Any:
@@ -126,6 +167,8 @@ def _evaluate_call(call: ast.Call) -> Any:
 
 def _unwrap_blocks(value: Any) -> Any:
     if isinstance(value, dict):
+        if value.keys() == {"jsonrpc", "id", "result"}:
+            return value["result"]
         if isinstance(value.get("content"), list) and value.keys() <= _MCP_KEYS:
             structured = value.get("structuredContent") or value.get("structured_content")
             if structured:

@@ -5,9 +5,11 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from sidecar.domain.chat import Role, Token, ToolCall, ToolDefinition
+from sidecar.domain.steps import EarlyStop
 
 # Why the messages of a call are not the whole prompt.
 Flaw = Literal["start_dropped", "end_dropped", "end_cut", "server_history", "output_tool"]
+Finish = Literal["tools", "stop", EarlyStop]
 
 
 class Said(Struct, frozen=True, omit_defaults=True):
@@ -21,6 +23,7 @@ class Said(Struct, frozen=True, omit_defaults=True):
     failed: bool = False
     cut: bool = False
     media: bool = False  # An image, sound or file was replaced with a placeholder.
+    hosted: bool = False  # The provider ran its calls, and did not wait for the app.
 
 
 class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -28,9 +31,13 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
 
     messages: tuple[Said, ...] = ()
     flaw: Flaw | None = None
+    # What came before the reply in the response: calls that the provider ran, and their results.
+    hosted: tuple[Said, ...] = ()
     reply: Said | None = None
-    finish: Literal["tools", "stop"] | None = None
+    finish: Finish | None = None
     error: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
     tokens: tuple[Token, ...] | None = None
     response_cut: bool = False  # The raw response, which holds any logprobs, is incomplete.
     definitions: tuple[ToolDefinition, ...] = ()
@@ -56,6 +63,7 @@ class ToolRun(Struct, frozen=True, omit_defaults=True, kw_only=True):
     result: Any = None
     result_state: Literal["whole", "cut", "hidden"] = "whole"
     error: str | None = None
+    paused: bool = False  # It stopped to wait for a person, or to hand over, and did not fail.
 
 
 class Logprobs(Struct, frozen=True, omit_defaults=True, kw_only=True):
@@ -83,11 +91,15 @@ class Reading(Struct, frozen=True, omit_defaults=True, kw_only=True):
     call: Call | None = None
     tool: ToolRun | None = None
     agent: bool = False
+    check: bool = False  # A guardrail or an evaluator: what runs under it is no answer.
+    # Of an agent or a check.
+    name: str | None = None
+    error: str | None = None
     # What an agent or a chain was given and gave back.
     question: str | None = None
     answer: str | None = None
     seed: int | None = None
-    session_id: str | None = None
+    session_id: str | None = None  # The one that its convention names.
     logprobs: tuple[Logprobs, ...] = ()
     declared: tuple[Declared, ...] = ()
 
@@ -106,8 +118,25 @@ class Part(Struct, frozen=True, omit_defaults=True):
     reading: Reading | None = None
     # A log record's place in its batch, which orders records of the same instant.
     log_index: int | None = None
+    # From its own attributes and its resource's.
+    session_ids: tuple[str, ...] = ()
+    user_ids: tuple[str, ...] = ()
+    tags: dict[str, str] | None = None
+
+    @property
+    def sessions(self) -> tuple[str, ...]:
+        """Every session id that it has, its convention's first."""
+        named = self.reading and self.reading.session_id
+        if not named or self.session_ids[:1] == (named,):
+            return self.session_ids
+        return named, *(each for each in self.session_ids if each != named)
+
+    @property
+    def identifies(self) -> bool:
+        """Whether it has a session id or a user id."""
+        return bool(self.sessions or self.user_ids)
 
     @property
     def relevant(self) -> bool:
-        """False for a span that only links its children to its parent."""
+        """False for a part that only links its children to its parent, or only holds ids."""
         return self.reading is not None

@@ -5,6 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+# Why a model stopped before it had finished.
+EarlyStop = Literal["length", "filtered", "broken"]
+
 
 class TurnStep(Struct, frozen=True, omit_defaults=True):
     """One step. A turn's steps are numbered from 0, and its reply is the last."""
@@ -17,7 +20,6 @@ class TurnStep(Struct, frozen=True, omit_defaults=True):
     start: datetime | None = None
     end: datetime | None = None
     error: str | None = None  # Of a model call or a sub-agent. A tool's is in `Turn.tools`.
-    # Why a model stopped before it had finished.
-    finish: Literal["length", "filtered", "broken"] | None = None
+    finish: EarlyStop | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None

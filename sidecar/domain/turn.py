@@ -1,6 +1,6 @@
 """What the app did in one turn of a conversation: the input to scoring."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -18,6 +18,8 @@ Gap = Literal[
     "prompt",
     "tool_definitions",
 ]
+
+_WESTMOST_ZONE = timedelta(hours=12)
 
 
 class ToolUse(Struct, frozen=True, omit_defaults=True):
@@ -43,6 +45,7 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     id: str
     service: str
     time: datetime | None = None  # When the reply ended; None when the source had no usable time.
+    zone_unknown: bool = False  # `time` came without a zone, and is read as UTC.
     model: str | None = None
     request_model: str | None = None
     trace_id: str | None = None
@@ -57,6 +60,10 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Ids of the spans and logs that it was built from. They identify it across revisions.
     part_ids: tuple[str, ...] = ()
     replied: bool = True  # False when the span of the final call never came.
+    # Digests of the tool calls that it stopped at, and of those that another trace asked for.
+    # They join a turn that pauses in one trace and goes on in another.
+    paused_calls: tuple[str, ...] = ()
+    resumed_calls: tuple[str, ...] = ()
 
     question: str | None = None
     answer: str | None = None
@@ -74,3 +81,13 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     gaps: dict[Gap, str] = {}
     is_record: bool = False  # Set on a record that is stored.
     text_removed: bool = False  # For good: it is not revised or replayed any more.
+
+    @property
+    def sessions(self) -> tuple[str, ...]:
+        """Every session id that it has."""
+        return (self.session_id, *self.other_session_ids) if self.session_id else ()
+
+    @property
+    def time_slack(self) -> timedelta:
+        """How much later than `time` the reply may really have been given."""
+        return _WESTMOST_ZONE if self.zone_unknown else timedelta()

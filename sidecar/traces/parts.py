@@ -10,7 +10,8 @@ from sidecar.domain.feedback import Evaluation
 from sidecar.domain.part import Part, Reading
 from sidecar.domain.values import digest
 from sidecar.traces.conventions import CONVENTIONS
-from sidecar.traces.otlp.items import UNKNOWN_SERVICE, Event, Log, Span
+from sidecar.traces.identifiers import identifiers_in
+from sidecar.traces.otlp.items import Event, Log, Span, bare
 from sidecar.traces.shapes.calls import merge_calls
 from sidecar.traces.shapes.tools import error_of
 from sidecar.traces.shapes.values import fill, name, number, text
@@ -32,20 +33,32 @@ def part_of_span(span: Span) -> Part:
             reading = _merge(reading, found) if reading else found
     # Some libraries copy a session id onto every span, HTTP and database spans too.
     if reading is None or reading == Reading(session_id=reading.session_id):
-        return span.link
+        return bare(span.link, span.attributes, span.resource)
     for amend in _AMENDERS:
         reading = amend(span, reading)
     if reading.call and (error := error_of(span)):
         reading = replace(reading, call=replace(reading.call, error=error))
-    service = name(span.service) or UNKNOWN_SERVICE
-    return replace(span.link, service=service, library=name(span.library), reading=reading)
+    elif reading.agent or reading.check:
+        called = reading.name or name(span.name)
+        reading = replace(reading, name=called, error=reading.error or error_of(span))
+    about = identifiers_in(span.attributes, span.resource.identifiers)
+    return replace(
+        span.link,
+        service=span.resource.service,
+        library=name(span.library),
+        reading=reading,
+        session_ids=about.session_ids,
+        user_ids=about.user_ids,
+        tags=about.tags,
+    )
 
 
 def part_of_log(log: Log) -> Part | None:
     reading = next(filter(None, (read(log) for read in _LOG_READERS)), None)
     if reading is None or reading.call is None:
-        return None
+        return _ids_of_log(log)
     identity = digest(log.span_id, log.event.time, reading)
+    about = identifiers_in(log.event.attributes, log.resource.identifiers)
     whole_call = reading.call.response_id or reading.call.request_model
     if log.trace_id is None and not whole_call:
         raise InvalidInputError("it has no trace id, so it cannot be joined to its model call")
@@ -56,10 +69,24 @@ def part_of_log(log: Log) -> Part | None:
         root=log.trace_id is None,
         start=log.event.time,
         end=log.event.time,
-        service=name(log.service) or UNKNOWN_SERVICE,
+        service=log.resource.service,
         library=name(log.library),
         reading=reading,
         log_index=log.index,
+        session_ids=about.session_ids,
+        user_ids=about.user_ids,
+        tags=about.tags,
+    )
+
+
+def _ids_of_log(log: Log) -> Part | None:
+    """All the ordinary log records of a trace that have the same ids give the same part."""
+    about = identifiers_in(log.event.attributes, log.resource.identifiers)
+    sessions, users = about.session_ids, about.user_ids
+    if log.trace_id is None or not (sessions or users):
+        return None
+    return Part(
+        log.trace_id, digest(sessions, users), log_index=0, session_ids=sessions, user_ids=users
     )
 
 

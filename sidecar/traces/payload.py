@@ -9,12 +9,13 @@ from msgspec import Struct
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.domain.feedback import Evaluation
 from sidecar.domain.part import Part
-from sidecar.domain.record import Record, read_record
+from sidecar.domain.record import Record
 from sidecar.domain.values import clean, load_json
 from sidecar.traces.conventions import PREFIXES
 from sidecar.traces.otlp import json, protobuf
 from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Span
 from sidecar.traces.parts import EVALUATION_EVENT, evaluation_of, part_of_log, part_of_span
+from sidecar.traces.records import checked_record
 
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]|\xff\xfe|\xfe\xff")
 # Readers check types as they go. This is the net under them: one span must not cost a batch.
@@ -79,7 +80,7 @@ def _add_document(payload: Payload, document: Any) -> None:
     elif isinstance(document, dict) and "resourceMetrics" in document:
         raise InvalidInputError("these are OTLP metrics: only traces and logs are read")
     else:
-        payload.records.append(read_record(clean(document)))
+        payload.records.append(checked_record(clean(document)))
 
 
 def _add_items(payload: Payload, items: Iterable[Item]) -> None:
@@ -107,7 +108,7 @@ def _add_span(payload: Payload, span: Span) -> None:
 def _add_log(payload: Payload, log: Log) -> None:
     if log.event.name == EVALUATION_EVENT:
         _add_evaluation(payload, log.event, log.trace_id, log.span_id)
-    elif part := part_of_log(log):
+    if part := part_of_log(log):
         payload.parts.append(part)
 
 

@@ -5,15 +5,24 @@ from collections.abc import Iterable
 from sidecar.domain.part import Part
 from sidecar.domain.turn import Turn
 from sidecar.traces.assembly.calls import find_calls
+from sidecar.traces.assembly.checks import give_checks, set_checks_apart
+from sidecar.traces.assembly.identities import identified
 from sidecar.traces.assembly.owners import share_out
 from sidecar.traces.assembly.tree import Tree
-from sidecar.traces.assembly.turns import turn_of_thread
+from sidecar.traces.assembly.turns import parts_of, turn_of_thread
 
 
-def assemble(parts: Iterable[Part]) -> list[Turn]:
-    """One turn for each reply that ends a user's turn, and for each that is still awaited."""
+def assemble(parts: Iterable[Part], more_may_come: bool = False) -> list[Turn]:
+    """One turn for each reply that ends a user's turn, and for each that is still awaited.
+
+    While `more_may_come`, a reply that may be a sub-agent's counts as one.
+    """
     tree = Tree(parts)
     if not tree.readings:
         return []
-    threads = share_out(tree, find_calls(tree))
-    return [turn_of_thread(tree, thread) for thread in threads if not thread.ends_elsewhere]
+    unchecked, checks = set_checks_apart(tree)
+    threads = share_out(unchecked, find_calls(unchecked), more_may_come)
+    if checks:
+        give_checks(tree, threads, checks)
+    ended = [(thread, parts_of(thread)) for thread in threads if not thread.ends_elsewhere]
+    return identified(tree, [(turn_of_thread(tree, *pair), pair[1]) for pair in ended])

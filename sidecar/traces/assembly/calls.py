@@ -6,8 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.part import Call, Part, Said
+from sidecar.domain.steps import EarlyStop
 from sidecar.traces.assembly.tree import Tree
-from sidecar.traces.shapes.calls import merge_calls
+from sidecar.traces.shapes.calls import early_stop, merge_calls
 from sidecar.traces.shapes.steps import question_index
 
 # JavaScript starts spans on whole milliseconds, so neighbours can seem to overlap.
@@ -36,9 +37,18 @@ class Step(Struct):
         self.sees_end = bool(messages) and call.flaw not in ("end_dropped", "end_cut")
         self.question = messages[index].content if self.sees_end and index is not None else None
         self.since_question = messages if index is None else messages[index + 1 :]
-        self.asks_for_tools = call.finish == "tools" or bool(reply and reply.tool_calls)
+        # A finish reason may speak of tools that the provider has run already.
+        went_on = bool(call.hosted and reply and reply.content)
+        asks = bool(reply and reply.tool_calls)
+        self.asks_for_tools = asks or (call.finish == "tools" and not went_on)
         self.failed = call.error is not None and not (reply and (reply.content or reply.tool_calls))
         self.awaited = reply is None and all(part.log_index is not None for part in self.parts)
+
+    @property
+    def stopped(self) -> EarlyStop | None:
+        """Why the model stopped before it had finished."""
+        broke = self.call.error is not None and not self.failed
+        return early_stop(self.call.finish) or ("broken" if broke else None)
 
     def take_in(self, merged: Call, parts: list[Part]) -> None:
         """More parts show this call."""

@@ -1,6 +1,6 @@
 """Pairs tool calls with their results, and rebuilds a request that a strict server accepts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -18,6 +18,14 @@ class Exchange(Struct):
 
     call: ToolCall | None
     result: Said | None = None
+    step: Step | None = None  # The model call that asked for it, if a span shows that.
+
+
+class Round(Struct):
+    """What a model said within a turn, and the tools that it asked for."""
+
+    said: Said | None  # None for results whose calls were not recorded.
+    exchanges: list[Exchange]
 
 
 def prompt_of(steps: Sequence[Step]) -> tuple[Said, ...]:
@@ -34,24 +42,61 @@ def prompt_of(steps: Sequence[Step]) -> tuple[Said, ...]:
             first, *rest = steps[opening[-1] :]
             added = (said for step in rest for said in step.call.messages if said.role != "system")
             messages = (*first.call.messages, *added)
-    return _restore_calls(messages, replies) if replies and _lacks_calls(messages) else messages
+    if replies and _lacks_calls(messages):
+        messages = _restore_calls(messages, replies)
+    return messages + final.call.hosted
+
+
+def rounds_in(messages: Sequence[Said]) -> list[Round]:
+    """The rounds of the current turn. Those before the question belong to earlier answers."""
+    index = question_index(tuple(messages))
+    recent = messages if index is None else messages[index + 1 :]
+    return [
+        Round(said if said and said.role == "assistant" else None, exchanges)
+        for said, exchanges in _group(recent)
+        if exchanges or (said and said.role == "assistant")
+    ]
+
+
+def exchanges_of(rounds: Iterable[Round]) -> list[Exchange]:
+    return [exchange for each in rounds for exchange in each.exchanges]
 
 
 def exchanges_in(messages: Sequence[Said]) -> list[Exchange]:
-    """The tool calls of the current turn. Those before the question belong to earlier answers."""
-    index = question_index(tuple(messages))
-    recent = messages if index is None else messages[index + 1 :]
-    return [exchange for _, exchanges in _group(recent) for exchange in exchanges]
+    return exchanges_of(rounds_in(messages))
 
 
-def request_of(
-    call: Call, messages: Sequence[Said], exchanges: Sequence[Exchange]
-) -> ChatRequest | None:
-    """None unless every message is there, in full and as text. `exchanges` are those in them."""
+def lacks_hosted_result(rounds: Iterable[Round]) -> bool:
+    """Whether the provider ran a tool and kept its result to itself."""
+    hosted = (each for each in rounds if each.said and each.said.hosted)
+    return any(exchange.result is None for exchange in exchanges_of(hosted))
+
+
+def request_of(call: Call, messages: Sequence[Said], rounds: Sequence[Round]) -> ChatRequest | None:
+    """None unless every message is there, in full and as text. `rounds` are those in them."""
     if not any(said.role == "user" for said in messages) or not all(map(_is_whole, messages)):
         return None
-    if any(exchange.call is None for exchange in exchanges):
+    if any(each.call is None for each in exchanges_of(rounds)) or lacks_hosted_result(rounds):
         return None
+    return _rebuilt(call, messages)
+
+
+def partial_request_of(
+    call: Call, messages: Sequence[Said], question: str | None
+) -> ChatRequest | None:
+    """Whatever was recorded, to be read and never replayed. None if that is nothing."""
+    if not any(said.content or said.tool_calls for said in messages):
+        return None
+    if call.flaw in ("end_dropped", "end_cut"):
+        # Readers take the last user message for the question, and it may be an older one.
+        index = question_index(tuple(messages))
+        last = "" if index is None else messages[index].content or ""
+        if question is None or question not in last:
+            messages = (*messages, Said("user", question))
+    return _rebuilt(call, messages)
+
+
+def _rebuilt(call: Call, messages: Sequence[Said]) -> ChatRequest:
     used_ids: set[str] = set()
     rebuilt: list[Message] = []
     for said, begun in _group(messages):
@@ -86,7 +131,7 @@ def _strict_messages(
             # Some libraries record an earlier turn's results without the calls that led to them.
             asked = exchange.call or ToolCall(result.name or UNNAMED_TOOL, id=result.tool_call_id)
             calls.append(_strict_call(asked, used_ids))
-            results.append(Message("tool", result.content, tool_call_id=calls[-1].id))
+            results.append(Message("tool", result.content, (), calls[-1].id, result.failed))
     if said and said.role != "assistant":
         opening = Message(said.role, said.content)
         return [opening, Message("assistant", None, tuple(calls)), *results] if calls else [opening]

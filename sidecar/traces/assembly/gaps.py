@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sidecar.domain.part import Call, Flaw, Said
 from sidecar.domain.turn import Gap, Turn
+from sidecar.traces.assembly.conversation import lacks_hosted_result, rounds_in
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.convention import Library
 from sidecar.traces.conventions import library_of
@@ -33,6 +34,10 @@ _MEDIA = "the prompt holds an image, sound or file, which is not kept and cannot
 _NO_CALL = (
     "the prompt has a tool's result without its call: wrap each turn in one parent span, so that "
     "its model calls share a trace"
+)
+_HOSTED = (
+    "the provider ran a tool, and the response lacks its result: where the API offers that, ask "
+    'for it, as with include=["file_search_call.results"]'
 )
 _NO_USER = "the prompt has no user message: send the question with the role user"
 
@@ -76,13 +81,15 @@ def _tool_gaps(
     choosers = [step.call for step in thread.steps if step.asks_for_tools]
     # Without the prompt, only spans or statements of tools show what was called.
     accounted = bool(turn.tools) and sum(not use.retriever for use in turn.tools) >= len(choosers)
-    if "cut" in states:
+    if call.hosted and lacks_hosted_result(rounds_in(call.hosted)):
+        gaps["tools"] = _HOSTED
+    elif "cut" in states:
         gaps["tools"] = _FLAWS.get(call.flaw, _LENGTH_LIMIT)
     elif "hidden" in states and not call.flaw and any(said.content for said in prompt):
         gaps["tools"] = _no_result(library)
     elif "hidden" in states or not (prompt or accounted):
         gaps["tools"] = _lost(call, library)
-    called = bool(choosers) or any(said.tool_calls for said in prompt)
+    called = bool(choosers) or any(said.tool_calls and not said.hosted for said in prompt)
     if choosers and turn.call_tokens is None:
         gaps["call_logprobs"] = (
             "the tool call has no logprobs: where the model server gives them (OpenAI's does "
@@ -129,6 +136,8 @@ def _no_request(thread: Thread, prompt: Sequence[Said], library: Library) -> str
         return _FLAWS[call.flaw]
     if any(said.cut for said in prompt):
         return _LENGTH_LIMIT
+    if lacks_hosted_result(rounds_in(prompt)):
+        return _HOSTED
     if thread.lost_results:
         return _no_result(library)
     if any(said.media for said in prompt):

@@ -34,7 +34,7 @@ def lone_thread(tree: Tree, steps: list[Step], runs: list[tuple[Part, ToolRun]])
             if step is None or found.time < part.start or not fits(found, step):
                 return None
             logprobs.append((step, found))
-    threads = find_threads(tree, steps)
+    threads = find_threads(tree, steps, more_may_come=False)
     if len(threads) != 1 or threads[0].inner:
         return None
     return Thread(threads[0].steps, [], runs, [], logprobs, others)

@@ -13,7 +13,7 @@ from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.steps import question_in
 
 
-def share_out(tree: Tree, steps: list[Step]) -> list[Thread]:
+def share_out(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thread]:
     runs = [(part, reading.tool) for part, reading in tree.readings if reading.tool]
     if thread := lone_thread(tree, steps, runs):
         return [thread]
@@ -22,7 +22,8 @@ def share_out(tree: Tree, steps: list[Step]) -> list[Thread]:
         # No model asked for the tools that enclose every call: they are the app's entry points.
         entries = {span_id for step in steps for span_id in tree.ancestors(step.span)}
         runs, hosts = [run for run in runs if run[0].id not in entries], {}
-    threads = find_threads(tree, [step for step in steps if not hosts.get(step.span.id)])
+    outside = [step for step in steps if not hosts.get(step.span.id)]
+    threads = find_threads(tree, outside, more_may_come)
     owners = _give_runs(tree, threads, runs)
     for step in steps:
         if owner := owners.get(hosts.get(step.span.id) or ""):

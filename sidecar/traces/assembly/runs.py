@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.part import Part, ToolRun
+from sidecar.traces.assembly.calls import LOOKBACK
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.values import fill, mapping, number, sequence
 
@@ -26,19 +27,26 @@ def distinct_runs(tree: Tree, spans: list[tuple[Part, ToolRun]]) -> list[Run]:
     merged = _merge_retrievals(tree, _in_order(tree, spans))
     runs: list[Run] = []
     by_span: dict[str, Run] = {}
-    by_call: dict[tuple[str | None, str], Run] = {}
+    by_call: dict[tuple[str | None, str], list[Run]] = {}
     for part, run in merged:
         outer = next((by_span[each] for each in tree.ancestors(part) if each in by_span), None)
-        twin = by_call.get((run.tool.call_id, run.tool.name)) if run.tool.call_id else None
-        if twin and twin.library != run.library:
-            outer = twin
+        alike = by_call.setdefault((run.tool.call_id, run.tool.name), [])
+        outer = (_twin(alike, run) if run.tool.call_id else None) or outer
         if outer and _absorb(outer, run.tool):
             outer.span_ids += run.span_ids
             by_span[part.id] = outer
         else:
             runs.append(run)
-            by_span[part.id] = by_call[run.tool.call_id, run.tool.name] = run
+            alike.append(run)
+            by_span[part.id] = run
     return runs
+
+
+def _twin(alike: list[Run], run: Run) -> Run | None:
+    """Another library's span of the same call. Where an id repeats, the arguments decide."""
+    others = [each for each in reversed(alike[-LOOKBACK:]) if each.library != run.library]
+    same = (each for each in others if each.tool.arguments == run.tool.arguments)
+    return next(same, others[0]) if others else None
 
 
 def _in_order(tree: Tree, spans: list[tuple[Part, ToolRun]]) -> list[tuple[Part, ToolRun]]:

@@ -17,6 +17,7 @@ class Thread(Struct):
     declared: list[tuple[Part, Declared]] = []
     logprobs: list[tuple[Step, Logprobs]] = []
     others: list[Part] = []  # Spans that enclose it alone, or that say something about it.
+    checks: list[Step] = []  # The calls of guardrails and evaluators.
 
     @property
     def replied(self) -> bool:
@@ -41,11 +42,16 @@ class Thread(Struct):
         return not self.replied and any(part.root for part in self.steps[-1].parts)
 
 
-def find_threads(tree: Tree, steps: list[Step]) -> list[Thread]:
+def find_threads(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thread]:
     """Chain the calls that no tool span encloses."""
     threads = _chain(steps)
     if len(threads) > 1:
-        threads = _join_loose_ends(tree, _fold_sub_agents(tree, threads))
+        tool_starts = [
+            part.start for part, read in tree.readings if read.tool and read.tool.kind == "tool"
+        ]
+        threads = _fold_sub_agents(tree, threads)
+        threads = _fold_running(tree, threads, tool_starts, more_may_come)
+        threads = _join_loose_ends(tree, threads, tool_starts)
     return threads
 
 
@@ -118,7 +124,55 @@ def _serves(tree: Tree, thread: Thread, host: Thread) -> bool:
         return False
     if tree.kinship(first.span, final.span) < tree.kinship(waiting[-1].span, final.span):
         return False
-    return _role(first) != _role(host.steps[0])
+    if _role(first) != _role(host.steps[0]):
+        return True
+    return _is_elsewhere(tree, first, final) and not _may_share_question(first, final)
+
+
+def _is_elsewhere(tree: Tree, step: Step, other: Step) -> bool:
+    """Whether it ran inside a span that has not come, and that does not enclose the other."""
+    awaited = tree.awaited(step.span)
+    return awaited is not None and awaited not in tree.ancestors(other.span)
+
+
+def _fold_running(
+    tree: Tree, threads: list[Thread], tool_starts: list[int], more_may_come: bool
+) -> list[Thread]:
+    """Fold in the sub-agents of tools that are running still. A span is sent when it ends."""
+    kept: list[Thread] = []
+    for thread in threads:
+        hosts = (
+            each
+            for each in reversed(kept[-LOOKBACK:])
+            if _runs_meanwhile(tree, thread.steps[0], each.steps[-1], tool_starts, more_may_come)
+        )
+        if host := next(hosts, None):
+            host.inner += thread.steps + thread.inner
+        else:
+            kept.append(thread)
+    return kept
+
+
+def _runs_meanwhile(
+    tree: Tree, step: Step, asker: Step, tool_starts: list[int], more_may_come: bool
+) -> bool:
+    if not asker.asks_for_tools or asker.span.end > step.span.start + CLOCK_SLACK:
+        return False
+    if asker.stopped or tree.awaited(step.span) is None:
+        return False
+    has_results = any(said.role == "tool" for said in step.since_question)
+    both_seen = step.sees_end and asker.sees_end
+    other_role = both_seen and _role(step) != _role(asker)
+    follows = _leads_to(asker, step, tool_starts)
+    if not _is_elsewhere(tree, step, asker):
+        return more_may_come and other_role and not follows
+    if both_seen and not follows:
+        return True
+    # It may be the turn's next call under a parent that was lost, so wait only while a tool runs.
+    since = bisect_left(tool_starts, asker.span.start)
+    ran = bisect(tool_starts, step.span.start + CLOCK_SLACK) - since
+    asked = len(asker.call.reply.tool_calls) if asker.call.reply else 0
+    return more_may_come and not has_results and ran < max(asked, 1)
 
 
 def _role(step: Step) -> tuple[list[str | None], list[str]]:
@@ -126,11 +180,8 @@ def _role(step: Step) -> tuple[list[str | None], list[str]]:
     return instructions, [definition.name for definition in step.call.definitions]
 
 
-def _join_loose_ends(tree: Tree, threads: list[Thread]) -> list[Thread]:
+def _join_loose_ends(tree: Tree, threads: list[Thread], tool_starts: list[int]) -> list[Thread]:
     """Continue threads that plainly are not over, where no prompt shows what follows what."""
-    tool_starts = [
-        part.start for part, read in tree.readings if read.tool and read.tool.kind == "tool"
-    ]
     joined: list[Thread] = []
     for thread in threads:
         head = thread.steps[0]
@@ -149,6 +200,8 @@ def _join_loose_ends(tree: Tree, threads: list[Thread]) -> list[Thread]:
 def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
     if earlier.span.end > later.span.start + CLOCK_SLACK:
         return False
+    if earlier.stopped and _asks_again(earlier, later):
+        return True
     reply = earlier.call.reply
     if reply and not (earlier.asks_for_tools or earlier.failed):
         return False
@@ -159,6 +212,17 @@ def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
         return True
     ran_a_tool = bisect_left(tool_starts, earlier.span.end) < bisect(tool_starts, later.span.start)
     return earlier.call.finish is None or ran_a_tool
+
+
+def _asks_again(earlier: Step, later: Step) -> bool:
+    """Whether the app asked again for a reply that was cut, perhaps of another model."""
+    if not (earlier.sees_end and later.sees_end):
+        return earlier.stopped == "broken"
+    return _user_messages(earlier) == _user_messages(later)
+
+
+def _user_messages(step: Step) -> list[str | None]:
+    return [said.content for said in step.call.messages if said.role == "user"]
 
 
 def _quotes(step: Step, question: str) -> bool:

@@ -1,6 +1,8 @@
 """Lists a turn's tools, from its messages, its tool spans and what the app declared."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -10,7 +12,7 @@ from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Declared, Said, ToolRun
 from sidecar.domain.turn import ToolUse
 from sidecar.traces.assembly.calls import LOOKBACK, Step
-from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange
+from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange, exchanges_in
 from sidecar.traces.assembly.runs import Run, distinct_runs
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
@@ -18,21 +20,27 @@ from sidecar.traces.shapes.tools import error_text, state_of
 from sidecar.traces.shapes.values import mapping
 
 
-class _Entry(Struct):
+class ToolEntry(Struct):
+    """One tool call, with what shows it."""
+
     use: ToolUse
     call_id: str | None = None
     run: Run | None = None
+    exchange: Exchange | None = None
 
 
-def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[Exchange]) -> tuple[ToolUse, ...]:
+def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[Exchange]) -> list[ToolEntry]:
+    """Those of the prompt come first, and learn which model call asked for them."""
     exchanges = list(in_prompt)
     _add_unlisted(exchanges, thread.steps + thread.inner)
-    entries = [_Entry(use_of(each), _call_id(each)) for each in exchanges]
-    if thread.runs:
-        _add_runs(entries, distinct_runs(tree, thread.runs))
+    entries = [ToolEntry(use_of(each), _call_id(each), None, each) for each in exchanges]
+    if runs := [(part, run) for part, run in thread.runs if not run.paused]:
+        _add_runs(entries, distinct_runs(tree, runs))
     for part, declared in thread.declared:
         _declare(entries, (part.id, *tree.ancestors(part)), declared)
-    return tuple(map(_with_inner_scores, entries))
+    for entry in entries:
+        entry.use = _with_inner_scores(entry)
+    return entries
 
 
 def use_of(exchange: Exchange) -> ToolUse:
@@ -41,9 +49,9 @@ def use_of(exchange: Exchange) -> ToolUse:
     arguments = call.arguments if call else None
     if said is None or said.content is None:
         return ToolUse(name, arguments, result_state="hidden")
-    if said.failed:
-        return ToolUse(name, arguments, error=error_text(said.content))
     result = parse_value(said.content)
+    if said.failed:
+        return ToolUse(name, arguments, error=error_text(result))
     return ToolUse(name, arguments, result, result_state="cut" if said.cut else state_of(result))
 
 
@@ -55,35 +63,60 @@ def _call_id(exchange: Exchange) -> str | None:
 
 def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
     """Add the calls that the final prompt lacks: those of sub-agents, and hidden ones."""
-    unclaimed = [each.call for each in exchanges if each.call]
+    unclaimed = [each for each in exchanges if each.call]
     for position, step in enumerate(steps):
-        for call in step.call.reply.tool_calls if step.call.reply else ():
-            for listed in unclaimed:
-                if _is_same(listed, call):
-                    unclaimed.remove(listed)
-                    break
+        for hosted in exchanges_in(step.call.hosted) if step.call.hosted else ():
+            if hosted.call and _claim(unclaimed, hosted.call) is None:
+                exchanges.append(Exchange(hosted.call, hosted.result, step))
+        if step.stopped and step is not steps[-1] and _is_retried(step, steps[position + 1]):
+            continue  # What it began to ask for was never run.
+        calls = step.call.reply.tool_calls if step.call.reply else ()
+        for place, call in enumerate(calls):
+            if listed := _claim(unclaimed, call):
+                listed.step = step
             else:
-                exchanges.append(Exchange(call, _result_of(call, steps[position + 1 :])))
+                later_alike = sum(other.id == call.id for other in calls[place + 1 : LOOKBACK])
+                result = _result_of(call, later_alike, steps[position + 1 :])
+                exchanges.append(Exchange(call, result, step))
 
 
-def _is_same(a: ToolCall, b: ToolCall) -> bool:
-    return a.name == b.name and (bool(a.id and a.id == b.id) or a.arguments == b.arguments)
+def _is_retried(step: Step, following: Step) -> bool:
+    return step.sees_end and step.call.messages == following.call.messages
 
 
-def _result_of(call: ToolCall, later: list[Step]) -> Said | None:
-    for step in later:
+def _claim(unclaimed: list[Exchange], call: ToolCall) -> Exchange | None:
+    """Take out the exchange that shows this call. Some servers give all calls of a tool one id."""
+    best, best_fit = None, 0
+    for place, each in enumerate(unclaimed):
+        if each.call and each.call.name == call.name:
+            same_id = bool(call.id) and each.call.id == call.id
+            fit = 2 * same_id + (each.call.arguments == call.arguments)
+            if fit > best_fit:
+                best, best_fit = place, fit
+        if best_fit == 3 or (best_fit and (not call.id or place >= LOOKBACK)):
+            break
+    return None if best is None else unclaimed.pop(best)
+
+
+def _result_of(call: ToolCall, later_alike: int, later: list[Step]) -> Said | None:
+    """`later_alike` counts the calls after it in its reply that have its id."""
+    for step in later if call.id else ():
         messages = step.call.messages
-        for said in reversed(messages):
-            if call.id and said.tool_call_id == call.id:
-                cut = said is messages[-1] and not step.sees_end
-                return replace(said, cut=True) if cut else said
+        found = (said for said in reversed(messages) if said.tool_call_id == call.id)
+        if said := next(islice(found, later_alike, None), None):
+            cut = said is messages[-1] and not step.sees_end
+            return replace(said, cut=True) if cut else said
     return None
 
 
-def _add_runs(entries: list[_Entry], runs: list[Run]) -> None:
-    tests: tuple[Callable[[_Entry, ToolRun], bool], ...] = (
-        lambda entry, run: run.call_id is not None and run.call_id == entry.call_id,
+def _add_runs(entries: list[ToolEntry], runs: list[Run]) -> None:
+    # Some servers repeat an id, and then only the arguments tell the calls apart.
+    counts = Counter(entry.call_id for entry in entries)
+    tests: tuple[Callable[[ToolEntry, ToolRun], bool], ...] = (
+        lambda entry, run: _same_id(entry, run) and counts[run.call_id] == 1,
         lambda entry, run: run.name == entry.use.name and _same_arguments(entry.use, run),
+        lambda entry, run: run.name == entry.use.name and _same_id(entry, run),
+        _same_id,
         lambda entry, run: run.name == entry.use.name,
     )
     for test in tests:
@@ -101,10 +134,14 @@ def _add_runs(entries: list[_Entry], runs: list[Run]) -> None:
             return
     for run in runs:
         unseen = ToolUse(run.tool.name, result_state="hidden")
-        entries.append(_Entry(_with_run(unseen, run.tool), run.tool.call_id, run))
+        entries.append(ToolEntry(_with_run(unseen, run.tool), run.tool.call_id, run))
 
 
-def _with_inner_scores(entry: _Entry) -> ToolUse:
+def _same_id(entry: ToolEntry, run: ToolRun) -> bool:
+    return run.call_id is not None and run.call_id == entry.call_id
+
+
+def _with_inner_scores(entry: ToolEntry) -> ToolUse:
     if entry.run is None or entry.run.scores is None or _is_declared(entry.use):
         return entry.use
     return replace(entry.use, declared_scores=entry.run.scores)
@@ -136,12 +173,12 @@ def _with_run(use: ToolUse, run: ToolRun) -> ToolUse:
     return use
 
 
-def _declare(entries: list[_Entry], span_ids: tuple[str, ...], declared: Declared) -> None:
+def _declare(entries: list[ToolEntry], span_ids: tuple[str, ...], declared: Declared) -> None:
     entry = _declared_entry(entries, span_ids, declared)
     if entry is None:
         retriever = declared.scores is not None
         name = declared.name or ("retrieval" if retriever else "tool")
-        entry = _Entry(ToolUse(name, retriever=retriever))
+        entry = ToolEntry(ToolUse(name, retriever=retriever))
         entries.append(entry)
     entry.use = replace(
         entry.use,
@@ -152,8 +189,8 @@ def _declare(entries: list[_Entry], span_ids: tuple[str, ...], declared: Declare
 
 
 def _declared_entry(
-    entries: list[_Entry], span_ids: tuple[str, ...], declared: Declared
-) -> _Entry | None:
+    entries: list[ToolEntry], span_ids: tuple[str, ...], declared: Declared
+) -> ToolEntry | None:
     free = [entry for entry in entries if not _is_declared(entry.use)]
     named = [entry for entry in free if entry.use.name == declared.name]
     for span_id in span_ids:

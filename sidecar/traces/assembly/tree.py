@@ -11,8 +11,8 @@ MAX_DEPTH = 200
 class Tree:
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = {part.id: part for part in parts}
-        ordered = sorted(self.parts.values(), key=_order)
-        self.readings = [(part, part.reading) for part in ordered if part.reading]
+        self.ordered = sorted(self.parts.values(), key=_order)
+        self.readings = [(part, part.reading) for part in self.ordered if part.reading]
         self._ancestors: dict[str, tuple[str, ...]] = {}
         self._above: dict[tuple[str, ...], list[tuple[Part, Reading]]] = {}
 
@@ -38,6 +38,13 @@ class Tree:
                 (each, each.reading) for each in found if each and each.reading
             ]
         return self._above[ancestors]
+
+    def awaited(self, part: Part) -> str | None:
+        """The nearest span above that has not come, and so may be running still."""
+        chain = self.ancestors(part)
+        if not chain or chain[-1] in self.parts:
+            return None
+        return chain[-1]
 
     def kinship(self, a: Part, b: Part) -> int:
         """How many spans enclose both, counting `a` itself."""

@@ -1,64 +1,73 @@
 """Makes a turn of a thread."""
 
-from datetime import UTC, datetime, timedelta
-
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest, Token
-from sidecar.domain.part import Call, Part, Reading, Said
+from sidecar.domain.part import Call, Part, Said
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.traces.assembly.calls import Step
-from sidecar.traces.assembly.conversation import Exchange, exchanges_in, prompt_of, request_of
+from sidecar.traces.assembly.conversation import (
+    Round,
+    exchanges_of,
+    partial_request_of,
+    prompt_of,
+    request_of,
+    rounds_in,
+)
 from sidecar.traces.assembly.gaps import find_gaps
+from sidecar.traces.assembly.ordering import steps_of
+from sidecar.traces.assembly.pauses import paused_calls, resumed_calls
 from sidecar.traces.assembly.question import question_of
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tools import list_tools
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.otlp.items import UNKNOWN_SERVICE
-
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_YEAR_2000 = 946_684_800 * 10**9  # Earlier times are in another unit, or from an unset clock.
+from sidecar.traces.times import time_of
 
 
-def turn_of_thread(tree: Tree, thread: Thread) -> Turn:
-    parts = [part for step in thread.steps + thread.inner for part in step.parts]
-    parts += [part for part, _ in thread.runs] + thread.others
+def parts_of(thread: Thread) -> list[Part]:
+    """That of its last call first."""
+    calls = thread.steps[::-1] + thread.inner + thread.checks
+    parts = [part for step in calls for part in step.parts]
+    return parts + [part for part, _ in thread.runs] + thread.others
+
+
+def turn_of_thread(tree: Tree, thread: Thread, parts: list[Part]) -> Turn:
     final = thread.steps[-1] if thread.steps else None
     span = final.span if final else parts[0]
     call = final.call if final else Call()
-    readings = [part.reading for part in parts if part.reading]
-    readings += [reading for _, reading in tree.above(span)]
     prompt = prompt_of(thread.steps) if final else ()
     request_model = call.request_model or _requested_earlier(thread, call)
+    service, model = span.service or UNKNOWN_SERVICE, call.model or request_model
     chooser = next((step for step in thread.steps if step.asks_for_tools), None)
-    replied, exchanges = thread.replied, exchanges_in(prompt)
-    request = _request(thread, prompt, exchanges, readings) if replied else None
+    replied, rounds, question = thread.replied, rounds_in(prompt), question_of(tree, thread)
+    request = _request(tree, thread, prompt, rounds) if replied else None
+    tools = list_tools(tree, thread, exchanges_of(rounds))
     turn = Turn(
         id=digest(span.trace_id, span.id),
-        service=span.service or UNKNOWN_SERVICE,
-        time=_time(span),
-        model=call.model or request_model,
+        service=service,
+        time=time_of(span.end),
+        model=model,
         request_model=request_model,
         trace_id=span.trace_id,
         response_id=call.response_id if replied else None,
-        session_id=next((each.session_id for each in readings if each.session_id), None),
         library=span.library,
         part_ids=tuple(sorted({part.id for part in parts})),
         replied=replied,
-        question=question_of(tree, thread),
+        paused_calls=paused_calls(service, final) if final and not replied else (),
+        resumed_calls=resumed_calls(service, final, rounds) if final else (),
+        question=question,
         answer=_answer(thread),
         tokens=_tokens(thread, final) if replied else None,
         call_tokens=_tokens(thread, chooser),
-        tools=list_tools(tree, thread, exchanges),
+        tools=tuple(entry.use for entry in tools),
+        steps=steps_of(tree, thread, rounds, tools, model),
         request=request,
+        partial_request=None if request else _partial_request(thread, prompt, question),
         call_request=_call_request(chooser, call, prompt if request else ()),
     )
     return replace(turn, gaps=find_gaps(turn, thread, prompt))
-
-
-def _time(span: Part) -> datetime | None:
-    return _EPOCH + timedelta(microseconds=span.end // 1000) if span.end > _YEAR_2000 else None
 
 
 def _requested_earlier(thread: Thread, final: Call) -> str | None:
@@ -83,15 +92,28 @@ def _tokens(thread: Thread, step: Step | None) -> tuple[Token, ...] | None:
 
 
 def _request(
-    thread: Thread, prompt: tuple[Said, ...], exchanges: list[Exchange], readings: list[Reading]
+    tree: Tree, thread: Thread, prompt: tuple[Said, ...], rounds: list[Round]
 ) -> ChatRequest | None:
     call = thread.steps[-1].call
     restored = call.flaw == "server_history" and thread.steps[0].call.flaw is None
     if (call.flaw and not restored) or thread.lost_results:
         return None
-    if call.seed is None and (seeds := [each.seed for each in readings if each.seed is not None]):
+    above = tree.above(thread.steps[-1].span) if call.seed is None else ()
+    if seeds := [reading.seed for _, reading in above if reading.seed is not None]:
         call = replace(call, seed=seeds[0])
-    return request_of(call, prompt, exchanges)
+    return request_of(call, prompt, rounds)
+
+
+def _partial_request(
+    thread: Thread, prompt: tuple[Said, ...], question: str | None
+) -> ChatRequest | None:
+    """Where the last prompt has lost its end, an earlier call of the turn may have its own."""
+    if not thread.steps:
+        return None
+    best = max(reversed(thread.steps), key=lambda step: (step.sees_end, bool(step.call.messages)))
+    offers = (step.call.definitions for step in reversed(thread.steps))
+    call = replace(best.call, definitions=next(filter(None, offers), ()))
+    return partial_request_of(call, prompt or call.messages, question)
 
 
 def _call_request(
@@ -102,4 +124,4 @@ def _call_request(
     call = chooser.call
     if call.definitions == final.definitions and prompt[: len(call.messages)] == call.messages:
         return None
-    return request_of(call, call.messages, exchanges_in(call.messages))
+    return request_of(call, call.messages, rounds_in(call.messages))

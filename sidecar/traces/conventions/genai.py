@@ -7,22 +7,39 @@ from msgspec.structs import replace
 from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Log, Span
-from sidecar.traces.shapes.calls import read_definitions, read_finish, read_stop
-from sidecar.traces.shapes.messages import read_messages, read_reply, with_instructions
+from sidecar.traces.shapes.calls import read_count, read_definitions, read_finish, read_stop
+from sidecar.traces.shapes.messages import read_messages, read_output, with_instructions
 from sidecar.traces.shapes.steps import question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
-from sidecar.traces.shapes.values import decode, first, integer, name, number, structure
+from sidecar.traces.shapes.values import (
+    decode,
+    first,
+    integer,
+    mapping,
+    name,
+    number,
+    sequence,
+    structure,
+)
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 _CALLS = ("chat", "text_completion", "generate_content", "completion", "acompletion")
 _AGENTS = ("invoke_agent", "invoke_workflow")
+_CHECKS = ("guardrail", "apply_guardrail", "evaluate", "evaluation")
 _AGENT_DETAILS = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.seed")
 _CALL_EVIDENCE = (
     "gen_ai.input.messages",
     "gen_ai.output.messages",
     "gen_ai.response.finish_reasons",
 )
+_FINISH_KEYS = (
+    "gen_ai.response.finish_reasons",
+    "gen_ai.response.finish_reason",
+    "anthropic.message.stop_reason",
+)
+_INPUT_COUNTS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
+_OUTPUT_COUNTS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _UPGRADE = "use opentelemetry-instrumentation-genai-openai, which records tool definitions"
 
@@ -53,13 +70,17 @@ def read_span(span: Span) -> Reading | None:
             attributes.get("gen_ai.retrieval.documents"),
         )
         return Reading(tool=run, session_id=session)
+    if operation in _CHECKS:
+        return Reading(check=True, session_id=session)
     if operation in _AGENTS:
+        agent = name(attributes.get("gen_ai.agent.name"))
         if attributes.keys().isdisjoint(_AGENT_DETAILS):
-            return Reading(agent=operation == "invoke_agent", session_id=session)
+            return Reading(agent=operation == "invoke_agent", name=agent, session_id=session)
         outputs = read_messages(structure(attributes.get("gen_ai.output.messages")))
         replies = [said.content for said in outputs if said.role == "assistant"]
         return Reading(
             agent=operation == "invoke_agent",
+            name=agent,
             question=question_in(structure(attributes.get("gen_ai.input.messages"))),
             answer=replies[-1] if replies else None,
             seed=integer(attributes.get("gen_ai.request.seed")),
@@ -100,17 +121,23 @@ def _call(attributes: dict[str, Any], library: str) -> Call:
     if instructions_cut and messages:
         messages = (replace(messages[0], cut=True), *messages[1:])
     outputs, outputs_cut = decode(get("gen_ai.output.messages"))
-    reply = read_reply(outputs)
+    hosted, reply = read_output(outputs)
     definitions, definitions_cut = read_definitions(get("gen_ai.tool.definitions"))
     model, request_model = name(get("gen_ai.response.model")), name(get("gen_ai.request.model"))
     if library.startswith("openinference") and request_model == model:
         request_model = None  # It writes the response's model under both names.
-    reason = first(attributes, "gen_ai.response.finish_reasons", "anthropic.message.stop_reason")
+    reason = first(attributes, *_FINISH_KEYS)
+    if not reason and sequence(outputs):
+        reason = mapping(outputs[-1 if hosted else 0]).get("finish_reason")
     return Call(
         messages=messages,
         flaw="end_cut" if inputs_cut else None,
+        hosted=hosted,
         reply=replace(reply, cut=True) if reply and outputs_cut else reply,
         finish=read_finish(reason),
+        error=name(get("error.type")),
+        input_tokens=read_count(attributes, *_INPUT_COUNTS),
+        output_tokens=read_count(attributes, *_OUTPUT_COUNTS),
         definitions=definitions,
         definitions_cut=definitions_cut,
         model=model,

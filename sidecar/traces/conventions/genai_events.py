@@ -5,8 +5,8 @@ from typing import Any
 from sidecar.domain.part import Call, Reading, Said
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Event, Log, Span
-from sidecar.traces.shapes.calls import merge_calls, read_finish, read_tokens
-from sidecar.traces.shapes.messages import read_messages, read_reply
+from sidecar.traces.shapes.calls import call_of, merge_calls, read_finish, read_tokens
+from sidecar.traces.shapes.messages import read_messages, read_output
 from sidecar.traces.shapes.values import integer, mapping, structure
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
@@ -40,16 +40,17 @@ def _read_event(event: str, body: dict[str, Any]) -> Call | None:
         return Call(messages=read_messages([{**body, "role": _ROLES[event]}]))
     if event == _CHOICE and not integer(body.get("index")):
         message = body.get("message")
+        hosted, reply = read_output({"content": message} if isinstance(message, list) else message)
         return Call(
-            reply=read_reply({"content": message} if isinstance(message, list) else message)
-            or Said("assistant"),
+            hosted=hosted,
+            reply=reply or Said("assistant"),
             finish=read_finish(body.get("finish_reason")),
             tokens=read_tokens(body.get("logprobs")),
         )
     if event == "gen_ai.content.prompt":
         return Call(messages=read_messages(body.get("gen_ai.prompt")))
     if event == "gen_ai.content.completion":
-        return Call(reply=read_reply(body.get("gen_ai.completion")))
+        return call_of(read_output(body.get("gen_ai.completion")))
     return None
 
 

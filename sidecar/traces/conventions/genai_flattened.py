@@ -1,18 +1,20 @@
 """`gen_ai.prompt.N` and `gen_ai.completion.N`, from older Traceloop releases and LiteLLM."""
 
+import re
 from typing import Any
 
-from sidecar.domain.part import Call, Reading, Said
+from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_definitions, read_finish
 from sidecar.traces.shapes.flattened import flaw_of
-from sidecar.traces.shapes.messages import read_messages, read_reply
-from sidecar.traces.shapes.values import sequence, structure, unflatten
+from sidecar.traces.shapes.messages import Output, read_messages, read_output
+from sidecar.traces.shapes.values import mapping, sequence, structure, unflatten
 
 _INPUTS = "gen_ai.prompt."
 _OUTPUTS = "gen_ai.completion."
 _FUNCTIONS = "llm.request.functions."
+_BLOCK_TYPE = re.compile(r"text|image|image_url|thinking|\w*tool_(?:use|result)")
 _MARKERS = frozenset(
     {
         f"{_INPUTS}0.role",
@@ -37,10 +39,12 @@ def read_span(span: Span) -> Reading | None:
     # A plain completion has a prompt with no role.
     default_role = None if flaw else "user"
     definitions, cut = read_definitions(list(unflatten(attributes, _FUNCTIONS).values()))
+    hosted, reply = _output(outputs, attributes)
     call = Call(
         messages=read_messages([_message(fields, default_role) for fields in inputs.values()]),
         flaw=flaw,
-        reply=_reply(outputs, attributes),
+        hosted=hosted,
+        reply=reply,
         finish=read_finish((output or {}).get("finish_reason")),
         definitions=definitions,
         definitions_cut=cut,
@@ -48,17 +52,17 @@ def read_span(span: Span) -> Reading | None:
     return Reading(call=call)
 
 
-def _reply(outputs: dict[int, dict[str, Any]], attributes: dict[str, Any]) -> Said | None:
+def _output(outputs: dict[int, dict[str, Any]], attributes: dict[str, Any]) -> Output:
     if 0 not in outputs:
-        return None
+        return Output()
     if "litellm.call_id" not in attributes:
-        return read_reply(_message(outputs[0], "assistant"))
+        return read_output([_message(fields, "assistant") for fields in outputs.values()])
     # LiteLLM numbers a reply's calls like choices. It may write call after call onto the app's
     # span, where the tool calls of an earlier one stay behind.
-    if read_finish(attributes.get("gen_ai.response.finish_reasons")) == "stop":
-        return read_reply({"content": outputs[0].get("content")})
+    if read_finish(attributes.get("gen_ai.response.finish_reasons")) not in ("tools", None):
+        return read_output({"content": outputs[0].get("content")})
     calls = [call for fields in outputs.values() for call in _message(fields, None)["tool_calls"]]
-    return read_reply({"content": outputs[0].get("content"), "tool_calls": calls})
+    return read_output({"content": outputs[0].get("content"), "tool_calls": calls})
 
 
 def _is_other_request(attributes: dict[str, Any]) -> bool:
@@ -83,8 +87,7 @@ def _message(fields: dict[str, Any], default_role: str | None) -> dict[str, Any]
 def _blocks(content: Any) -> list[Any] | None:
     """Content that was a list of typed blocks is recorded as its JSON."""
     blocks = sequence(structure(content))
-    kinds = ("text", "image", "image_url", "tool_use", "tool_result", "thinking")
-    typed = all(isinstance(block, dict) and block.get("type") in kinds for block in blocks)
+    typed = all(_BLOCK_TYPE.fullmatch(str(mapping(block).get("type"))) for block in blocks)
     return blocks if typed else None
 
 

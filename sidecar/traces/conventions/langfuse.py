@@ -8,10 +8,18 @@ from sidecar.domain.literals import parse_value
 from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
-from sidecar.traces.shapes.calls import merge_calls, read_finish, read_request, read_response
-from sidecar.traces.shapes.messages import read_reply
+from sidecar.traces.shapes import hosted
+from sidecar.traces.shapes.calls import (
+    call_of,
+    merge_calls,
+    read_finish,
+    read_request,
+    read_response,
+    read_usage,
+)
+from sidecar.traces.shapes.messages import read_output
 from sidecar.traces.shapes.steps import is_short, question_in
-from sidecar.traces.shapes.tools import retrieval, tool_run
+from sidecar.traces.shapes.tools import error_of, error_text, retrieval, tool_run
 from sidecar.traces.shapes.values import decode, first, mapping, name, sequence, structure
 
 _PREFIX = "langfuse.observation."
@@ -23,9 +31,14 @@ def read_span(span: Span) -> Reading | None:
     if kind is None:
         return None
     session = name(first(attributes, "session.id", "langfuse.session.id"))
+    if attributes.get(f"{_PREFIX}level") == "ERROR" and span.status_error is None:
+        span = replace(span, status_error=error_text(attributes.get(f"{_PREFIX}status_message")))
     given, output = attributes.get(f"{_PREFIX}input"), attributes.get(f"{_PREFIX}output")
     if kind == "generation":
-        return Reading(call=_call(attributes, given, output), session_id=session)
+        call = replace(_call(attributes, given, output), error=error_of(span))
+        return Reading(call=call, session_id=session)
+    if kind in ("guardrail", "evaluator"):
+        return Reading(check=True, error=error_of(span), session_id=session)
     if kind == "tool":
         return Reading(tool=tool_run(span, span.name, None, given, output), session_id=session)
     if kind == "retriever":
@@ -33,7 +46,9 @@ def read_span(span: Span) -> Reading | None:
     question = question_in(structure(given)) if is_short(given) else None
     if kind == "embedding" or not (question or kind == "agent"):
         return None
-    return Reading(agent=kind == "agent", question=question, session_id=session)
+    return Reading(
+        agent=kind == "agent", question=question, error=error_of(span), session_id=session
+    )
 
 
 def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
@@ -43,13 +58,17 @@ def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
     response, response_cut = decode(output)
     answered = read_response(_as_response(response))
     if answered.reply is None or not _is_structured(response):
-        answered = Call(reply=read_reply(output))  # The reply's own text, which may be JSON.
+        answered = call_of(read_output(output))  # The reply's own text, which may be JSON.
     if answered.reply and response_cut:
         answered = replace(answered, reply=replace(answered.reply, cut=True))
+    reason = parse_value(attributes.get(f"{_PREFIX}metadata.finish_reason"))
+    input_tokens, output_tokens = read_usage(structure(attributes.get(f"{_PREFIX}usage_details")))
     return replace(
         merge_calls(call, answered),
         flaw="end_cut" if request_cut else call.flaw,
-        finish=read_finish(parse_value(attributes.get(f"{_PREFIX}metadata.finish_reason"))),
+        finish=read_finish(reason) or answered.finish,
+        input_tokens=answered.input_tokens if input_tokens is None else input_tokens,
+        output_tokens=answered.output_tokens if output_tokens is None else output_tokens,
         model=name(attributes.get(f"{_PREFIX}model.name")),
     )
 
@@ -57,13 +76,14 @@ def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
 def _as_response(response: Any) -> Any:
     """Of the Responses API, only the output items are recorded."""
     items = sequence(response) or [response]
-    typed = ("message", "function_call", "reasoning")
+    typed = ("message", "function_call", "reasoning", "mcp_list_tools", *hosted.ITEMS)
     return {"output": items} if mapping(items[0]).get("type") in typed else response
 
 
 def _is_structured(response: Any) -> bool:
     head = mapping((sequence(response) or [response])[0])
-    return any(key in head for key in ("role", "choices", "call_id", "summary"))
+    is_item = head.get("type") in ("mcp_list_tools", *hosted.ITEMS)
+    return is_item or any(key in head for key in ("role", "choices", "call_id", "summary"))
 
 
 CONVENTION = Convention(

@@ -8,7 +8,7 @@ from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import merge_calls, read_request, read_response
 
-_STRUCTURED = ("messages", "tools", "choices", "content", "stop", "response_format")
+_STRUCTURED = ("messages", "tools", "choices", "content", "stop", "response_format", "usage")
 
 
 def read_span(span: Span) -> Reading | None:

@@ -12,13 +12,14 @@ from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import (
     merge_calls,
+    read_count,
     read_definitions,
     read_finish,
     read_request,
     read_response,
 )
 from sidecar.traces.shapes.flattened import flaw_of
-from sidecar.traces.shapes.messages import read_messages, read_reply
+from sidecar.traces.shapes.messages import Output, read_messages, read_output, read_reply
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import (
@@ -61,6 +62,9 @@ def read_span(span: Span) -> Reading | None:
             documents = _documents(attributes, "reranker.output_documents.")
             run = retrieval(span, None, attributes.get("reranker.query"), documents, "reranker")
             return Reading(tool=run, session_id=session)
+        # Guardrails AI makes the app's own model call inside its guard's span.
+        case "GUARDRAIL" | "EVALUATOR" if "instrumentation.guardrails" not in span.library:
+            return Reading(check=True, session_id=session)
         case "AGENT" | "CHAIN" as step:
             return _step(span, session, agent=step == "AGENT")
     return None
@@ -99,7 +103,7 @@ def _call(span: Span) -> Call:
     elif answered.reply is None and call.reply is None and isinstance(response, dict):
         answered = replace(answered, reply=read_reply(attributes["output.value"]))
     call = merge_calls(call, answered)
-    if call.reply is None and span.name.lower() == "response":
+    if call.reply is None and call.finish == "stop" and span.name.lower() == "response":
         return replace(call, finish=None)  # The Responses API says "stop" after a tool call too.
     return call
 
@@ -123,13 +127,16 @@ def _flattened_request(span: Span, limit: int | None) -> Call:
 
 def _flattened_response(span: Span, limit: int | None) -> Call:
     attributes = span.attributes
-    output = unflatten(attributes, _OUTPUTS).get(0)
-    reply = read_reply(_message(output)) if output else None
+    outputs = [_message(fields) for fields in unflatten(attributes, _OUTPUTS).values()]
+    hosted, reply = read_output(outputs) if outputs else Output()
     model = name(attributes.get("llm.model_name"))
     # The OpenAI Agents instrumentor never sees the response of a Chat Completions call.
     requested = model if span.name == "generation" else None
     return Call(
+        hosted=hosted,
         reply=_mark_cut(reply, limit) if reply else None,
+        input_tokens=read_count(attributes, "llm.token_count.prompt"),
+        output_tokens=read_count(attributes, "llm.token_count.completion"),
         finish=read_finish(attributes.get("llm.finish_reason")),
         model=model,
         request_model=name(attributes.get("llm.request.model_name")) or requested,
@@ -198,7 +205,8 @@ def _step(span: Span, session: str | None, *, agent: bool) -> Reading | None:
     echo = _echoed_logprobs(span, given)
     if not (agent or question or echo):
         return None
-    return Reading(agent=agent, question=question, session_id=session, logprobs=echo)
+    called = name(span.attributes.get("agent.name")) if agent else None
+    return Reading(agent=agent, name=called, question=question, session_id=session, logprobs=echo)
 
 
 def _echoed_logprobs(span: Span, given: Any) -> tuple[Logprobs, ...]:

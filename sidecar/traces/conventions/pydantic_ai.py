@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from sidecar.domain.part import Reading, Said
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
+from sidecar.traces.shapes.calls import early_stop
 from sidecar.traces.shapes.values import as_json
 
 _OUTPUT_TOOL = "final_result"
@@ -19,7 +20,12 @@ def amend(span: Span, reading: Reading) -> Reading:
         return reading
     value = outputs[0].arguments
     reply = Said("assistant", None if value is None else as_json(value))
-    return replace(reading, call=replace(call, reply=reply, finish="stop", flaw="output_tool"))
+    return replace(
+        reading,
+        call=replace(
+            call, reply=reply, finish=early_stop(call.finish) or "stop", flaw="output_tool"
+        ),
+    )
 
 
 CONVENTION = Convention(

@@ -29,12 +29,17 @@ def read_span(span: Span) -> Reading | None:
         return Reading(tool=retrieval(span, entity, query, output), session_id=session)
     if kind == "tool":
         return _tool(span, entity, given, output, session)
+    if kind in ("guardrail", "evaluator"):
+        return Reading(check=True, name=name(entity), session_id=session)
     outermost = kind in ("workflow", "agent")
     question = question_in(structure(given)) if outermost and is_short(given) else None
     echo = _echoed_logprobs(span, output) or _echoed_logprobs(span, given)
     if not (outermost or echo):
         return None
-    return Reading(agent=kind == "agent", question=question, session_id=session, logprobs=echo)
+    called = name(entity) if kind == "agent" else None
+    return Reading(
+        agent=kind == "agent", name=called, question=question, session_id=session, logprobs=echo
+    )
 
 
 def _tool(span: Span, entity: Any, given: Any, output: Any, session: str | None) -> Reading:

@@ -6,8 +6,14 @@ from sidecar.domain.chat import Token
 from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
-from sidecar.traces.shapes.calls import read_definitions, read_finish, read_stop, read_tokens
-from sidecar.traces.shapes.messages import read_messages, read_reply
+from sidecar.traces.shapes.calls import (
+    read_count,
+    read_definitions,
+    read_finish,
+    read_stop,
+    read_tokens,
+)
+from sidecar.traces.shapes.messages import Output, read_messages, read_output
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import tool_run
 from sidecar.traces.shapes.values import decode, first, integer, mapping, name, number, structure
@@ -44,7 +50,8 @@ def read_span(span: Span) -> Reading | None:
     if operation in _ROOTS:
         prompt = attributes.get("ai.prompt")
         question = question_in(structure(prompt)) if is_short(prompt) else None
-        return Reading(agent=True, question=question, session_id=session)
+        called = name(attributes.get("ai.telemetry.functionId"))
+        return Reading(agent=True, name=called, question=question, session_id=session)
     return None
 
 
@@ -56,10 +63,14 @@ def _call(attributes: dict[str, Any]) -> Call:
     definitions, definitions_cut = read_definitions(get("ai.prompt.tools"))
     tokens, response_cut = _logprobs(attributes)
     recorded = content is not None or calls
+    hosted, reply = read_output({"content": content, "tool_calls": calls}) if recorded else Output()
     return Call(
         messages=read_messages(inputs),
         flaw="end_cut" if inputs_cut else None,
-        reply=read_reply({"content": content, "tool_calls": calls}) if recorded else None,
+        hosted=hosted,
+        reply=reply,
+        input_tokens=read_count(attributes, "ai.usage.inputTokens", "ai.usage.promptTokens"),
+        output_tokens=read_count(attributes, "ai.usage.outputTokens", "ai.usage.completionTokens"),
         finish=read_finish(get("ai.response.finishReason")),
         tokens=tokens,
         response_cut=response_cut,

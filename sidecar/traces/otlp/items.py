@@ -3,9 +3,12 @@
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.part import Part
+from sidecar.traces.identifiers import Identifiers, identifiers_in
+from sidecar.traces.shapes.values import name
 
 UNKNOWN_SERVICE = "unknown_service"
 STATUS_ERROR = 2
@@ -22,9 +25,19 @@ class Event(Struct):
     attributes: dict[str, Any]
 
 
+class Resource(Struct):
+    service: str
+    identifiers: Identifiers
+
+    @property
+    def identifies(self) -> bool:
+        """Whether it has a session id or a user id."""
+        return bool(self.identifiers.session_ids or self.identifiers.user_ids)
+
+
 class Span(Struct):
     link: Part  # Its ids and times.
-    service: str
+    resource: Resource
     library: str
     name: str
     attributes: dict[str, Any]
@@ -36,7 +49,7 @@ class Span(Struct):
 class Log(Struct):
     trace_id: str | None
     span_id: str | None
-    service: str
+    resource: Resource
     library: str
     event: Event
     body: Any
@@ -59,6 +72,20 @@ def link(trace_id: bytes, span_id: bytes, parent: bytes, flags: int, start: int,
     root = parent_id is None or flags & _REMOTE_PARENT == _REMOTE_PARENT
     start, end = usable_time(start), usable_time(end)
     return Part(trace, span, parent_id, root, start or end, max(start, end))
+
+
+def resource_of(attributes: dict[str, Any]) -> Resource:
+    service = name(attributes.get("service.name")) or UNKNOWN_SERVICE
+    return Resource(service, identifiers_in(attributes))
+
+
+def bare(link: Part, attributes: dict[str, Any], resource: Resource) -> Part:
+    """A span that no convention has a use for. It may be another service's, whose tags differ."""
+    if not attributes and not resource.identifies:
+        return link
+    shared = resource.identifiers
+    found = identifiers_in(attributes, Identifiers(shared.session_ids, shared.user_ids))
+    return replace(link, session_ids=found.session_ids, user_ids=found.user_ids, tags=found.tags)
 
 
 def hex_id(value: bytes, size: int) -> str | None:

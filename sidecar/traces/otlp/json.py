@@ -9,8 +9,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.domain.errors import InvalidInputError
+from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
-from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Span
+from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Resource, Span
 
 _SIGNALS = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs")
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
@@ -24,35 +25,34 @@ def decode(document: dict[str, Any], prefixes: tuple[str, ...]) -> Iterator[Item
     """Read traces and logs. Only what has a key or an event name in `prefixes` is read in full."""
     if "resource_spans" in document or "resource_logs" in document:
         document = _camel_case(document)
-    for service, library, _, span in _entries(document, "Spans", "spans"):
+    for resource, library, _, span in _entries(document, "Spans", "spans"):
         try:
-            yield _span(span, service, library, prefixes)
+            yield _span(span, resource, library, prefixes)
         except InvalidInputError as error:
             yield Refusal(f"span {str(span.get('name'))[:80]!r}: {error}")
         except _MALFORMED as error:
             yield Refusal(f"a span is not valid OTLP JSON: {error!r:.200}")
-    for service, library, index, log in _entries(document, "Logs", "logRecords"):
+    for resource, library, index, log in _entries(document, "Logs", "logRecords"):
         try:
-            if found := _log(log, service, library, index, prefixes):
+            if found := _log(log, resource, library, index, prefixes):
                 yield found
         except _MALFORMED as error:
             yield Refusal(f"a log record is not valid OTLP JSON: {error!r:.200}")
 
 
-def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[str, str, int, Any]]:
+def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[Resource, str, int, Any]]:
     try:
         for resource in _list(document, f"resource{signal}"):
-            described = _attributes(resource.get("resource") or {})
-            service = str(described.get("service.name") or items.UNKNOWN_SERVICE)
+            source = items.resource_of(_attributes(resource.get("resource") or {}))
             for scope in _list(resource, f"scope{signal}"):
                 library = str((scope.get("scope") or {}).get("name") or "")
                 for index, entry in enumerate(_list(scope, key)):
-                    yield service, library, index, entry
+                    yield source, library, index, entry
     except _MALFORMED as error:
         raise InvalidInputError(f"not valid OTLP JSON: {error!r:.200}") from None
 
 
-def _span(span: Any, service: str, library: str, prefixes: tuple[str, ...]) -> Item:
+def _span(span: Any, resource: Resource, library: str, prefixes: tuple[str, ...]) -> Item:
     link = items.link(
         _id(span.get("traceId")),
         _id(span.get("spanId")),
@@ -62,10 +62,12 @@ def _span(span: Any, service: str, library: str, prefixes: tuple[str, ...]) -> I
         _time(span.get("endTimeUnixNano")),
     )
     raw_events = _list(span, "events")
-    if not any(pair["key"].startswith(prefixes) for pair in _list(span, "attributes")) and not any(
+    pairs = _list(span, "attributes")
+    if not any(pair["key"].startswith(prefixes) for pair in pairs) and not any(
         event.get("name", "").startswith(prefixes) for event in raw_events
     ):
-        return link
+        ids = {pair["key"]: _value(pair.get("value")) for pair in pairs if pair["key"] in KEYS}
+        return items.bare(link, ids, resource)
     events = [
         Event(str(event.get("name")), _time(event.get("timeUnixNano")), _attributes(event))
         for event in raw_events
@@ -74,7 +76,7 @@ def _span(span: Any, service: str, library: str, prefixes: tuple[str, ...]) -> I
     failed = status.get("code") in (items.STATUS_ERROR, "STATUS_CODE_ERROR")
     return Span(
         link,
-        service,
+        resource,
         library,
         str(span.get("name") or ""),
         _attributes(span),
@@ -84,19 +86,24 @@ def _span(span: Any, service: str, library: str, prefixes: tuple[str, ...]) -> I
     )
 
 
-def _log(log: Any, service: str, library: str, index: int, prefixes: tuple[str, ...]) -> Log | None:
+def _log(
+    log: Any, resource: Resource, library: str, index: int, prefixes: tuple[str, ...]
+) -> Log | None:
     attributes = _attributes(log)
     name = log.get("eventName") or attributes.get("event.name")
-    if not (isinstance(name, str) and name.startswith(prefixes)):
+    name = name if isinstance(name, str) else ""
+    is_read = name.startswith(prefixes)
+    has_ids = resource.identifies or not KEYS.isdisjoint(attributes)
+    if not is_read and not (log.get("traceId") and has_ids):
         return None
     time = _time(log.get("timeUnixNano")) or _time(log.get("observedTimeUnixNano"))
     return Log(
         items.hex_id(_id(log.get("traceId")), items.TRACE_ID_BYTES),
         items.hex_id(_id(log.get("spanId")), items.SPAN_ID_BYTES),
-        service,
+        resource,
         library,
         Event(name, time, attributes),
-        _value(log.get("body")),
+        _value(log.get("body")) if is_read else None,
         index,
     )
 

@@ -12,12 +12,12 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1 import trace_pb2
 
 from sidecar.domain.errors import InvalidInputError
+from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
-from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Span
+from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Resource, Span
 from sidecar.traces.otlp.utf8 import mend_text
 
 
@@ -74,17 +74,19 @@ def _spans(
     resources: Iterable[trace_pb2.ResourceSpans], prefixes: tuple[str, ...]
 ) -> Iterator[Item]:
     for resource in resources:
-        service = _service(resource.resource)
+        source = items.resource_of(_attributes(resource.resource.attributes[:]))
         for scope in resource.scope_spans:
             library = scope.scope.name
             for span in scope.spans:
                 try:
-                    yield _span(span, service, library, prefixes)
+                    yield _span(span, source, library, prefixes)
                 except InvalidInputError as error:
                     yield Refusal(f"span {span.name[:80]!r}: {error}")
 
 
-def _span(span: trace_pb2.Span, service: str, library: str, prefixes: tuple[str, ...]) -> Item:
+def _span(
+    span: trace_pb2.Span, resource: Resource, library: str, prefixes: tuple[str, ...]
+) -> Item:
     link = items.link(
         span.trace_id,
         span.span_id,
@@ -94,15 +96,16 @@ def _span(span: trace_pb2.Span, service: str, library: str, prefixes: tuple[str,
         span.end_time_unix_nano,
     )
     pairs, raw_events = span.attributes[:], span.events[:]
-    if not _has_key(pairs, prefixes) and not (
+    ids = _ids_of_plain(pairs, prefixes)
+    if ids is not None and not (
         raw_events and any(event.name.startswith(prefixes) for event in raw_events)
     ):
-        return link
+        return items.bare(link, ids, resource)
     events = list(map(_event, raw_events))
     status = span.status
     error = status.message if status.code == items.STATUS_ERROR else None
     dropped = span.dropped_attributes_count
-    return Span(link, service, library, span.name, _attributes(pairs), events, error, dropped)
+    return Span(link, resource, library, span.name, _attributes(pairs), events, error, dropped)
 
 
 def _event(event: trace_pb2.Span.Event) -> Event:
@@ -113,33 +116,38 @@ def _event(event: trace_pb2.Span.Event) -> Event:
 
 def _logs(resources: Iterable[Any], prefixes: tuple[str, ...]) -> Iterator[Item]:
     for resource in resources:
-        service = _service(resource.resource)
+        source = items.resource_of(_attributes(resource.resource.attributes[:]))
         for scope in resource.scope_logs:
             for index, log in enumerate(scope.log_records):
                 name = log.event_name or _text(log.attributes, "event.name")
-                if not name.startswith(prefixes):
+                is_read = name.startswith(prefixes)
+                ids = {} if is_read or not log.trace_id else _ids_of_plain(log.attributes[:], ())
+                if not is_read and not (log.trace_id and (ids or source.identifies)):
                     continue
                 time = items.usable_time(log.time_unix_nano or log.observed_time_unix_nano)
                 yield Log(
                     items.hex_id(log.trace_id, items.TRACE_ID_BYTES),
                     items.hex_id(log.span_id, items.SPAN_ID_BYTES),
-                    service,
+                    source,
                     scope.scope.name,
-                    Event(name, time, _attributes(log.attributes)),
-                    _value(log.body),
+                    Event(name, time, _attributes(log.attributes) if is_read else ids or {}),
+                    _value(log.body) if is_read else None,
                     index,
                 )
 
 
-def _has_key(pairs: Iterable[KeyValue], prefixes: tuple[str, ...]) -> bool:
-    for pair in pairs:  # noqa: SIM110 (Most spans of a busy topic cost only this.)
-        if pair.key.startswith(prefixes):
-            return True
-    return False
+def _ids_of_plain(pairs: Iterable[KeyValue], prefixes: tuple[str, ...]) -> dict[str, Any] | None:
+    """The attributes that hold ids and tags; None if any key has one of the prefixes.
 
-
-def _service(resource: Resource) -> str:
-    return _text(resource.attributes, "service.name") or items.UNKNOWN_SERVICE
+    Most spans of a busy topic cost only this.
+    """
+    ids = {}
+    for pair in pairs:
+        if (key := pair.key).startswith(prefixes):
+            return None
+        if key in KEYS:
+            ids[key] = _value(pair.value)
+    return ids
 
 
 def _text(pairs: Iterable[KeyValue], key: str) -> str:

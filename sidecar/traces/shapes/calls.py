@@ -1,15 +1,23 @@
 """Requests and responses of model APIs, and the pieces of them that attributes hold."""
 
 from functools import lru_cache
-from typing import Any, Literal
+from typing import Any
 
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Token, ToolDefinition
-from sidecar.domain.part import Call, Said
+from sidecar.domain.part import Call, Finish, Said
+from sidecar.domain.steps import EarlyStop
 from sidecar.domain.values import clean
-from sidecar.traces.shapes.messages import read_messages, read_reply, with_instructions
+from sidecar.traces.shapes.messages import (
+    Output,
+    read_items,
+    read_messages,
+    read_output,
+    with_instructions,
+)
 from sidecar.traces.shapes.values import (
+    MAX_NAME_LENGTH,
     decode,
     fill,
     first,
@@ -23,7 +31,16 @@ from sidecar.traces.shapes.values import (
     text,
 )
 
-_TOOL_FINISHES = ("tool_call", "tool-call", "tool_use", "function_call")
+# Words in the providers' reasons for stopping. The first that fits decides.
+_FINISHES: tuple[tuple[Finish, tuple[str, ...]], ...] = (
+    ("broken", ("error", "malformed", "abort", "cancel", "failed", "timeout", "insufficient")),
+    ("length", ("length", "max_tokens", "max_output", "maxtokens", "context_window", "incomplete")),
+    ("filtered", ("filter", "safety", "recitation", "blocklist", "prohibited", "spii")),
+    ("filtered", ("guardrail", "refusal")),
+    ("tools", ("tool_call", "tool-call", "tool_use", "function_call")),
+)
+_INPUT_COUNTS = ("input_tokens", "prompt_tokens", "input", "inputTokens")
+_OUTPUT_COUNTS = ("output_tokens", "completion_tokens", "output", "outputTokens")
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema")
 _LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "max_output_tokens", "num_output")
 _MAX_CACHED_LENGTH = 50_000
@@ -55,26 +72,45 @@ def read_request(body: dict[str, Any]) -> Call:
 def read_response(body: Any) -> Call:
     """A response of those APIs or of LangChain, or just its message."""
     if not isinstance(body, dict):
-        return Call(reply=read_reply(body))
+        return call_of(read_output(body))
     if "generations" in body:
         return _langchain_response(body)
     if choices := sequence(body.get("choices")):
         choice = mapping(choices[0])
-        reply = read_reply(first(choice, "message", "text"))
+        said = read_output(first(choice, "message", "text"))
         tokens, reason = read_tokens(choice.get("logprobs")), choice.get("finish_reason")
     elif output := sequence(body.get("output")):
-        reply, tokens = _responses_output(output)
-        reason = None
+        said, tokens, reason = read_items(output), _responses_tokens(output), _why_unfinished(body)
     else:
-        reply = read_reply(body) if "role" in body else None
-        tokens, reason = None, body.get("stop_reason")
+        said = read_output(body) if "role" in body else Output()
+        tokens, reason = None, first(body, "stop_reason", "finish_reason")
+    input_tokens, output_tokens = read_usage(body.get("usage"))
     return Call(
-        reply=reply,
+        hosted=said.hosted,
+        reply=said.reply,
         tokens=tokens,
         finish=read_finish(reason),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
         model=name(body.get("model")),
         response_id=name(body.get("id")),
     )
+
+
+def call_of(output: Output) -> Call:
+    return Call(hosted=output.hosted, reply=output.reply)
+
+
+def read_usage(usage: Any) -> tuple[int | None, int | None]:
+    """The counts of input and output tokens in a provider's `usage`."""
+    if not isinstance(usage, dict):
+        return None, None
+    return read_count(usage, *_INPUT_COUNTS), read_count(usage, *_OUTPUT_COUNTS)
+
+
+def read_count(holder: dict[str, Any], *keys: str) -> int | None:
+    count = integer(first(holder, *keys))
+    return count if count is not None and count >= 0 else None
 
 
 def read_tokens(value: Any) -> tuple[Token, ...] | None:
@@ -101,13 +137,22 @@ def pair_tokens(logprobs: Any, texts: Any) -> tuple[Token, ...] | None:
     return tuple(map(Token, numbers, map(text, texts))) or None
 
 
-def read_finish(reason: Any) -> Literal["tools", "stop"] | None:
+def read_finish(reason: Any) -> Finish | None:
     if isinstance(reason, list):
         reason = reason[0] if reason else None
     if not reason or not isinstance(reason, str):
         return None
+    return _finish_named(reason[:MAX_NAME_LENGTH])
+
+
+def early_stop(finish: Finish | None) -> EarlyStop | None:
+    return None if finish in ("tools", "stop", None) else finish
+
+
+@lru_cache(maxsize=256)
+def _finish_named(reason: str) -> Finish:
     reason = reason.lower()
-    return "tools" if any(word in reason for word in _TOOL_FINISHES) else "stop"
+    return next((kind for kind, words in _FINISHES if any(w in reason for w in words)), "stop")
 
 
 def read_stop(value: Any) -> tuple[str, ...]:
@@ -140,11 +185,15 @@ def merge_calls(preferred: Call, other: Call) -> Call:
     offer = max(
         preferred, other, key=lambda call: (bool(call.definitions), not call.definitions_cut)
     )
+    answered = max(preferred, other, key=_output_quality)
     return replace(
         fill(preferred, other),
         messages=prompt.messages,
         flaw=prompt.flaw if prompt.messages else preferred.flaw or other.flaw,
-        reply=max(preferred.reply, other.reply, key=_reply_quality),
+        hosted=answered.hosted,
+        reply=answered.reply,
+        # Some libraries write "stop" whatever the response says.
+        finish=other.finish if early_stop(other.finish) else preferred.finish or other.finish,
         definitions=offer.definitions,
         definitions_cut=offer.definitions_cut,
     )
@@ -157,11 +206,14 @@ def _prompt_quality(call: Call) -> tuple[bool, bool, bool]:
     return has_end, has_text, has_end and whole
 
 
-def _reply_quality(reply: Said | None) -> tuple[bool, bool, bool, int]:
-    if reply is None:
-        return False, False, False, -1
-    has_ids = any(call.id for call in reply.tool_calls)
-    return bool(reply.content or reply.tool_calls), not reply.cut, has_ids, len(reply.tool_calls)
+def _output_quality(call: Call) -> tuple[int, ...]:
+    if (reply := call.reply) is None:
+        return (-1,)
+    # A view that lacks the provider's own calls may list them as calls of the app's tools.
+    hosted = sum(1 + len(said.tool_calls) for said in call.hosted)
+    has_ids = any(each.id for each in reply.tool_calls)
+    said = bool(reply.content or reply.tool_calls)
+    return said, not reply.cut, hosted, has_ids, len(reply.tool_calls)
 
 
 def _definitions_in(source: str) -> Definitions:
@@ -186,12 +238,18 @@ def _response_format(body: dict[str, Any]) -> dict[str, Any] | None:
     return clean(found) if found.get("type") in ("json_object", "json_schema") else None
 
 
-def _responses_output(output: list[Any]) -> tuple[Said | None, tuple[Token, ...] | None]:
-    replies = [said for said in read_messages(output) if said.role == "assistant"]
+def _why_unfinished(response: dict[str, Any]) -> Any:
+    """The Responses API gives a status, which for a finished response says nothing of tools."""
+    status = response.get("status") or mapping(response["output"][-1]).get("status")
+    if status == "incomplete":
+        return mapping(response.get("incomplete_details")).get("reason") or status
+    return status if status in ("failed", "cancelled") else None
+
+
+def _responses_tokens(output: list[Any]) -> tuple[Token, ...] | None:
     messages = [item for item in map(mapping, output) if item.get("type") == "message"]
     blocks = sequence(messages[-1].get("content")) if messages else []
-    tokens = read_tokens([sequence(mapping(block).get("logprobs")) for block in blocks])
-    return (replies[-1] if replies else None), tokens
+    return read_tokens([sequence(mapping(block).get("logprobs")) for block in blocks])
 
 
 def _langchain_response(body: dict[str, Any]) -> Call:
@@ -205,10 +263,15 @@ def _langchain_response(body: dict[str, Any]) -> Call:
         **mapping(body.get("llm_output")),
         **mapping(generation.get("generation_info")),
     }
-    return Call(
-        reply=read_reply(message or generation.get("text")),
+    usage = mapping(message.get("kwargs")).get("usage_metadata") or about.get("token_usage")
+    input_tokens, output_tokens = read_usage(usage)
+    reason = mapping(about.get("incomplete_details")).get("reason")
+    return replace(
+        call_of(read_output(message or generation.get("text"))),
         tokens=read_tokens(about.get("logprobs")),
-        finish=read_finish(about.get("finish_reason")),
+        finish=read_finish(reason or first(about, "finish_reason", "stop_reason", "done_reason")),
+        input_tokens=input_tokens,
+        output_tokens=output_tokens,
         model=name(about.get("model_name")),
         response_id=name(about.get("id")),
     )

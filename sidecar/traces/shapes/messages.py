@@ -1,12 +1,14 @@
 """Chat messages in the shapes of OpenTelemetry, OpenAI, Anthropic, Gemini, Vercel and LangChain."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Role, ToolCall
+from sidecar.domain.literals import parse_result, parse_value
 from sidecar.domain.part import Said
 from sidecar.domain.values import clean
+from sidecar.traces.shapes import hosted
 from sidecar.traces.shapes.values import as_json, first, mapping, name, sequence, structure, text
 
 _ROLES: dict[str | None, Role] = {
@@ -42,6 +44,13 @@ _PLAIN_RESULT = {"type", "id", "response"}
 _CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
+class Output(NamedTuple):
+    """A response: the calls that the provider ran with their results, and then the reply."""
+
+    hosted: tuple[Said, ...] = ()
+    reply: Said | None = None
+
+
 def read_messages(value: Any) -> tuple[Said, ...]:
     """Read a list of messages. Each tool result becomes a message of its own."""
     messages: list[Said] = []
@@ -57,16 +66,64 @@ def read_messages(value: Any) -> tuple[Said, ...]:
 
 
 def read_reply(value: Any) -> Said | None:
-    """The first choice among output messages."""
-    for item in value if isinstance(value, list) else [value]:
-        if (said := _plain_message(item)) and said.role == "assistant":
-            return said
-        if isinstance(item, dict):
-            for said in _read_message({**unwrap_langchain(item), "role": "assistant"}):
-                if said.role == "assistant":
-                    return said
-            return None
-    return Said("assistant", content) if (content := text(value)) else None
+    return read_output(value).reply
+
+
+def read_output(value: Any) -> Output:
+    """The first choice among output messages, after any reasoning or tools of the provider."""
+    items = [each for each in (value if isinstance(value, list) else [value]) if type(each) is dict]
+    if not items:
+        return Output((), Said("assistant", content) if (content := text(value)) else None)
+    messages: list[Said] = []
+    for item in items:
+        said = _plain_message(item)
+        if said and (said.role == "assistant" or (said.role == "tool" and messages)):
+            messages.append(said)
+        else:
+            role = "tool" if messages and item.get("role") == "tool" else "assistant"
+            messages += _read_message({**unwrap_langchain(item), "role": role})
+    if len(messages) == 1 and messages[0].role == "assistant" and not messages[0].hosted:
+        return Output((), messages[0])
+    before, rest = _split_hosted(messages)
+    reply = next((said for said in rest if said.content or said.tool_calls), None)
+    return _output(before, reply or next(iter(rest), None))
+
+
+def read_items(items: list[Any]) -> Output:
+    """The output of the Responses API, whose items are all one choice."""
+    before, rest = _split_hosted(list(read_messages(items)))
+    return _output(before, rest[-1] if rest else None)
+
+
+def _split_hosted(messages: list[Said]) -> tuple[list[Said], list[Said]]:
+    """The messages up to the provider's last call or result, and the assistant's after those."""
+    ends = [index for index, said in enumerate(messages, 1) if said.hosted or said.role == "tool"]
+    end = ends[-1] if ends else 0
+    before = [said for said in messages[:end] if said.content is not None or said.tool_calls]
+    return before, [said for said in messages[end:] if said.role == "assistant"]
+
+
+def _output(before: list[Said], reply: Said | None) -> Output:
+    if not before:
+        return Output((), reply)
+    # A call of the app's own tools may stand before one of the provider's.
+    answered = {said.tool_call_id for said in before}
+    waiting = [
+        said
+        for said in before
+        if said.tool_calls
+        and not said.hosted
+        and answered.isdisjoint(c.id for c in said.tool_calls)
+    ]
+    before = [said for said in before if said not in waiting]
+    reply = reply or Said("assistant")
+    calls = (*(call for said in waiting for call in said.tool_calls), *reply.tool_calls)
+    if reply.content is None and not calls:
+        # Some libraries list a message's text before its calls, whatever their order was.
+        texts = [said.content for said in before if said.role == "assistant" and said.content]
+        reply = Said("assistant", texts[-1] if texts else None)
+        before = [replace(s, content=None) if s.role == "assistant" else s for s in before]
+    return Output(tuple(before), replace(reply, tool_calls=calls))
 
 
 def with_instructions(messages: tuple[Said, ...], instructions: Any) -> tuple[Said, ...]:
@@ -107,7 +164,8 @@ def unwrap_langchain(item: dict[str, Any]) -> dict[str, Any]:
 def _append(messages: list[Said], said: Said) -> None:
     """The Responses API lists each call of one reply, and its text, as separate items."""
     last = messages[-1] if messages else None
-    if last and last.role == "assistant" and said.tool_calls and not said.content:
+    adds_calls = said.tool_calls and not said.content
+    if last and last.role == "assistant" and adds_calls and last.hosted == said.hosted:
         messages[-1] = replace(last, tool_calls=last.tool_calls + said.tool_calls)
     else:
         messages.append(said)
@@ -121,7 +179,9 @@ def _plain_message(item: Any) -> Said | None:
     if isinstance(content, list) and len(content) == 1 and isinstance(part := content[0], dict):
         kind = part.get("type")
         if kind == "tool_call" and role == "assistant":
-            return Said(role, None, (call,)) if (call := read_tool_call(part)) else None
+            if call := read_tool_call(part):
+                return Said(role, None, (call,), hosted=_is_hosted(part, call))
+            return None
         if kind == "tool_call_response" and role == "tool" and part.keys() == _PLAIN_RESULT:
             return _result(part["response"], name(part["id"]), {})
         content = kind == "text" and part.get("content")
@@ -132,8 +192,8 @@ def _plain_message(item: Any) -> Said | None:
 
 def _read_message(item: dict[str, Any]) -> list[Said]:
     kind = item.get("type")
-    if kind in _CALLS or kind in _RESULTS:
-        return _read_parts("assistant", [item], {})
+    if kind in _CALLS or kind in _RESULTS or kind in hosted.ITEMS:
+        return _read_assistant([item], {})
     role = _ROLES.get(name(item.get("role") or kind))
     if role is None:
         return []
@@ -143,7 +203,30 @@ def _read_message(item: dict[str, Any]) -> list[Said]:
         return [_result(content, call_id, item)]
     if content is None:
         content = item.get("refusal")
-    return _read_parts(role, content if isinstance(content, list) else [content], item)
+    parts = content if isinstance(content, list) else [content]
+    return _read_assistant(parts, item) if role == "assistant" else _read_parts(role, parts, item)
+
+
+def _read_assistant(parts: list[Any], item: dict[str, Any]) -> list[Said]:
+    """One message may hold calls that the provider ran, their results, and what followed them."""
+    messages: list[Said] = []
+    run: list[Any] = []
+    closed = False  # The provider has run a tool, so the next text or call is a new message.
+    for given in parts:
+        ordinary = hosted.ordinary_parts(given) if isinstance(given, dict) else None
+        for part in [given] if ordinary is None else ordinary:
+            kind, fields = _typed(part)
+            is_hosted = kind in _CALLS and _is_hosted(fields, read_tool_call(fields))
+            if closed and not is_hosted and (kind in _TEXTS or kind in _CALLS):
+                messages += _read_parts("assistant", run, {})
+                run, closed = [], False
+            run.append(part)
+            closed = closed or is_hosted or kind in _RESULTS
+    return messages + _read_parts("assistant", run, item)
+
+
+def _is_hosted(raw: dict[str, Any], call: ToolCall | None) -> bool:
+    return call is not None and hosted.ran_at_provider(raw, call.name, call.id)
 
 
 def _holds_results(content: Any) -> bool:
@@ -181,24 +264,36 @@ def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said
             texts.append(f"[{name(part.get('modality')) or kind.removesuffix('_url')}]")
     # Some libraries list a call both ways.
     raw_calls = raw_calls or sequence(item.get("tool_calls")) or [item.get("function_call")]
-    calls = tuple(filter(None, map(read_tool_call, filter(None, raw_calls))))
+    read = [(raw, call) for raw in raw_calls if (call := read_tool_call(raw))]
+    calls = tuple(call for _, call in read)
     if results and not texts and not calls:
         return results
     content = ("" if role == "assistant" else "\n").join(texts) if texts else None
-    said = Said(role, (content or None) if calls else content, calls, media=media)
+    answered = {result.tool_call_id for result in results}
+    ran = bool(read) and all(call.id in answered or _is_hosted(raw, call) for raw, call in read)
+    said = Said(role, (content or None) if calls else content, calls, media=media, hosted=ran)
     return [said, *results] if calls else [*results, said]
 
 
 def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
     if isinstance(value, str) and not holder:
-        return Said("tool", text(value), tool_call_id=call_id)
+        return Said("tool", text(value), tool_call_id=call_id, failed=_says_failed(value))
     failed = bool(first(holder, "is_error", "isError")) or holder.get("status") == "error"
     if isinstance(value, dict) and value.keys() == {"type", "value"}:
         kind = value["type"]
         if kind in _VERCEL_OUTPUTS:
             value, failed = value["value"], kind.startswith("error")
     tool = name(first(holder, "name", "toolName"))
-    return Said("tool", _result_text(value), tool_call_id=call_id, name=tool, failed=failed)
+    content = _result_text(value)
+    failed = failed or _says_failed(content or "")
+    return Said("tool", content, tool_call_id=call_id, name=tool, failed=failed)
+
+
+def _says_failed(content: str) -> bool:
+    """Apps pass an MCP result on whole, with its flag. Few others are worth parsing here."""
+    return ("isError" in content or "is_error" in content or "jsonrpc" in content) and parse_result(
+        content
+    )[1]
 
 
 def _result_text(value: Any) -> str | None:
@@ -210,5 +305,14 @@ def _result_text(value: Any) -> str | None:
         return _result_text(first(blocks[0], "json", "text"))
     if blocks and all(block.get("type") in _TEXTS for block in blocks):
         pieces = [text(first(block, "text", "content")) for block in blocks]
-        return "\n".join(piece for piece in pieces if piece is not None) if any(pieces) else None
+        return _joined([piece for piece in pieces if piece is not None]) if any(pieces) else None
     return as_json(value)
+
+
+def _joined(pieces: list[str]) -> str:
+    """The blocks on lines of their own, unless that would lose the list that they stand for."""
+    joined = "\n".join(pieces)
+    if len(pieces) == 1:
+        return joined
+    meant = parse_value([{"type": "text", "text": piece} for piece in pieces])
+    return joined if parse_value(joined) == meant else as_json(meant)

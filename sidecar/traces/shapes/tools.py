@@ -1,8 +1,9 @@
 """Arguments, results and errors of tools and retrievers, out of their frameworks' wrappers."""
 
+import re
 from typing import Any, Literal
 
-from sidecar.domain.literals import parse_value
+from sidecar.domain.literals import parse_result, parse_value
 from sidecar.domain.part import ToolRun
 from sidecar.domain.values import clean
 from sidecar.traces.otlp.items import Span
@@ -24,13 +25,22 @@ MAX_ERROR_LENGTH = 1000
 _CONTENT_KEYS = ("content", "page_content", "pageContent", "text")
 _DOCUMENT_KEYS = frozenset({"id", "score", "metadata", "type", *_CONTENT_KEYS})
 _CALL_WRAPPER = frozenset({"args", "kwargs"})
+# Frameworks raise these to wait for a person or to hand over. Tracers record them as errors.
+_PAUSE = re.compile(
+    r"\W*(?:[\w.]+\.)?(?:(?:Graph|Node)?Interrupt|ApprovalRequired|CallDeferred|ParentCommand)"
+    r"(?:[:(]|$)"
+)
 
 
 def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -> ToolRun:
     hidden = output is None or output == REDACTED
-    result, wrapper = _unwrap_result(None if hidden else parse_value(clean(output)))
+    outer, failed = parse_result(None if hidden else clean(output))
+    inner, wrapper = _unwrap_result(outer)
+    result, inner_failed = parse_result(inner) if wrapper else (inner, False)
     error = error_of(span)
-    if first(wrapper, "is_error", "isError") or wrapper.get("status") == "error":
+    if paused := error is not None and _is_pause(span, error):
+        error, result, hidden = None, None, True
+    elif failed or inner_failed or _is_marked_failed(span, wrapper):
         error = error or error_text(result)
     return ToolRun(
         name=name(tool) or name(span.name) or "tool",
@@ -39,6 +49,7 @@ def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -
         result=None if error else result,
         result_state="whole" if error else "hidden" if hidden else state_of(result),
         error=error,
+        paused=paused,
     )
 
 
@@ -50,7 +61,8 @@ def retrieval(
     kind: Literal["retriever", "reranker"] = "retriever",
 ) -> ToolRun:
     hidden = output is None or output == REDACTED
-    result = None if hidden else parse_value(clean(output))
+    result, failed = parse_result(None if hidden else clean(output))
+    error = error_of(span) or (error_text(result) if failed else None)
     if isinstance(result, dict) and result.keys() <= {"documents", "count"}:
         result = result.get("documents")
     return ToolRun(
@@ -59,7 +71,7 @@ def retrieval(
         arguments=read_arguments(query),
         result=[_document(item) for item in result] if isinstance(result, list) else result,
         result_state="hidden" if hidden else state_of(result),
-        error=error_of(span),
+        error=error,
     )
 
 
@@ -98,14 +110,25 @@ def error_text(value: Any) -> str:
     return (text(value) or as_json(value))[:MAX_ERROR_LENGTH]
 
 
+def _is_pause(span: Span, error: str) -> bool:
+    kinds = [event.attributes.get("exception.type") for event in span.events]
+    names = (error, span.status_error, span.attributes.get("error.type"), *kinds)
+    return any(isinstance(each, str) and _PAUSE.match(each) for each in names)
+
+
+def _is_marked_failed(span: Span, wrapper: dict[str, Any]) -> bool:
+    status = wrapper.get("status") or span.attributes.get("gen_ai.tool.status")
+    return status == "error" or bool(first(wrapper, "is_error", "isError"))
+
+
 def _unwrap_result(value: Any) -> tuple[Any, dict[str, Any]]:
     if not isinstance(value, dict):
         return value, {}
     if "raw_output" in value and "tool_name" in value:  # LlamaIndex
-        return parse_value(value["raw_output"]), value
+        return value["raw_output"], value
     message = unwrap_langchain(value)
     if "tool_call_id" in message and "content" in message:
-        return parse_value(message["content"]), message
+        return message["content"], message
     return value, {}
 
 
