@@ -40,8 +40,13 @@ class Scored(Struct, frozen=True, kw_only=True):
     settle_by: datetime | None = None  # Set while it waits for a job or for its logs.
     settled: bool = False  # Its scores have been counted, and never will be again.
     announced: bool = False  # The same for its flag.
+    withheld: bool = False  # Its flag was not notified, since it only repeats an earlier turn's.
     label: bool | None = None
     true_label: str | None = None
+    arrival: int = 0  # Orders answers that have the same time.
+    exchange: int | None = None  # A digest of its question and reply.
+    disputes: int | None = None  # The `exchange` on which its question casts doubt.
+    turns_read: int = 0  # The stored turns of its session that its signals read.
 
     @property
     def id(self) -> str:

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from sidecar.answers.shared_history import Additions, SharedHistory
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
 from sidecar.metrics import Metrics
@@ -28,6 +29,7 @@ class Work:
     now: datetime
     settings: Settings
     scorer: Scorer
+    additions: Additions
     changes: Changes = field(default_factory=Changes)
 
 
@@ -39,6 +41,7 @@ class Context:
         self.calibrations = Calibrations(self.database)
         self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)
+        self.history = SharedHistory(self.database, settings, clock)
         self.metrics = Metrics(settings)
         stored = DatabaseCollector(self.database, settings, self.metrics.limits, clock)
         self.metrics.registry.register(stored)
@@ -46,8 +49,9 @@ class Context:
     @contextmanager
     def work(self) -> Iterator[Work]:
         """Commit when the block ends, and only then count what it changed."""
-        with self.database.transaction() as connection:
-            work = Work(connection, self.clock(), self.settings, self.scorer)
+        with self.history.additions() as additions, self.database.transaction() as connection:
+            work = Work(connection, self.clock(), self.settings, self.scorer, additions)
             yield work
+            additions.write(connection, work.now)
             announce(connection, work.changes.flagged, self.settings, work.now)
         self.metrics.record(work.changes)

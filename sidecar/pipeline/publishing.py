@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
 from sidecar.domain.job import Job
-from sidecar.pipeline import labelling, privacy
+from sidecar.pipeline import labelling, own_signals, privacy
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.resampling import awaiting, plan
 from sidecar.pipeline.settling import settle, skipped
@@ -14,9 +14,13 @@ from sidecar.store import answers, jobs
 
 
 def publish(work: Work, new: Sequence[Scored], revised: Sequence[Scored] = ()) -> None:
-    """The caller holds the locks of these answers' ids and traces."""
+    """Takes drafts, and measures their free signals. The caller holds their ids and traces."""
     if not new and not revised:
         return
+    services = {scored.turn.service for scored in (*new, *revised)}
+    work.additions.prepare(work.connection, services, work.now)
+    revised = [_measure(work, scored, is_new=False) for scored in revised]
+    new = [_measure(work, scored, is_new=True) for scored in own_signals.with_waiting(work, new)]
     queued: list[Job] = []
     new = [_route(work, scored, queued) for scored in privacy.without_expired_text(work, new)]
     revised = [_route(work, scored, queued) for scored in revised]
@@ -27,6 +31,15 @@ def publish(work: Work, new: Sequence[Scored], revised: Sequence[Scored] = ()) -
     jobs.enqueue(work.connection, queued)
     work.changes.new.extend(new)
     labelling.join_pending(work, [scored.turn for scored in (*new, *revised)])
+
+
+def _measure(work: Work, scored: Scored, is_new: bool) -> Scored:
+    history = work.additions.history
+    if is_new:
+        scored = replace(scored, arrival=history.next_arrival(work.now))
+    measured = history.measure(scored)
+    work.additions.remember(measured, is_new)
+    return work.scorer.judged(measured.scored)
 
 
 def _route(work: Work, scored: Scored, queued: list[Job]) -> Scored:

@@ -128,7 +128,7 @@ def _renew_flags(work: Work, locked: Sequence[Scored], progress: Progress) -> No
         if old.score_version != SCORE_VERSION:
             continue
         fitted = work.scorer.fitted(old.turn.service, old.turn.model)
-        verdict = judge(old.assessment, work.settings.flag, fitted)
+        verdict = judge(old.assessment, work.settings.flag, fitted, old.turn)
         if verdict != old.verdict:
             changed.append(replace(old, verdict=verdict))
         if verdict.flagged != old.verdict.flagged:

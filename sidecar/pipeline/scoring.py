@@ -5,6 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from sidecar.answers.redacting import redact_record
 from sidecar.calibration import Fitted, judge
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored, Status
@@ -14,12 +15,18 @@ from sidecar.domain.scores import SCORE_VERSION, Assessment, Scores, Verdict
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import draw
 from sidecar.signals import UNKNOWN_SERVICE, Run, with_signals
-from sidecar.traces import turn_of
-from sidecar.uncertainty import assess, evidence_of
+from sidecar.signals.own import check_signals
+from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.uncertainty import assess
 
 FittedLookup = Callable[[str, str | None], Fitted | None]
 
 _NO_SCORES = Scores()
+_SIGNAL_FIELDS = (
+    "unmeasured",
+    "findings",
+    *(name for name in Assessment.__struct_fields__ if name.startswith("signal")),
+)
 
 
 class Scorer:
@@ -29,40 +36,65 @@ class Scorer:
         self._settings = settings
         self.fitted = fitted
 
-    def score(self, turn: Turn, evidence: Evidence, now: datetime) -> Scored:
-        assessment, verdict = self._measure(turn, evidence)
+    def draft(self, turn: Turn, evidence: Evidence, now: datetime) -> Scored:
+        """A new answer with the papers' scores. Its free signals and its verdict are to come."""
+        assessment = assess(turn, evidence, self._settings.tools)
         audit_rate = self._settings.flag.audit_rate
         return Scored(
             turn=turn,
             evidence=evidence,
             assessment=assessment,
-            verdict=verdict,
+            verdict=Verdict(),
             status=resting_status(turn, assessment),
             received_at=now,
             audit=draw("audit", turn.id) < audit_rate,
             audit_rate=audit_rate,
         )
 
+    def draft_record(self, record: Record, now: datetime) -> Scored:
+        check_signals(record.signals or {})
+        turn, evidence, _ = redact_record(record, self._settings.privacy)
+        return self.draft(turn, evidence, now)
+
+    def score(self, turn: Turn, evidence: Evidence, now: datetime) -> Scored:
+        """By itself, as if it were the first answer of its service."""
+        return self._alone(self.draft(turn, evidence, now))
+
     def score_record(self, record: Record, now: datetime) -> Scored:
-        return self.score(turn_of(record), evidence_of(record), now)
+        return self._alone(self.draft_record(record, now))
 
     def rescore(self, scored: Scored, evidence: Evidence) -> Scored:
-        """Score again. Its audit draw, its label and what has been counted stay as they are."""
-        assessment, verdict = self._measure(scored.turn, evidence)
-        return replace(
-            scored,
-            evidence=evidence,
-            assessment=assessment,
-            verdict=verdict,
-            status=resting_status(scored.turn, assessment),
-            score_version=SCORE_VERSION,
+        """The papers' scores anew. Its free signals, its label and what was counted stay."""
+        old, new = scored.assessment, assess(scored.turn, evidence, self._settings.tools)
+        versions = {name: method for name, method in old.methods.items() if name in FREE_SIGNALS}
+        kept = {name: getattr(old, name) for name in _SIGNAL_FIELDS}
+        assessment = replace(new, methods=new.methods | versions, **kept)
+        return self.judged(
+            replace(
+                scored,
+                evidence=evidence,
+                assessment=assessment,
+                status=resting_status(scored.turn, assessment),
+                score_version=SCORE_VERSION,
+            )
         )
 
-    def _measure(self, turn: Turn, evidence: Evidence) -> tuple[Assessment, Verdict]:
-        assessment = assess(turn, evidence, self._settings.tools)
-        assessment = with_signals(assessment, Run(turn, assessment.tools), UNKNOWN_SERVICE)
+    def judged(self, scored: Scored) -> Scored:
+        """With the verdict of the moment on its assessment as it stands. It needs no text."""
+        turn, assessment = scored.turn, scored.assessment
         fitted = self.fitted(turn.service, turn.model)
-        return assessment, judge(assessment, self._settings.flag, fitted)
+        return replace(
+            scored,
+            verdict=judge(assessment, self._settings.flag, fitted, turn),
+            status="resampling"
+            if scored.status == "resampling"
+            else resting_status(turn, assessment),
+        )
+
+    def _alone(self, draft: Scored) -> Scored:
+        run = Run(draft.turn, draft.assessment.tools)
+        assessment = with_signals(draft.assessment, run, UNKNOWN_SERVICE)
+        return self.judged(replace(draft, assessment=assessment))
 
 
 def resting_status(turn: Turn, assessment: Assessment) -> Status:

@@ -23,6 +23,7 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.chat import ChatRequest
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment, Verdict
+from sidecar.domain.terms import packed_terms
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import draw, short_id
 from sidecar.store import groups
@@ -32,6 +33,7 @@ from sidecar.store.tables import UtcTime, aliases, answers
 
 PREVIEW = 500
 _TWINS_SEEN = 8
+_SERVICES_AT_ONCE = 100
 
 _encode = msgspec.json.Encoder().encode
 _turn = msgspec.json.Decoder(Turn).decode
@@ -125,6 +127,22 @@ def newest(
     return read(connection, query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit))
 
 
+def newest_signals(
+    connection: Connection, services: Sequence[str], limit: int
+) -> dict[str, list[tuple[str, str]]]:
+    """The id and the signals, as JSON, of each service's newest answers, oldest first."""
+    columns = answers.c["service", "time", "arrival", "id", "signals", "signal_log_odds"]
+    newest = select(*columns).order_by(answers.c.time.desc(), answers.c.arrival.desc()).limit(limit)
+    found: dict[str, list[tuple[str, str]]] = {service: [] for service in services}
+    for start in range(0, len(services), _SERVICES_AT_ONCE):
+        names = services[start : start + _SERVICES_AT_ONCE]
+        each = (select(newest.where(answers.c.service == name).subquery()) for name in names)
+        for row in sorted(connection.execute(union_all(*each)), key=lambda row: row[:4]):
+            if row.signals and row.signal_log_odds is not None:
+                found[row.service].append((row.id, row.signals))
+    return found
+
+
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
     """Conditions for `newest`: each named column has its value. None asks for nothing."""
     return [answers.c[name] == value for name, value in values.items() if value is not None]
@@ -210,6 +228,11 @@ def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
         announced=row.announced,
         label=row.label,
         true_label=row.true_label,
+        withheld=row.withheld,
+        arrival=row.arrival,
+        exchange=row.exchange,
+        disputes=row.disputes,
+        turns_read=row.turns_read,
     )
 
 
@@ -235,6 +258,11 @@ def _row(scored: Scored) -> dict[str, Any]:
         "settle_by": scored.settle_by,
         "settled": scored.settled,
         "announced": scored.announced,
+        "withheld": scored.withheld,
+        "arrival": scored.arrival,
+        "exchange": scored.exchange,
+        "disputes": scored.disputes,
+        "turns_read": scored.turns_read,
         "score_version": scored.score_version,
         "methods": _encode(assessment.methods).decode(),
         "free_scores": assessment.free_scores and _encode(assessment.free_scores).decode(),
@@ -243,6 +271,8 @@ def _row(scored: Scored) -> dict[str, Any]:
         "tags": _encode(turn.tags).decode() if turn.tags else None,
         "signal_log_odds": assessment.signal_log_odds,
         "doubt": verdict.doubt,
+        "fixed_doubt": verdict.fixed_doubt,
+        "terms": packed_terms(turn),
         "p_correct": verdict.p_correct,
         "flagged": verdict.flagged,
         "stage_in_doubt": verdict.stage_in_doubt,
