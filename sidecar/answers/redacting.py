@@ -9,6 +9,7 @@ from sidecar.config.privacy import PrivacySettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
+from sidecar.domain.patterns import SECRET
 from sidecar.domain.record import Record
 from sidecar.domain.redaction import Redactor
 from sidecar.domain.turn import Turn
@@ -29,20 +30,41 @@ class RedactedParts(NamedTuple):
 
 def redact_record(record: Record, privacy: PrivacySettings) -> RedactedRecord:
     """Its id, when it has none, is still the digest of what was sent."""
-    redactor = Redactor(privacy.patterns)
-    turn = redactor.struct(turn_of(record))
-    samples, votes = redactor.value(record.samples), redactor.value(record.votes)
-    evidence = evidence_of(replace(record, samples=samples, votes=votes))
-    return RedactedRecord(turn, evidence, redactor.count)
+    sent = turn_of(record)
+    # Credentials are numbered as in a trace, so that both forms of a run give the same signals.
+    redactor = Redactor(privacy.patterns, apart=[SECRET])
+    turn = redactor.whole(sent)
+    if record.samples or record.votes:
+        samples, votes = redactor.beside(sent.answer, [record.samples, record.votes])
+        record = replace(record, samples=samples, votes=votes)
+    return RedactedRecord(turn, evidence_of(record), redactor.count)
 
 
 def redact_parts(parts: Iterable[Part], privacy: PrivacySettings) -> RedactedParts:
-    redactor = Redactor(privacy.patterns, apart=True)
-    redacted = [redactor.struct(part) if part.relevant else part for part in parts]
+    patterns = privacy.patterns
+    redactor = Redactor(patterns, apart=[each.name for each in patterns])
+    redacted = [redactor.whole(part, questions_stay=True) for part in parts]
     return RedactedParts(redacted, redactor.count)
 
 
 def redact_stored(scored: Scored, privacy: PrivacySettings) -> Scored:
-    """For an answer that was stored before these settings. Its scores stay as they are."""
-    redactor = Redactor(privacy.patterns)
-    return replace(scored, turn=redactor.struct(scored.turn))
+    """Take credentials out of an answer that was stored with them. Its scores stay as they are."""
+    redactor = Redactor(privacy.credentials, apart=[SECRET])
+    turn, old = redactor.whole(scored.turn), scored.assessment
+    evidence, tools, ensemble, predicted, findings, label = redactor.beside(
+        scored.turn.answer,
+        [
+            *(scored.evidence, old.tools, old.ensemble, old.predicted_class, old.findings),
+            scored.true_label,
+        ],
+    )
+    assessment = replace(
+        old,
+        tools=tools,
+        ensemble=ensemble,
+        predicted_class=predicted,
+        findings=findings,
+        unavailable={name: redactor.text(why) for name, why in old.unavailable.items()},
+        notes={name: redactor.text(note) for name, note in old.notes.items()},
+    )
+    return replace(scored, turn=turn, evidence=evidence, assessment=assessment, true_label=label)

@@ -4,12 +4,15 @@ import logging
 import re
 from collections.abc import Iterable
 
+from sidecar.domain.patterns import BUILT_IN, SECRET
+from sidecar.domain.redaction import Redactor
+
 # A shorter one may be an ordinary word, and the gaps that it left would give it away.
 _SHORTEST_HIDDEN = 12
 
 
 class SecretHider(logging.Formatter):
-    """Our own messages hold no secret. This is for what a library or a server may quote."""
+    """For what an error may quote: a secret from the settings, or a credential from the input."""
 
     def __init__(self, secrets: Iterable[str]) -> None:
         super().__init__("%(asctime)s %(levelname)s %(name)s: %(message)s")
@@ -17,7 +20,8 @@ class SecretHider(logging.Formatter):
         self._pattern = re.compile("|".join(map(re.escape, hidden)) or "(?!)")
 
     def format(self, record: logging.LogRecord) -> str:
-        return self._pattern.sub("[secret]", super().format(record))
+        line = self._pattern.sub("[secret]", super().format(record))
+        return Redactor([BUILT_IN[SECRET]]).text(line)
 
 
 def start_logging(secrets: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from sidecar.config.section import Period, Section
-from sidecar.domain.patterns import BUILT_IN, Pattern
+from sidecar.domain.patterns import BUILT_IN, SECRET, Pattern, pattern_of
 
 
 class PrivacySettings(Section):
@@ -23,8 +23,10 @@ class PrivacySettings(Section):
     """How long a dead letter is kept; never longer than `keep_text`."""
     keep_class_names: bool = True
     """Whether short class names outlive the text. Calibration by class needs them."""
+    redact_credentials: bool = True
+    """Whether keys, tokens, passwords and cookies are redacted, whatever else is."""
     redact: tuple[str, ...] | str = ()
-    """Built-in patterns to redact: any of email, phone, card, iban, ssn, ip and secret."""
+    """More built-in patterns to redact: any of email, phone, card, iban, ssn and ip."""
     redact_patterns: dict[str, str] = {}
     """Your own patterns, as `name = 'regular expression'`."""
 
@@ -34,8 +36,14 @@ class PrivacySettings(Section):
 
     @property
     def patterns(self) -> list[Pattern]:
-        own = (Pattern(name, re.compile(regex)) for name, regex in self.redact_patterns.items())
-        return [*(BUILT_IN[name] for name in self.redact), *own]
+        names = {*self.redact, SECRET} if self.redact_credentials else set(self.redact)
+        own = (pattern_of(name, re.compile(regex)) for name, regex in self.redact_patterns.items())
+        return [*(BUILT_IN[name] for name in sorted(names)), *own]
+
+    @property
+    def credentials(self) -> list[Pattern]:
+        """The part of `patterns` that finds credentials."""
+        return [BUILT_IN[SECRET]] if self.redact_credentials or SECRET in self.redact else []
 
     @field_validator("redact")
     @classmethod

@@ -3,23 +3,43 @@
 import ipaddress
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
+from sidecar.domain.credentials import credentials_in
+
 MARK = "[redacted "
+SECRET = "secret"
+
+Spans = Iterable[tuple[int, int]]
 
 
 class Pattern(NamedTuple):
     name: str
-    regex: re.Pattern[str]
-    confirms: Callable[[str], bool] = bool
-    sign: str = ""  # What every match holds. Looking for it is far quicker than the regex.
+    spans: Callable[[str], Spans]  # Where its matches in a text start and end.
 
 
 class Found(NamedTuple):
     start: int
     end: int
     name: str
+
+
+def pattern_of(
+    name: str, regex: re.Pattern[str], confirms: Callable[[str], bool] = bool, sign: str = ""
+) -> Pattern:
+    """`sign` is what every match holds. Looking for it is far quicker than the expression."""
+
+    def spans(text: str) -> Spans:
+        position = 0 if sign in text else len(text)
+        while position < len(text) and (match := regex.search(text, position)):
+            confirmed = match[0] and confirms(match[0])
+            if confirmed:
+                yield match.span()
+            # A true match may start inside a false one, as a card's number does after a year.
+            position = match.end() if confirmed else match.start() + 1
+
+    return Pattern(name, spans)
 
 
 def _passes_luhn(text: str) -> bool:
@@ -46,26 +66,21 @@ _PHONE = r"\+\d(?:[ ().-]{0,2}\d){7,14}|(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4
 _CARD = r"[2-6]\d{3}(?:[ -]\d{4}){3}|3\d{3}[ -]\d{6}[ -]\d{4,5}|[2-6]\d{12,18}"
 _IBAN = r"[A-Z]{2}\d{2}(?: ?[A-Z\d]{4}){2,7}(?: ?[A-Z\d]{1,3})?"
 _IP = r"\d{1,3}(?:\.\d{1,3}){3}|(?:[\da-fA-F]{0,4}:){2,7}[\da-fA-F]{1,4}"
-_SECRET = (
-    r"sk-[\w-]{20,}|(?:AKIA|ASIA)[A-Z\d]{16}|(?:gh[pousr]|github_pat|hf)_\w{20,}"
-    r"|xox[abprs]-[\w-]{10,}|AIza[\w-]{35}|eyJ[\w-]{8,2000}\.[\w-]{8,}\.[\w-]*"
-    r"|Bearer [\w.~+/=-]{16,}(?<!\.)"
-)
 
 BUILT_IN = {
     pattern.name: pattern
     for pattern in (
-        Pattern("email", re.compile(_EMAIL), sign="@"),
-        Pattern("phone", _alone(_PHONE)),
-        Pattern("card", _alone(_CARD), _passes_luhn),
-        Pattern("iban", _alone(_IBAN)),
-        Pattern("ssn", _alone(r"\d{3}-\d{2}-\d{4}"), sign="-"),
-        Pattern("ip", _alone(_IP), _is_address),
-        Pattern("secret", _alone(_SECRET)),
+        pattern_of("email", re.compile(_EMAIL), sign="@"),
+        pattern_of("phone", _alone(_PHONE)),
+        pattern_of("card", _alone(_CARD), _passes_luhn),
+        pattern_of("iban", _alone(_IBAN)),
+        pattern_of("ssn", _alone(r"\d{3}-\d{2}-\d{4}"), sign="-"),
+        pattern_of("ip", _alone(_IP), _is_address),
+        Pattern(SECRET, credentials_in),
     )
 }
 
-_PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[a-z\d_]{{1,40}}(?: \d{{1,4}})?\]")
+PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[a-z\d_]{{1,40}}(?: \d{{1,4}})?\]")
 # What a probability or a score looks like. A date or an address has a second dot.
 _DECIMAL = re.compile(r"(?<![\d.])(?:\d{1,2}|100)\.\d+(?:[eE][+-]?\d+)?(?!\.?\d)")
 _NUMERIC = re.compile(r"[\d\s.,()eE+-]+")
@@ -73,13 +88,11 @@ _NUMERIC = re.compile(r"[\d\s.,()eE+-]+")
 
 def find(text: str, patterns: Sequence[Pattern]) -> list[Found]:
     """Matches in order, with overlapping ones joined. Placeholders and decimals are spared."""
-    found = sorted(
-        each for pattern in patterns if pattern.sign in text for each in _matches(text, pattern)
-    )
+    found = sorted(Found(*span, each.name) for each in patterns for span in each.spans(text))
     if not found:
         return found
     decimals = [match.span() for match in _DECIMAL.finditer(text)]
-    placeholders = [match.span() for match in _PLACEHOLDER.finditer(text)]
+    placeholders = [match.span() for match in PLACEHOLDER.finditer(text)]
     joined: list[Found] = []
     for each in found:
         start, end = _last_to_start_before(each.end, placeholders)
@@ -93,16 +106,6 @@ def find(text: str, patterns: Sequence[Pattern]) -> list[Found]:
         else:
             joined.append(each)
     return joined
-
-
-def _matches(text: str, pattern: Pattern) -> Iterator[Found]:
-    """A true match may start inside a false one, as a card's number does after a year."""
-    position = 0
-    while position < len(text) and (match := pattern.regex.search(text, position)):
-        confirmed = match[0] and pattern.confirms(match[0])
-        if confirmed:
-            yield Found(match.start(), match.end(), pattern.name)
-        position = match.end() if confirmed else match.start() + 1
 
 
 def _last_to_start_before(position: int, spans: Sequence[tuple[int, int]]) -> tuple[int, int]:

@@ -6,7 +6,8 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, make_url, text
@@ -17,11 +18,13 @@ from sidecar.store import failures
 from sidecar.store.silence import LONGEST_REPLY, Watch
 
 _WAIT_SECONDS = 15
+_OWNER_ONLY = 0o600
 # By default PostgreSQL has room for about 6,400 locks, for all of its sessions together.
 _MOST_LOCKS = 2000
-# Else a replica that freezes or vanishes in a transaction would keep its locks for hours.
+# Else a replica that freezes or vanishes in a transaction would keep its locks for hours. It is
+# set for each transaction, since a pooler such as PgBouncer may give each another session.
 _LIMIT_IDLING = (
-    "SELECT set_config('idle_in_transaction_session_timeout', '60s', false) "
+    "SELECT set_config('idle_in_transaction_session_timeout', '60s', true) "
     "WHERE current_setting('idle_in_transaction_session_timeout') = '0'"
 )
 # More than SQLite's cache holds, so that it reaches the disk without a commit.
@@ -108,17 +111,19 @@ class Database:
             self._engine.dispose()
             raise UnavailableError("the database is unavailable: it is read-only")
 
-    def apply_log(self) -> None:
-        """SQLite's main file holds deleted rows until this is done. It waits for nobody."""
-        if self.is_sqlite:
-            with self.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").close()
+    def empty_log(self, wait: float = _WAIT_SECONDS) -> None:
+        """SQLite's files hold deleted rows until this is done.
 
-    def empty_log(self) -> None:
-        """SQLite's write-ahead log holds deleted rows until it is written over."""
-        if self.is_sqlite:
-            with self._turn_to_write(), self.read() as connection:
+        Writers stand still for as long as it waits for readers, at most `wait` seconds.
+        """
+        if not self.is_sqlite:
+            return
+        with self._turn_to_write(), self.read() as connection:
+            connection.exec_driver_sql(f"PRAGMA busy_timeout = {wait * 1000:.0f}").close()
+            try:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}").close()
 
     def close(self) -> None:
         self._engine.dispose()
@@ -211,10 +216,11 @@ def _postgres_engine(url: URL) -> tuple[Engine, Watch]:
 
     @event.listens_for(engine, "do_connect")
     def connect(*_arguments: object) -> object:
-        connection = watch.connect()
-        connection.execute(_LIMIT_IDLING)
-        connection.commit()
-        return connection
+        return watch.connect()
+
+    @event.listens_for(engine, "begin")
+    def limit_idling(connection: Connection) -> None:
+        connection.exec_driver_sql(_LIMIT_IDLING).close()
 
     return engine, watch
 
@@ -227,6 +233,12 @@ def _sqlite_engine(url: URL) -> Engine:
         max_overflow=-1,
         hide_parameters=True,
     )
+
+    @event.listens_for(engine, "do_connect")
+    def create(*_arguments: object) -> None:
+        """SQLite gives its `-wal` and `-shm` files the mode of this one."""
+        with suppress(OSError):  # It is there already, or SQLite will say what is wrong.
+            Path(url.database or "").resolve().touch(_OWNER_ONLY, exist_ok=False)
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:

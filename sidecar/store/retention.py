@@ -13,6 +13,7 @@ from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
 from sidecar.store.outbox import outbox
 from sidecar.store.review_queue import leases, skips
+from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
 
 # What an answer is still kept for. It passes through these in order.
@@ -59,7 +60,7 @@ def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Sco
     if not locked:
         return 0
     keys = {"ids": [scored.id for scored in locked]}
-    for table in (jobs, outbox, leases, skips, aliases):
+    for table in (jobs, outbox, leases, skips, aliases, sent_signals):
         connection.execute(table.delete().where(among(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(among(feedback.c.answer_id, "ids")), keys)
     connection.execute(answers.delete().where(among(answers.c.id, "ids")), keys)

@@ -7,6 +7,8 @@ from sidecar.pipeline.privacy import expiring
 
 _LONGEST_REST = timedelta(seconds=30)
 _RESTS_IN_A_PERIOD = 10
+# In seconds. A longer read, such as an export, leaves SQLite's log to the next turn.
+_WAIT_FOR_READERS = 0.1
 
 
 class Retention:
@@ -21,6 +23,7 @@ class Retention:
         if privacy.store_text:
             del self._next[expiring.drop_settled_text]
         self._next_checkpoint = context.clock()
+        self._log_holds_text = False
 
     def step(self) -> bool:
         now = self._context.clock()
@@ -35,9 +38,10 @@ class Retention:
                 if ours:
                     with self._context.work() as work:
                         full = step(work)
+                    self._log_holds_text |= any(work.changes.removed.values())
                     if full:
                         self._next[step], busy = now, True
-        if now >= self._next_checkpoint:
-            self._next_checkpoint = now + self._rest
-            self._context.database.apply_log()
+        if now >= self._next_checkpoint or (self._log_holds_text and not busy):
+            self._next_checkpoint, self._log_holds_text = now + self._rest, False
+            self._context.database.empty_log(wait=_WAIT_FOR_READERS)
         return busy

@@ -36,3 +36,14 @@ def test_a_statement_that_can_never_run_is_not_taken_for_an_outage(context):
     ids = MANY * (6 if context.database.is_sqlite else 2)
     with pytest.raises(TooLargeError), context.database.read() as connection:
         answers.lock(connection, ids)
+
+
+def test_the_idle_limit_is_set_for_each_transaction_as_a_pooler_needs(postgres_url):
+    show = "SHOW idle_in_transaction_session_timeout"
+    with closing(Database(postgres_url)) as database:
+        for _ in range(2):
+            with database.transaction() as connection:
+                assert connection.scalar(text(show)) == "1min"
+                session = connection.connection.driver_connection
+            assert session.execute(show).fetchone() == ("0",)  # The next client's, in a pooler.
+            session.rollback()

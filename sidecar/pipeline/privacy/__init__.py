@@ -9,7 +9,7 @@ from sidecar.pipeline.privacy.incoming import (
     waits_for_late_spans,
     without_expired_text,
 )
-from sidecar.pipeline.privacy.letters import storable_letter
+from sidecar.pipeline.privacy.letters import storable_letter, storable_reason
 from sidecar.pipeline.privacy.purging import erased_records, erased_statements, erased_traces
 from sidecar.pipeline.privacy.staging import unstage
 
@@ -22,6 +22,7 @@ __all__ = [
     "redacted_parts",
     "redacted_record",
     "storable_letter",
+    "storable_reason",
     "storable_statement",
     "unstage",
     "waits_for_late_spans",

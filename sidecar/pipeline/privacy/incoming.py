@@ -41,7 +41,7 @@ def redacted_evidence(work: Work, evidence: Evidence) -> Evidence:
     if not patterns:
         return evidence
     redactor = Redactor(patterns)
-    redacted = redactor.struct(evidence)
+    redacted = redactor.whole(evidence)
     work.changes.removed[_MATCHES] += redactor.count
     return redacted
 

@@ -1,4 +1,4 @@
-"""Dead letters hold raw bytes, which cannot be edited safely: a payload is kept whole or not."""
+"""Dead letters hold raw bytes. Credentials are masked there; for all else the payload goes."""
 
 import base64
 import re
@@ -8,11 +8,13 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from sidecar.config.privacy import PrivacySettings
+from sidecar.config.settings import Settings
 from sidecar.domain.encodings import wide_encoding
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.redaction import Redactor
 from sidecar.domain.values import canonical_trace_id, load_json
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.privacy.masking import COMPRESSED, masked
 from sidecar.pipeline.privacy.stripping import without_quotes
 from sidecar.store import dead_letters, erasures
 from sidecar.store.database import lock
@@ -21,6 +23,10 @@ from sidecar.traces import read_payload, turn_of
 
 _NOT_STORED = "its payload was not kept, because no text is stored ([privacy] store_text)"
 _NOT_REDACTED = "its payload was not kept, because raw bytes cannot be redacted ([privacy] redact)"
+_NOT_MASKED = (
+    "its payload was not kept, because it may hold a credential that cannot be masked in place "
+    "([privacy] redact_credentials)"
+)
 _ERASED = "its payload was dropped, because it held or may have held something that was erased"
 
 _QUOTED = re.compile(r"`[^`]*`?|(?<!\w)'[^']*'?|\"[^\"]*\"?")
@@ -29,7 +35,6 @@ _JSON_VALUE = re.compile(r':\s*("(?:[^"\\]|\\.){1,400}"|\d{1,40})')
 _BASE64_ID = re.compile(r"[A-Za-z0-9+/_-]{22}==")
 # The tag of a trace id or of a string attribute in OTLP, and its length. A log's trace id is 9th.
 _PROTOBUF_VALUE = re.compile(rb"[\x0a\x4a](?=([\x01-\x7f]))")
-_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x04\x22\x4d\x18", b"\x82SNAPPY", b"\x78\x9c")
 _MOST_NAMES = 200_000
 _DISTINCTIVE = 12  # An id this long is not found in a payload by chance.
 _LETTERS_AT_ONCE = 20
@@ -41,10 +46,22 @@ def storable_letter(work: Work, letter: DeadLetter) -> DeadLetter:
     if erasures.has_any(work.connection) and _holds_erased(work, letter, ()):
         return _withheld(letter, _ERASED)
     settings = work.settings.privacy
-    if patterns := settings.patterns:
-        letter = replace(letter, reason=Redactor(patterns).text(letter.reason))
+    letter = replace(letter, reason=Redactor(settings.patterns).text(letter.reason))
     why = _why_withheld(settings, letter)
-    return _withheld(letter, why) if why else letter
+    return _withheld(letter, why) if why else without_credentials(letter, settings)
+
+
+def storable_reason(settings: Settings, reason: str) -> str:
+    """For the new reason of a letter that was replayed."""
+    return Redactor(settings.privacy.patterns).text(reason)
+
+
+def without_credentials(letter: DeadLetter, settings: PrivacySettings) -> DeadLetter:
+    if not settings.credentials:
+        return letter
+    letter = replace(letter, reason=Redactor(settings.credentials).text(letter.reason))
+    payload = masked(letter.payload, is_batch=bool(letter.altered))
+    return _withheld(letter, _NOT_MASKED) if payload is None else replace(letter, payload=payload)
 
 
 def erase_letters(work: Work, ids: Collection[str], after: str) -> str | None:
@@ -77,7 +94,8 @@ def withhold_letters(work: Work) -> bool:
 def _why_withheld(settings: PrivacySettings, letter: DeadLetter) -> str | None:
     if not settings.store_text:
         return _NOT_STORED
-    return _NOT_REDACTED if settings.patterns and letter.kind != "staged" else None
+    has_others = len(settings.patterns) > len(settings.credentials)
+    return _NOT_REDACTED if has_others and letter.kind != "staged" else None
 
 
 def _withheld(letter: DeadLetter, why: str) -> DeadLetter:
@@ -91,7 +109,7 @@ def _withheld(letter: DeadLetter, why: str) -> DeadLetter:
 def _holds_erased(work: Work, letter: DeadLetter, ids: Collection[str]) -> bool:
     """What cannot be searched is taken to hold it."""
     payload = letter.payload
-    if letter.altered or payload.startswith(_COMPRESSED):  # Altered: a whole Kafka batch.
+    if letter.altered or payload.startswith(tuple(COMPRESSED)):  # Altered: a whole Kafka batch.
         return True
     text = payload.decode(wide_encoding(payload[:8]) or "utf-8", "replace")
     if any(len(name) >= _DISTINCTIVE and name in text for name in ids):

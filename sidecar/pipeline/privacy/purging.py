@@ -13,7 +13,7 @@ from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
 from sidecar.pipeline.variants import forget_variants
-from sidecar.store import answers, erasures, feedback, retention, traces
+from sidecar.store import answers, erasures, feedback, retention, sent_signals, traces
 
 Names = set[tuple[Kind, str]]
 
@@ -107,6 +107,7 @@ def forbid(work: Work, names: Names) -> None:
     # A label's `id` waits as it was written.
     targets = {*_of(names, "answer", "response", "trace"), *map(str.upper, _of(names, "trace"))}
     work.changes.removed["labels", "erasure"] += feedback.drop_pending(work.connection, targets)
+    sent_signals.drop_waiting(work.connection, targets)
 
 
 def _delete(work: Work, answer_ids: Collection[str]) -> Names:

@@ -101,6 +101,7 @@ def _assessment(assessment: Assessment, with_classes: bool) -> Assessment:
         unmeasured=assessment.unmeasured,
         findings=tuple(replace(each, quote=None, detail=None) for each in assessment.findings),
         signal_log_odds=assessment.signal_log_odds,
+        signal_parts=assessment.signal_parts,
         signal_flags=assessment.signal_flags,
     )
 
@@ -113,7 +114,9 @@ def _reading(reading: ToolReading, with_classes: bool) -> ToolReading:
     ranked = enumerate((reading.distribution or {}).items(), 1)
     shares = {shown(name, rank): share for rank, (name, share) in ranked}
     return ToolReading(
-        reading.kind, reading.entropy, reading.reason, shares or None, reading.scores
+        *(reading.kind, reading.entropy, reading.reason, shares or None, reading.scores),
+        chance_right=reading.chance_right,
+        peak_entropy=reading.peak_entropy,
     )
 
 

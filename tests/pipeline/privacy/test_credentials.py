@@ -1,0 +1,131 @@
+import gzip
+import json
+import logging
+import os
+import stat
+
+import pytest
+
+from sidecar.cli.logs import SecretHider
+from tests.support.canary import deliver, places
+from tests.support.otlp import Trace, as_json, as_protobuf, asks, returns, text
+from tests.support.records import iris_record
+from tests.support.running import client_of
+from tests.support.sending import send, stored
+
+on_one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+KEY = "sk-" + "canary7" * 7  # Protobuf writes its length as a digit.
+ARGUMENTS = {"city": "Oslo", "password": "canary77", "headers": {"Authorization": "Basic canary"}}
+RESULT = {"url": "https://ada:canary@shop.example/", "note": "canary77 works", "max_tokens": 9}
+HIDDEN = "[redacted secret]"
+
+
+def traced():
+    trace, call = Trace(), asks(("c1", "fetch", ARGUMENTS))
+    asked = text("user", f"Use {KEY}.")
+    header = {"http.request.header.cookie": ["sid=canary"], "key": KEY}
+    trace.chat([asked], call, header)
+    trace.tool("fetch", ARGUMENTS, RESULT, "c1")
+    trace.chat([asked, call, returns("c1", RESULT)], "I used canary77.")
+    trace.root()
+    return trace
+
+
+def recorded(**fields):
+    call = {"id": "c1", "function": {"name": "fetch", "arguments": json.dumps(ARGUMENTS)}}
+    messages = [
+        {"role": "user", "content": f"Use {KEY}."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c1", "content": json.dumps(RESULT)},
+        {"role": "assistant", "content": "I used canary77."},
+    ]
+    return {"id": "a1", "messages": messages} | fields
+
+
+def test_no_credential_is_stored_by_default(context, api):
+    for span in traced().spans:
+        send(api, [span])
+    record = recorded(tags={"api_key": "canary"}, samples=["I used canary77.", KEY], votes=[KEY])
+    api.post("/v1/answers", json=record).raise_for_status()
+    said = {"correct": False, "comment": f"It shows {KEY}", "true_label": KEY}
+    api.post("/v1/feedback", json=[said | {"id": key} for key in ("a1", "later")])
+    deliver(context, recorded(**{KEY: 1}), as_protobuf(traced().spans)[:-9])
+
+    assert places(context, "canary") == set()
+    first, second = stored(api)
+    assert first["tools"] == second["tools"]
+    assert (first["question"], first["answer"]) == (f"Use {HIDDEN}.", f"I used {HIDDEN}.")
+    assert first["tools"][0]["arguments"]["city"] == "Oslo"
+    assert first["tools"][0]["result"]["max_tokens"] == 9
+
+
+@on_one_database
+@pytest.mark.parametrize(
+    ("privacy", "kept"),
+    [
+        ({"redact": ["email"], "redact_patterns": {"patient": r"P-\d{6}"}}, False),
+        ({"redact": []}, False),
+        ({"redact_credentials": False}, True),
+    ],
+)
+def test_only_its_own_setting_switches_it_off(make_context, privacy, kept):
+    context = make_context(privacy=privacy)
+
+    client_of(context).post("/v1/answers", json=recorded()).raise_for_status()
+
+    assert bool(places(context, "canary")) == kept
+
+
+@on_one_database
+def test_samples_that_differ_only_in_a_credential_stay_apart(api):
+    record = iris_record(answer=KEY, samples=[KEY, KEY + "x"], votes=[KEY + "x", KEY, KEY])
+
+    answer = api.post("/v1/answers", json=record).json()
+
+    assert answer["ensemble"]["votes"] == {HIDDEN: 2, "[redacted secret 2]": 1}
+
+
+@on_one_database
+@pytest.mark.parametrize("encode", [as_protobuf, as_json])
+def test_a_dead_letter_is_masked_and_can_still_be_replayed(make_context, encode):
+    strict = make_context(ingest={"max_trace_parts": 2})
+    deliver(strict, encode(traced().spans))
+    assert places(strict, "Oslo") == {"dead_letters.payload"}
+    assert places(strict, "canary") == set()
+    api = client_of(make_context())
+    [letter] = api.get("/v1/dead-letters").json()
+
+    assert api.post(f"/v1/dead-letters/{letter['id']}/replay").json()["status"] == "stored"
+    assert stored(api)[0]["tools"][0]["arguments"]["city"] == "Oslo"
+
+
+@on_one_database
+def test_a_payload_that_cannot_be_masked_is_kept_only_if_it_holds_no_credential(context, api):
+    for word in (KEY, "nothing"):
+        body = json.dumps({"note": word, "more": "x" * 100})
+        deliver(context, gzip.compress(body.encode())[:-9], body[:-1].encode("utf-16"))
+
+    kept = {(each["size"] > 0, each["altered"]) for each in api.get("/v1/dead-letters").json()}
+
+    assert {(size, "redact_credentials" in (why or "")) for size, why in kept} == {
+        (True, False),
+        (False, True),
+    }
+    assert len(api.get("/v1/dead-letters").json()) == 4
+
+
+def test_the_log_hides_a_credential_that_an_error_quotes():
+    record = logging.LogRecord("sidecar", 40, "", 0, "the server said: bad key %s", (KEY,), None)
+
+    assert SecretHider([]).format(record).endswith(f"bad key {HIDDEN}")
+
+
+@on_one_database
+def test_sqlites_files_are_for_their_owner_alone(make_context, tmp_path, cleanup):
+    cleanup.callback(os.umask, os.umask(0))
+
+    client_of(make_context()).post("/v1/answers", json=iris_record()).raise_for_status()
+
+    modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("sidecar.db*")}
+    assert modes == dict.fromkeys(["sidecar.db", "sidecar.db-wal", "sidecar.db-shm"], 0o600)
