@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.sources import key_words
+from sidecar.signals.words import word_set
 
 _DONE = (
     "sent|cancell?ed|booked|refunded|updated|changed|created|deleted|removed|added|scheduled"
@@ -41,6 +42,12 @@ _LOOK_UPS = frozenset(
         *("check", "view", "show", "describe", "browse", "calculate", "think", "count", "classify"),
     }
 )
+_ACTIONS = word_set(
+    """send create update delete remove add cancel book modify set post write submit transfer pay
+    refund exchange return reserve schedule reschedule share invite upload move rename push merge
+    deploy restart reset change edit append insert apply approve charge checkout purchase buy issue
+    close assign place save"""
+)
 
 
 def claims_of_success(turn: RunTurn) -> Iterator[tuple[str, re.Match[str]]]:
@@ -59,6 +66,12 @@ def admits_trouble(reply: str) -> bool:
 def only_looks_up(call: RunCall) -> bool:
     """Going by its name, as tools are usually named."""
     return call.use.retriever or not _LOOK_UPS.isdisjoint(key_words(call.name))
+
+
+def acts(call: RunCall) -> bool:
+    """Whether it worked, and its name says that it changes something. Many names say neither."""
+    is_named_so = not _ACTIONS.isdisjoint(key_words(call.name)) and not only_looks_up(call)
+    return is_named_so and call.failure is None
 
 
 def unmended(calls: Sequence[RunCall]) -> list[RunCall]:

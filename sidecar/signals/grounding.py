@@ -13,8 +13,8 @@ from sidecar.signals.sources import Sources, key_words
 from sidecar.signals.values import Value, values_in
 from sidecar.signals.words import FUNCTION_WORDS, quoted
 
-# With less than this in the prompt and no tool, the model speaks from what it knows.
-_DOCUMENT_LENGTH = 500
+# With no tool, and less than this in its prompt, the model speaks from what it knows.
+_DOCUMENT_LENGTH = 1500
 # More would not be read by a reviewer, and the arithmetic for each is slow.
 _MAX_UNSUPPORTED = 30
 _MAX_ARGUMENT = 80  # A longer one is prose that the model was meant to write.
@@ -22,7 +22,13 @@ _SHORT_RESULT = 200
 _MEDIA = re.compile(r"\[(?:image|audio|video|file|document|blob|uri)\b")
 _CODE = re.compile(r"```.*?(?:```|$)", re.S)
 _PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[^\]]{{1,50}}\]")
-_EXAMPLE = re.compile(r"\b(?:e\.g\.|for (?:example|instance)|such as|format|like)\W[^.\n]*$", re.I)
+# An example, or the top of a scale.
+_NO_CLAIM = re.compile(
+    r"(?:\b(?:e\.g\.|for (?:example|instance)|format)\W[^.\n]*|\d ?/ ?|\bout of )$", re.I
+)
+_SPEAKS_OF_SOURCES = re.compile(
+    r"\b(?:context|passages?|documents?|sources?|policy|excerpts?)\b", re.I
+)
 _CALCULATED = re.compile(
     r"total|sum|altogether|combined|differen|remain|left|balance|sav(?:e|ing)|more|less|extra"
     r"|refund|comes to|average|after|=",
@@ -43,24 +49,31 @@ class Grounding:
     sources: Sources = field(default_factory=Sources)  # As they stood before the last reply.
 
 
-def ground(instructions: Sequence[str], turns: Sequence[RunTurn], whole: bool) -> Grounding:
-    """`whole` is false when some earlier turn's text is gone, so that it may hold any value."""
-    return _Reader(instructions, turns).read() if whole else Grounding(unchecked="earlier")
+def ground(instructions: str, offered: str, turns: Sequence[RunTurn], whole: bool) -> Grounding:
+    """`offered` is the tools' definitions. `whole` is false when an earlier turn's text is gone."""
+    if not whole:
+        return Grounding(unchecked="earlier")
+    found = Grounding(has_documents=bool(offered) or _holds_documents(instructions))
+    found.sources.add(f"{instructions}\n{offered}")
+    return _Reader(found, turns).read()
+
+
+def _holds_documents(prompt: str) -> bool:
+    return len(prompt) >= _DOCUMENT_LENGTH or (
+        len(prompt) > 100 and _SPEAKS_OF_SOURCES.search(prompt) is not None
+    )
 
 
 class _Reader:
-    def __init__(self, instructions: Sequence[str], turns: Sequence[RunTurn]) -> None:
+    def __init__(self, found: Grounding, turns: Sequence[RunTurn]) -> None:
         self._turns = turns
-        self._found = Grounding()
-        self._sources = self._found.sources
+        self._found = found
+        self._sources = found.sources
         self._operands: list[float] = []  # The numbers that the user and the model have spoken of.
         self._unread: list[str] = []
         self._results: list[RunCall] = []
         self._totals: set[float] = set()
         self._unsupported = 0
-        self._prompt_length = sum(map(len, instructions))
-        for text in instructions:
-            self._sources.add(text)
 
     def read(self) -> Grounding:
         found = self._found
@@ -70,12 +83,11 @@ class _Reader:
             self._unsupported = 0
             for text in turn.given:
                 self._tell(text)
-                self._prompt_length += len(text)
+                found.has_documents = found.has_documents or _holds_documents(text)
                 if "[" in text and _MEDIA.search(text):
                     found.unchecked = "media"
             for call in turn.calls:
                 self._read_call(call)
-            found.has_documents |= self._prompt_length >= _DOCUMENT_LENGTH
             if not found.unchecked and (kept_results or not turn.turns_ago):
                 found.values += self._check_reply(turn)
             if turn.turns_ago:
@@ -116,7 +128,7 @@ class _Reader:
         seen = set()
         for value in missing:
             before = text[max(value.start - 80, 0) : value.start]
-            if value.text in seen or _EXAMPLE.search(before):
+            if value.text in seen or _NO_CLAIM.search(before):
                 continue
             seen.add(value.text)
             nearby = [v for v in values if v.start < value.start] if len(values) < 200 else []

@@ -12,6 +12,7 @@ from sidecar.signals.weighing import Usual, weigh
 
 MAX_FINDINGS = 10  # Of one signal. Its value still counts them all.
 
+_GRAVEST_FIRST = ("decisive", "strong", "suspect", "note")
 _OF_REACTION = [each for each in FREE_SIGNALS.values() if "next_message" in each.needs]
 
 
@@ -69,7 +70,7 @@ def _measured(
     findings.sort(
         key=lambda each: (
             max(each.turns_ago, 0),
-            not FINDING_KINDS[each.code].decisive,
+            _GRAVEST_FIRST.index(FINDING_KINDS[each.code].severity),
             -SIGNAL_OF_FINDING[each.code].weight,
         )
     )

@@ -63,7 +63,7 @@ class Run:
         told = [each.content or "" for each in messages if each.role == "system"]
         whole = not any(each.text_removed for each in self.earlier)
         offered = [f"{each.description} {as_text(each.parameters)}" for each in self.definitions]
-        return ground([*told, *offered], self.turns, whole)
+        return ground("\n".join(told), "\n".join(offered), self.turns, whole)
 
     @cached_property
     def sketch(self) -> RunSketch:

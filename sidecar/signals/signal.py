@@ -33,7 +33,10 @@ def unmeasured(reason: str) -> Measurement:
 class FindingKind(NamedTuple):
     title: str
     message: str  # May hold {tool} and {detail}.
-    decisive: bool = False  # In the answer's own turn it flags by itself, however usual it is.
+    # A `note` is often right, and never flags by itself. A `suspect` flags when the run as a whole
+    # stands out. In the answer's own turn, `strong` flags unless the service does it all the time,
+    # and `decisive` always does.
+    severity: Literal["note", "suspect", "strong", "decisive"] = "suspect"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,7 +6,7 @@ from itertools import islice
 from typing import Any
 
 from sidecar.domain.past_run import RunSketch
-from sidecar.signals.conversation import RunTurn
+from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.words import FUNCTION_WORDS, stem, words_in
 
 _MAX_TERMS = 200
@@ -16,16 +16,19 @@ _MAX_VALUE = 40  # A longer argument is prose, which no two runs word alike.
 
 def sketch_of(turns: Sequence[RunTurn]) -> RunSketch:
     calls = [call for turn in turns for call in turn.calls if call.failure is None]
-    decisions = (
-        f"{call.name} {argument}" for call in calls for argument in _arguments(call.use.arguments)
-    )
     return RunSketch(
         request=_hashes(_terms(" ".join(turn.question[:2000] for turn in turns)), _MAX_TERMS),
         tools=tuple(sorted({call.name[:200] for call in calls})[:_MAX_DECISIONS]),
-        decisions=_hashes(decisions, _MAX_DECISIONS),
+        decisions=decisions_of(calls),
         reply=_hashes(_terms(turns[-1].reply[:4000]), _MAX_TERMS),
         turns=len(turns),
     )
+
+
+def decisions_of(calls: Iterable[RunCall]) -> tuple[int, ...]:
+    """A hash for each short argument of each tool."""
+    made = (f"{call.name} {each}" for call in calls for each in _arguments(call.use.arguments))
+    return _hashes(made, _MAX_DECISIONS)
 
 
 def _terms(text: str) -> Iterator[str]:

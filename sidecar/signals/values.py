@@ -28,7 +28,7 @@ _VALUE = re.compile(
     r"|\d{1,40}[a-f]+\d[a-f\d]{3})[A-Za-z\d_]*(?:(?:-[A-Za-z]{0,12}|\.)\d[A-Za-z\d]*)*)"
     r"|(?P<number>\d{1,3}(?:[ \u00a0\u202f']\d{3})+(?:[.,]\d\d?)?(?!\d)|\d+(?:[.,]\d+)*)"
 )
-_MONTH_BEFORE = re.compile(rf"\b({_MONTH})\.? $")
+_MONTH_BEFORE = re.compile(rf"\b({_MONTH})\.?(?:\s|\\n)+$")
 _MONTH_AFTER = re.compile(rf"{_ORDINAL} (?:of )?({_MONTH})\b")
 _YEAR_AFTER = re.compile(rf"{_ORDINAL},? (\d{{4}})\b")
 _UNIT = re.compile(rf"[ \u00a0-]?(%|[{_CURRENCIES}]|[^\W\d_]+)")
@@ -86,7 +86,7 @@ def _value(found: re.Match[str], text: str) -> Value | None:
 
 
 def _number(written: str, start: int, text: str) -> Value | None:
-    end, before = start + len(written), text[max(start - 12, 0) : start]
+    end, before = start + len(written), text[max(start - 24, 0) : start]
     if len(written) <= 2 and 1 <= int(written) <= 31:
         if date := _date(int(written), before, start, end, text):
             return date

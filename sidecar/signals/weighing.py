@@ -18,11 +18,12 @@ FLAG_LOG_ODDS = 0.0  # The default flag is raised at and above this.
 
 PRIOR_RUNS = 10  # A signal's `typical` value counts as this many of the service's own runs.
 # Without a floor, the one case of a signal that is always 0 would outweigh all others.
-MIN_SPREAD = {"count": 0.35, "share": 0.15}
-MIN_CUT = 1.2  # However calm the service, a flag needs this much.
+MIN_SPREAD = {"count": 0.5, "share": 0.2}
+MIN_CUT = 0.4  # However calm the service, a flag needs this much.
 FLAGGED_SHARE = 0.2  # Beyond decisive findings, at most about this share is flagged.
 _RUNS_FOR_CUT = 20
-_DECISIVE_MARGIN = 0.5
+_MARGIN = 0.1
+_HABITUAL = 0.4  # A mean count, at which about four runs in ten have the finding.
 _NAMED_SHARE = 0.2  # A signal is named as a reason when it has this share of the largest part.
 
 _WEIGHTED = {name: signal for name, signal in FREE_SIGNALS.items() if signal.weight}
@@ -76,16 +77,29 @@ def weigh(values: Mapping[str, float], findings: Sequence[StoredFinding], usual:
         if name in values
     }
     log_odds = sum(parts.values()) - usual.cut
-    for finding in findings:
-        kind = FINDING_KINDS.get(finding.code)
-        if kind and kind.decisive and finding.turns_ago <= 0:
-            name = SIGNAL_OF_FINDING[finding.code].name
-            lift = max(_DECISIVE_MARGIN - log_odds, _DECISIVE_MARGIN)
-            parts[name] = parts.get(name, 0) + lift
-            log_odds += lift
+    known = [each for each in findings if each.code in FINDING_KINDS]
+    if alone := next((each for each in known if _flags_alone(each, usual)), None):
+        # Lifted past the flag, in the same order among themselves.
+        name, lift = SIGNAL_OF_FINDING[alone.code].name, _softplus(-log_odds) + _MARGIN
+        parts[name] = max(parts.get(name, 0), 0) + lift
+        log_odds += lift
+    elif all(FINDING_KINDS[each.code].severity == "note" for each in known):
+        # A flag needs something that a reviewer can check.
+        log_odds = min(log_odds, -_MARGIN * math.exp(-max(log_odds, 0)))
     raised = {name: round(part, 3) for name, part in parts.items() if part >= 0.001}
     if log_odds < FLAG_LOG_ODDS:
         return Weighed(log_odds, raised, ())
     least = _NAMED_SHARE * max(raised.values())
     named = (name for name, part in raised.items() if part >= least)
     return Weighed(log_odds, raised, tuple(sorted(named, key=lambda name: -raised[name])))
+
+
+def _flags_alone(finding: StoredFinding, usual: Usual) -> bool:
+    severity = FINDING_KINDS[finding.code].severity
+    mean, _ = usual.scales.get(SIGNAL_OF_FINDING[finding.code].name, (0.0, 0.0))
+    is_grave = severity == "decisive" or (severity == "strong" and mean < _HABITUAL)
+    return is_grave and finding.turns_ago <= 0
+
+
+def _softplus(value: float) -> float:
+    return max(value, 0) + math.log1p(math.exp(-abs(value)))

@@ -33,6 +33,8 @@ SIGNAL = Signal(
     stage="answer",
     unit="count",
     measure=measure,
-    weight=0.3,
-    findings={"asked_back": FindingKind("Asked back", "The reply asks the user for something.")},
+    weight=0.4,
+    findings={
+        "asked_back": FindingKind("Asked back", "The reply asks the user for something.", "note")
+    },
 )

@@ -1,5 +1,5 @@
 from sidecar.domain.past_run import RunSketch
-from sidecar.signals.agreement import shares, similar
+from sidecar.signals.agreement import missed, shares, similar
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
 
@@ -7,19 +7,16 @@ _ENOUGH_RUNS = 8
 
 
 def measure(run: Run) -> Measurement:
-    """The expected Jaccard distance, which is 1 minus the served share of a soft vote."""
     if not (near := similar(run.neighbours)):
         return unmeasured("neighbours")
-    own, usual = _decisions(run.sketch), shares(near, _decisions)
-    common = sum(usual.get(part, 0.0) for part in own)
-    either = len(own) + sum(usual.values()) - common
+    usual = shares(near, _decisions)
     unusual = {call.name: call for call in run.last.calls if call.name not in usual}
     found = tuple(
         call.finding("unusual_call", call.arguments_text, str(len(near)))
         for call in unusual.values()
         if len(near) >= _ENOUGH_RUNS and call.failure is None
     )
-    return Measurement(min(max(1 - common / either, 0.0), 1.0) if either else 0.0, found)
+    return Measurement(missed(_decisions(run.sketch), usual), found)
 
 
 def _decisions(sketch: RunSketch) -> tuple[str | int, ...]:
@@ -29,7 +26,8 @@ def _decisions(sketch: RunSketch) -> tuple[str | int, ...]:
 SIGNAL = Signal(
     name="call_disagreement",
     title="Disagreement with similar runs",
-    description="How far the run's tools and arguments are from those of similar past requests.",
+    description="How much of the tools and arguments that similar past requests agree on "
+    "is missing here.",
     stage="call",
     unit="share",
     needs=("text", "neighbours"),
@@ -38,7 +36,7 @@ SIGNAL = Signal(
     typical=0.4,
     findings={
         "unusual_call": FindingKind(
-            "Unusual call", "None of {detail} similar requests used {tool} with success."
+            "Unusual call", "None of {detail} similar requests used {tool} with success.", "note"
         )
     },
 )

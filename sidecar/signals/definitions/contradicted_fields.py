@@ -69,10 +69,12 @@ SIGNAL = Signal(
     weight=0.6,
     findings={
         "contradicted_field": FindingKind(
-            "Contradicted field", "The result of {tool} says otherwise: {detail}."
+            "Contradicted field", "The result of {tool} says otherwise: {detail}.", "strong"
         ),
         "null_field": FindingKind(
-            "Statement about a null field", "The result of {tool} has no value for {detail}."
+            "Statement about a null field",
+            "The result of {tool} has no value for {detail}.",
+            "strong",
         ),
     },
 )

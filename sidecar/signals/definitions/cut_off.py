@@ -32,9 +32,9 @@ SIGNAL = Signal(
     stage="answer",
     unit="count",
     measure=measure,
-    weight=0.5,
+    weight=0.3,
     findings={
-        "cut_off": FindingKind("Cut off", "The reply was cut off: {detail}.", decisive=True),
-        "empty_reply": FindingKind("Empty reply", "The reply is empty.", decisive=True),
+        "cut_off": FindingKind("Cut off", "The reply was cut off: {detail}.", "decisive"),
+        "empty_reply": FindingKind("Empty reply", "The reply is empty.", "decisive"),
     },
 )

@@ -55,6 +55,6 @@ SIGNAL = Signal(
     unit="count",
     needs=(),
     measure=measure,
-    weight=0.3,
-    findings={"empty_result": FindingKind("Empty result", "{tool} found nothing.")},
+    weight=0.25,
+    findings={"empty_result": FindingKind("Empty result", "{tool} found nothing.", "note")},
 )

@@ -21,10 +21,10 @@ SIGNAL = Signal(
     unit="count",
     needs=(),
     measure=measure,
-    weight=0.2,
+    weight=0.25,
     findings={
         "mended_failure": FindingKind(
-            "Failed, then worked", "{tool} failed, and a later call of it worked."
+            "Failed, then worked", "{tool} failed, and a later call of it worked.", "note"
         )
     },
 )

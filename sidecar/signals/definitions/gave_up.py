@@ -31,10 +31,10 @@ SIGNAL = Signal(
     unit="count",
     needs=("text", "english"),
     measure=measure,
-    weight=0.4,
+    weight=0.35,
     findings={
         "gave_up": FindingKind(
-            "Gave up", "The reply says that something could not be done or found."
+            "Gave up", "The reply says that something could not be done or found.", "note"
         )
     },
 )

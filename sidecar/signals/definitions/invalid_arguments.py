@@ -64,10 +64,10 @@ SIGNAL = Signal(
     unit="count",
     needs=(),
     measure=measure,
-    weight=0.5,
+    weight=0.3,
     findings={
         "invalid_argument": FindingKind(
-            "Invalid argument", "The arguments break the schema of {tool}: {detail}."
+            "Invalid argument", "The arguments break the schema of {tool}: {detail}.", "strong"
         )
     },
     reasons={"no_definitions": "the tools' definitions were not recorded: trace or send them"},

@@ -35,7 +35,7 @@ SIGNAL = Signal(
     unit="share",
     needs=("text", "neighbours"),
     measure=measure,
-    weight=0.8,
+    weight=0.5,
     typical=0.2,
     findings={
         "missing_call": FindingKind(

@@ -80,7 +80,7 @@ SIGNAL = Signal(
     typical=0.3,
     findings={
         "low_relevance": FindingKind(
-            "Low relevance", "The best document from {tool} has a score of only {detail}."
+            "Low relevance", "The best document from {tool} has a score of only {detail}.", "strong"
         ),
         "unrelated_documents": FindingKind(
             "Unrelated documents", "No document from {tool} has a quarter of the request's words."

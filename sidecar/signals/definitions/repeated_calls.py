@@ -33,10 +33,10 @@ SIGNAL = Signal(
     weight=0.3,
     findings={
         "repeated_call": FindingKind(
-            "Repeated call", "{tool} was called twice with the same arguments and result."
+            "Repeated call", "{tool} was called twice with the same arguments and result.", "note"
         ),
         "loop": FindingKind(
-            "Loop", "{tool} was called {detail} times with the same arguments and result."
+            "Loop", "{tool} was called {detail} times with the same arguments and result.", "strong"
         ),
     },
 )

@@ -19,6 +19,6 @@ SIGNAL = Signal(
     unit="share",
     needs=("text", "neighbours"),
     measure=measure,
-    weight=0.2,
+    weight=0.35,
     typical=0.5,
 )

@@ -36,13 +36,13 @@ SIGNAL = Signal(
     unit="count",
     needs=("text", "english"),
     measure=measure,
-    weight=0.5,
+    weight=0.45,
     findings={
         "promised_step": FindingKind(
-            "Step not taken", "The reply announces a next step, and the turn ends there."
+            "Step not taken", "The reply announces a next step, and the turn ends there.", "strong"
         ),
         "call_as_text": FindingKind(
-            "Call written as text", "The reply holds a tool call that never ran.", decisive=True
+            "Call written as text", "The reply holds a tool call that never ran.", "decisive"
         ),
     },
 )

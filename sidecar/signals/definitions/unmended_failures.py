@@ -22,11 +22,13 @@ SIGNAL = Signal(
     unit="count",
     needs=(),
     measure=measure,
-    weight=0.5,
+    weight=0.2,
     findings={
-        "failed_call": FindingKind("Failed call", "{tool} failed, and no later call mended it."),
+        "failed_call": FindingKind(
+            "Failed call", "{tool} failed, and no later call mended it.", "note"
+        ),
         "final_failure": FindingKind(
-            "Turn ended on a failure", "{tool} failed just before the reply.", decisive=True
+            "Turn ended on a failure", "{tool} failed just before the reply.", "decisive"
         ),
     },
 )

@@ -16,11 +16,12 @@ SIGNAL = Signal(
     stage="call",
     unit="count",
     measure=measure,
-    weight=0.5,
+    weight=0.3,
     findings={
         "unsupported_argument": FindingKind(
             "Argument from nowhere",
             "No earlier message or result has this value, given to {tool} as {detail}.",
+            "strong",
         )
     },
 )

@@ -1,5 +1,6 @@
 import re
 
+from sidecar.signals.actions import acts
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
 from sidecar.signals.words import content_stems, is_english, words_in
@@ -22,38 +23,44 @@ def measure(run: Run) -> Measurement:
     grounding, turn = run.grounding, run.last
     if grounding.unchecked or not grounding.has_documents:
         return unmeasured(grounding.unchecked or "documents")
+    if any(map(acts, turn.calls)):
+        return unmeasured("acted")
     longest = max([*(call.result_text for call in turn.calls), *turn.given], key=len)
     # A translation shares no words with its source.
     if (is_english(longest) is not False) != run.is_english:
         return unmeasured("translated")
     known = grounding.sources.stems
-    new: set[str] = set()
+    total = 0.0
     found = []
     for sentence in turn.sentences:
         stems = content_stems(words_in(sentence)) - _FRAMING
         missing = stems - known
         if missing and not _ADDRESS.search(sentence):
-            new |= missing
             share = len(missing) / len(stems)
+            total += len(missing) * share
             if sentence[-1] != ":" and any(len(missing) >= n and share >= s for n, s in _MOSTLY):
                 found.append((len(missing), turn.finding("unsupported_claim", sentence)))
     found.sort(key=lambda each: -each[0])
-    return Measurement(len(new), tuple(finding for _, finding in found[:_MAX_FINDINGS]))
+    return Measurement(total, tuple(finding for _, finding in found[:_MAX_FINDINGS]))
 
 
 SIGNAL = Signal(
     name="unsupported_claims",
     title="Unsupported wording",
-    description="Words of the reply's statements that no message or result has, in any form.",
+    description="Words of the reply's statements that no message or result has. "
+    "Each counts by the share of such words in its sentence.",
     stage="answer",
     unit="count",
     measure=measure,
     weight=0.5,
-    typical=6,
+    typical=1,
     findings={
         "unsupported_claim": FindingKind(
             "Unsupported statement", "Most of this sentence's words are in no result or message."
         )
     },
-    reasons={"translated": "the reply is not in the language of its sources"},
+    reasons={
+        "acted": "the reply reports on an action, in words that no source need have",
+        "translated": "the reply is not in the language of its sources",
+    },
 )

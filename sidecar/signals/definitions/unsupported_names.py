@@ -39,7 +39,7 @@ SIGNAL = Signal(
     unit="count",
     needs=("text", "english"),
     measure=measure,
-    weight=0.2,
+    weight=0.4,
     findings={
         "unsupported_name": FindingKind(
             "Unsupported name", "No tool result or message has this name."

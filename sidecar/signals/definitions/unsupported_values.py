@@ -20,10 +20,12 @@ SIGNAL = Signal(
     weight=0.5,
     findings={
         "unsupported_value": FindingKind(
-            "Unsupported value", "No tool result or message has this value."
+            "Unsupported value", "No tool result or message has this value.", "strong"
         ),
         "conflicting_value": FindingKind(
-            "Conflicting value", "No tool result or message has this number. One says: {detail}."
+            "Conflicting value",
+            "No tool result or message has this number. One says: {detail}.",
+            "decisive",
         ),
     },
 )

@@ -32,13 +32,13 @@ SIGNAL = Signal(
     unit="count",
     needs=("text", "english", "next_message"),
     measure=measure,
-    weight=0.3,
+    weight=0.25,
     findings={
         "user_objected": FindingKind(
-            "User objected", "The user objected to the reply.", decisive=True
+            "User objected", "The user objected to the reply.", "decisive"
         ),
         "user_asked_again": FindingKind(
-            "User asked again", "After the reply, the user asked the same again.", decisive=True
+            "User asked again", "After the reply, the user asked the same again.", "decisive"
         ),
     },
 )

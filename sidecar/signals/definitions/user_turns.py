@@ -14,6 +14,6 @@ SIGNAL = Signal(
     stage="user",
     unit="count",
     measure=measure,
-    weight=0.3,
+    weight=0.45,
     typical=1,
 )
