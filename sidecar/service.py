@@ -1,21 +1,25 @@
 """Wires the roles of one process together, starts them and stops them."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Self
 
 from fastapi import FastAPI
 
+from sidecar.config.scoring import scoring_settings
 from sidecar.config.settings import Settings
+from sidecar.domain.errors import SidecarError, UnavailableError
 from sidecar.ingest.consumer import Consumer
 from sidecar.pipeline.announcing import own_channels
 from sidecar.pipeline.context import Context
-from sidecar.store.schema import migrate
+from sidecar.store import service_settings
+from sidecar.store.schema import may_pass, migrate
 from sidecar.web.app import create_app, create_metrics_app
-from sidecar.web.probe_routes import Problem
+from sidecar.web.probe_routes import NO_DATABASE, Problem
 from sidecar.web.server import HttpServer
 from sidecar.workers.calibrator import Calibrator
 from sidecar.workers.loop import Loop
@@ -33,25 +37,29 @@ _SHUTDOWN_SECONDS = 20
 class Service:
     """A context manager. `url` and `metrics_url` are empty for ports that it does not serve."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, stop: threading.Event | None = None) -> None:
         self.context = Context(settings)
         self.url = self.metrics_url = ""
-        self._stop = threading.Event()
+        self._stop = stop or threading.Event()
         self._stop_by = 0.0
         self._running: list[Loop] = []
         self._cleanup = ExitStack()
+        self._prepared = False
+        self._failure: SidecarError | None = None
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.callback(self.context.database.close)
-            migrate(self.context.database)
-            self.context.calibrations.refresh()
+            with suppress(UnavailableError):
+                self._prepare()
+            if self._failure:
+                raise self._failure
             loops = list(self._loops())
             cleanup.callback(self._stop_loops)
-            self._running = loops
+            self._running = [*loops]
             self.context.metrics.tasks = lambda: {loop.name: loop.works for loop in loops}
             self._serve(cleanup)
-            for loop in loops:
+            for loop in loops if self._prepared else [self._waiting_loop(loops)]:
                 loop.start()
             cleanup.callback(self._ask_to_stop)
             self._cleanup = cleanup.pop_all()
@@ -60,9 +68,48 @@ class Service:
     def __exit__(self, *_error: object) -> None:
         self._cleanup.close()
 
+    def wait(self) -> None:
+        """Until it is told to stop. Raises the cause if its database comes up and is unusable."""
+        self._stop.wait()
+        if self._failure:
+            raise self._failure
+
+    def _prepare(self) -> None:
+        """Raises `UnavailableError` while the database may yet come up."""
+        context = self.context
+        try:
+            migrate(context.database)
+            context.calibrations.refresh()
+            context.history.refresh()
+            with context.database.transaction() as connection:
+                scoring = scoring_settings(context.settings)
+                service_settings.save(connection, context.settings.roles, scoring)
+        except SidecarError as error:
+            if isinstance(error, UnavailableError) and may_pass(context.database, error):
+                raise
+            self._failure = error
+            self._stop.set()
+        else:
+            self._prepared = True
+
+    def _waiting_loop(self, loops: list[Loop]) -> Loop:
+        """Starts the others once the database is up and migrated."""
+
+        def step() -> None:
+            if not self._prepared:
+                self._prepare()
+                if self._prepared:
+                    for loop in loops:
+                        loop.start()
+
+        waiting = Loop("start-up", step, self._stop, longest_wait=math.inf)
+        self._running.insert(0, waiting)
+        return waiting
+
     def _loops(self) -> Iterator[Loop]:
         context, stop, settings = self.context, self._stop, self.context.settings
         yield Loop("calibrations", context.calibrations.refresh, stop)
+        yield Loop("history", context.history.refresh, stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
         yield Loop("retention", Retention(context).step, stop)
         for channel in own_channels(settings):
@@ -99,6 +146,8 @@ class Service:
 
     def _problems(self) -> list[Problem]:
         """Of outages only Kafka's counts: a webhook or model server must not make us unready."""
+        if not self._prepared:
+            return [NO_DATABASE]
         return [
             Problem(loop.name, needs_restart=loop.broken)
             for loop in self._running

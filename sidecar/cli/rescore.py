@@ -14,13 +14,14 @@ from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.values import clean_text
 
 if TYPE_CHECKING:
+    from sidecar.config.settings import Settings
     from sidecar.pipeline.rescoring import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 _RESUME = "run the same command again to resume"
 _NO_SETTINGS = (
-    "no [flag] or [tools] settings are given, so stored answers would go back to the defaults: "
-    "pass the service's --config, or --defaults if that is what you want"
+    "no service of this release has started on this database, so its settings are not known: "
+    "start it first, or pass its --config, or --defaults if that is what you want"
 )
 
 
@@ -37,24 +38,20 @@ def rescore(
         bool, typer.Option("--restart", help="Do not resume a run that was cut off.")
     ] = False,
     defaults: Annotated[
-        bool, typer.Option("--defaults", help="Go on although no settings are given.")
+        bool, typer.Option("--defaults", help="Use the defaults, not the service's settings.")
     ] = False,
 ) -> None:
-    """Score stored answers again under the current settings. No model is called."""
+    """Score stored answers again under the service's settings. No model is called."""
     from sidecar.config.load import load_settings
     from sidecar.pipeline.context import Context
     from sidecar.store.rescoring import Scope
-    from sidecar.store.schema import require_current
     from sidecar.workers import rescorer
 
-    settings = load_settings(config, database=database)
-    context = Context(settings)
+    given = load_settings(config, database=database)
+    context = Context(_settings_to_use(given, has_file=config is not None, defaults=defaults))
     names = (name and clean_text(name) for name in (service, model))
     scope = Scope(next(names), next(names), since and since.replace(tzinfo=UTC))
     with closing(context.database):
-        require_current(context.database)
-        if not (config or defaults or {"flag", "tools"} & settings.model_fields_set):
-            raise SettingsError(_NO_SETTINGS)
         try:
             done = rescorer.rescore(context, scope, batch, restart, _Reporter())
         except KeyboardInterrupt:
@@ -66,6 +63,33 @@ def rescore(
         tell(line)
     if done.failed:
         raise typer.Exit(1)
+
+
+def _settings_to_use(given: "Settings", has_file: bool, defaults: bool) -> "Settings":
+    from sidecar.config.scoring import scoring_settings, with_scoring_settings
+    from sidecar.store import service_settings
+    from sidecar.store.database import Database
+    from sidecar.store.schema import require_current
+
+    with closing(Database(given.database.get_secret_value())) as database:
+        require_current(database)
+        with database.read() as connection:
+            stored = service_settings.load(connection)
+    explicit = bool({"flag", "tools"} & given.model_fields_set)
+    if stored is None:
+        if not (has_file or explicit or defaults):
+            raise SettingsError(_NO_SETTINGS)
+        return given
+    if explicit or defaults:
+        stored_rest = {name: stored[name] for name in stored.keys() - {"flag", "tools"}}
+        settings = with_scoring_settings(given, stored_rest)
+    else:
+        settings = with_scoring_settings(given, stored)
+    if scoring_settings(settings) == stored:
+        tell("using the service's settings")
+    else:
+        tell("these settings are not the service's, which goes on scoring new answers by its own")
+    return settings
 
 
 class _Reporter:

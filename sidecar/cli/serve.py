@@ -42,7 +42,7 @@ def serve(
         bool, typer.Option("--allow-no-token", help="Listen beyond loopback even with no token.")
     ] = False,
 ) -> None:
-    """Run the service. The database is migrated first."""
+    """Run the service. The database is migrated first, once it is up."""
     from sidecar.config.load import load_settings
     from sidecar.config.secrets import secrets_of
 
@@ -71,13 +71,13 @@ def serve(
     if is_exposed(settings):
         log.warning("there is no token: whoever reaches %s has every right", settings.listen)
 
-    with Service(settings) as service:
+    with Service(settings, stop) as service:
         _collect_garbage_seldom()
         log.info("roles %s, database %s", ", ".join(settings.roles), service.context.database)
         for name, url in (("listening", service.url), ("metrics", service.metrics_url)):
             if url:
                 log.info("%s on %s", name, url)
-        stop.wait()
+        service.wait()
         log.info("stopping")
 
 

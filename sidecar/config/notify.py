@@ -25,7 +25,7 @@ class NotifySettings(Section):
     webhook_url: SecretStr | None = None
     """A Slack-compatible incoming webhook that is told of flagged answers."""
     include_text: bool = False
-    """Whether notifications hold the start of the question and of the reply."""
+    """Whether notifications hold findings' quotes and the start of the question and the reply."""
     max_messages: int = Field(10, ge=1)
     """The most webhook messages in a window, over all replicas. The last sums up any excess."""
     window: Duration = timedelta(minutes=1)

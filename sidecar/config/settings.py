@@ -9,6 +9,7 @@ from sidecar.config.access import Token, TokenSettings
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.database import with_password
 from sidecar.config.flag import FlagSettings
+from sidecar.config.history import HistorySettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
 from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.metrics import MetricsSettings
@@ -91,6 +92,7 @@ class Settings(BaseSettings):
     notify: NotifySettings = NotifySettings()
     review: ReviewSettings = ReviewSettings()
     privacy: PrivacySettings = PrivacySettings()
+    history: HistorySettings = HistorySettings()
     metrics: MetricsSettings = MetricsSettings()
     backends: tuple[BackendSettings, ...] = ()
     tools: dict[str, ToolSettings] = {}

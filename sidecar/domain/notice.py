@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.findings import Finding
 from sidecar.domain.scores import Stage
 
 Channel = Literal["kafka", "webhook"]
@@ -13,8 +13,17 @@ Channel = Literal["kafka", "webhook"]
 CHANNELS: tuple[Channel, ...] = ("kafka", "webhook")
 
 
-class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """An answer as it was when it was flagged. The last three fields are added on delivery."""
+class LateAnswers(Struct, frozen=True):
+    """Flagged answers that share one notification, with the times of the first and the last."""
+
+    count: int
+    services: dict[str, int]
+    since: datetime
+    until: datetime
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    """An answer as it was when it was flagged."""
 
     id: str
     trace_id: str | None
@@ -25,20 +34,12 @@ class Notice(Struct, frozen=True, kw_only=True, omit_defaults=True):
     stage_in_doubt: Stage | None
     scores: dict[str, float | None]
     p_correct: float | None
+    doubt: float | None = None
+    findings: tuple[Finding, ...] = ()
+    # These are added on delivery, as are the findings' quotes.
+    session_id: str | None = None
+    tags: dict[str, str] = {}
     url: str | None = None
-    question: str | None = None
-    answer: str | None = None
-
-
-def notice_of(scored: Scored) -> Notice:
-    return Notice(
-        id=scored.id,
-        trace_id=scored.turn.trace_id,
-        time=scored.time,
-        service=scored.turn.service,
-        model=scored.turn.model,
-        flag_reasons=scored.verdict.flag_reasons,
-        stage_in_doubt=scored.verdict.stage_in_doubt,
-        scores=scored.assessment.measures(),
-        p_correct=scored.verdict.p_correct,
-    )
+    question: str | UnsetType = UNSET
+    answer: str | UnsetType = UNSET
+    late: LateAnswers | UnsetType = UNSET  # Those that it stands for, itself included.

@@ -3,8 +3,10 @@
 import logging
 
 import httpx
+import msgspec
 
 from sidecar.domain.errors import SettingsError
+from sidecar.domain.notice import Notice
 from sidecar.notify.errors import DeliveryError
 
 _ABOUT_THE_MESSAGE = (400, 413, 422)
@@ -21,9 +23,9 @@ class Webhook:
         # The client logs the URL of every request.
         logging.getLogger("httpx").addFilter(self._is_about_another_url)
 
-    def post(self, text: str, fallback: str | None = None) -> None:
+    def post(self, text: str, fallback: str | None = None, notice: Notice | None = None) -> None:
         """`fallback` goes out if the text is refused, so that one message cannot block the rest."""
-        reply = self._request(text)
+        reply = self._request(text, notice)
         if fallback and reply.status_code in _ABOUT_THE_MESSAGE:
             reply = self._request(fallback)
         if not reply.is_success:
@@ -35,8 +37,10 @@ class Webhook:
         self._client.close()
         logging.getLogger("httpx").removeFilter(self._is_about_another_url)
 
-    def _request(self, text: str) -> httpx.Response:
+    def _request(self, text: str, notice: Notice | None = None) -> httpx.Response:
         body = {"text": text, "unfurl_links": False, "unfurl_media": False}
+        if notice:  # For programs. Slack reads the text alone.
+            body["notice"] = msgspec.to_builtins(notice)
         try:
             # The reply's body is left unread: it could be endless, or repeat the URL.
             with self._client.stream("POST", self._url, json=body) as reply:

@@ -1,6 +1,6 @@
 """Conditions on an answer's time, tags and findings, and the order by doubt."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 
 import msgspec
@@ -34,6 +34,14 @@ def has_tag(pair: str) -> ColumnElement[bool]:
 def has_finding(code: str) -> ColumnElement[bool]:
     """In the answer's own turn, or in the user's reaction to it."""
     return _holds(answers.c.finding_codes, _json(code))
+
+
+def among_ids(ids: Collection[str]) -> ColumnElement[bool]:
+    return answers.c.id.in_(ids)
+
+
+def flagged_in(services: Collection[str]) -> ColumnElement[bool]:
+    return (answers.c.flagged == literal(True)) & answers.c.service.in_(list(services))
 
 
 def most_doubtful(

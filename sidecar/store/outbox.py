@@ -23,10 +23,10 @@ from sqlalchemy import (
 )
 
 from sidecar.domain.job import Backlog
-from sidecar.domain.notice import Channel, Notice
+from sidecar.domain.notice import Channel, LateAnswers, Notice
 from sidecar.store.batches import append
 from sidecar.store.database import insert
-from sidecar.store.tables import Serial, UtcTime, answers, metadata
+from sidecar.store.tables import Serial, UtcTime, metadata
 
 # A channel that is left untried for this long has been taken out of the settings.
 _RETIRED_AFTER = timedelta(hours=1)
@@ -76,19 +76,27 @@ class Shift(Struct, frozen=True):
 class Parcel(Struct, frozen=True):
     """The notifications of one delivery: in full, or only counted by service."""
 
-    last_number: int
+    last_number: int = 0
     notices: Sequence[Notice] = ()
     counts: Counter[str] | None = None
+    late: LateAnswers | None = None  # From `late_notices`, which have no rows here.
+    overdue_since: datetime | None = None  # Set when those that are counted have waited too long.
 
     @property
     def size(self) -> int:
-        return self.counts.total() if self.counts else len(self.notices)
+        late = self.late.count if self.late else 0
+        return Counter(self.counts).total() + late or len(self.notices)
 
 
 def serve(connection: Connection, channel: Channel, now: datetime) -> None:
     """Say that a process delivers on a channel, so that every replica writes to it."""
     fresh = {"name": channel, "free_at": now} | asdict(Pace(0, now, 0))
     connection.execute(insert(connection, channels).on_conflict_do_nothing(), fresh)
+
+
+def known(connection: Connection) -> set[Channel]:
+    """Every channel that a process has ever delivered on."""
+    return set(connection.scalars(select(channels.c.name)))
 
 
 def served(connection: Connection, now: datetime) -> set[Channel]:
@@ -127,6 +135,10 @@ def is_due(connection: Connection, channel: Channel, now: datetime) -> bool:
     )
 
 
+def is_free(connection: Connection, channel: Channel, now: datetime) -> bool:
+    return connection.scalar(select(channels.c.name).where(_free(channel, now))) is not None
+
+
 def begin(connection: Connection, channel: Channel, now: datetime, until: datetime) -> Shift | None:
     token = uuid4().hex
     claim = channels.update().where(_free(channel, now)).values(token=token, free_at=until)
@@ -134,12 +146,12 @@ def begin(connection: Connection, channel: Channel, now: datetime, until: dateti
     return Shift(channel, token, Pace(*row)) if row else None
 
 
-def end(connection: Connection, shift: Shift, pace: Pace, free_at: datetime) -> None:
-    """Does nothing when the lease has passed to another replica."""
+def end(connection: Connection, shift: Shift, pace: Pace, free_at: datetime) -> bool:
+    """False, and it does nothing, when the lease has passed to another replica."""
     held = channels.update().where(
         channels.c.name == shift.channel, channels.c.token == shift.token
     )
-    connection.execute(held.values(token=None, free_at=free_at, **asdict(pace)))
+    return connection.execute(held.values(token=None, free_at=free_at, **asdict(pace))).rowcount > 0
 
 
 def pick_oldest(connection: Connection, shift: Shift, limit: int) -> Parcel:
@@ -167,13 +179,6 @@ def pick_all(connection: Connection, shift: Shift) -> Parcel:
 def remove(connection: Connection, shift: Shift, parcel: Parcel) -> None:
     picked = and_(outbox.c.number <= parcel.last_number, outbox.c.token == shift.token)
     connection.execute(outbox.delete().where(outbox.c.channel == shift.channel, picked))
-
-
-def previews(connection: Connection, ids: Collection[str]) -> dict[str, dict[str, str | None]]:
-    """The start of each answer's question and reply, as they are now."""
-    query = select(answers.c.id, answers.c.question, answers.c.reply).where(answers.c.id.in_(ids))
-    rows = connection.execute(query)
-    return {row.id: {"question": row.question, "answer": row.reply} for row in rows}
 
 
 def _free(channel: Channel, now: datetime) -> ColumnElement[bool]:

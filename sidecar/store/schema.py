@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 from pathlib import Path
 
 from alembic import command
@@ -11,12 +12,17 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import Connection, MetaData, exc
 
 from sidecar import store
-from sidecar.domain.errors import SettingsError
+from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.store import tables
 from sidecar.store.database import Database, lock, unhurried
 
 # Our own name, since the database may be shared with another Alembic project.
 VERSION_TABLE = "sidecar_version"
+# libpq gives a failed connection no code. What is not named here is taken to be an outage.
+_REFUSAL = re.compile(
+    "authentication failed|no password supplied|does not exist|pg_hba.conf|permission denied"
+    "|not permitted to log in|certificate|does not support SSL|invalid .*(option|value)"
+)
 
 
 def declared_schema() -> MetaData:
@@ -57,6 +63,11 @@ def migrate(database: Database) -> str:
     except exc.DatabaseError as error:
         raise SettingsError(f"cannot migrate {database}: {error.orig}") from error
     return known[0]
+
+
+def may_pass(database: Database, error: UnavailableError) -> bool:
+    """Whether waiting can mend a failure to migrate, as it cannot a wrong password or path."""
+    return not database.is_sqlite and not _REFUSAL.search(str(error))
 
 
 def require_current(database: Database) -> None:

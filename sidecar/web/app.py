@@ -32,7 +32,7 @@ from sidecar.web.hosts import refuse_exposure
 from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.pages import site
 from sidecar.web.parameters import DropBlankParameters, check_parameters
-from sidecar.web.probe_routes import Problems
+from sidecar.web.probe_routes import Problems, require_database
 from sidecar.web.rights import authorise, needs
 
 _INGEST = [record_routes.router, otlp_routes.router, feedback_routes.router, signal_routes.router]
@@ -73,7 +73,7 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     settings = context.settings
     refuse_exposure(settings)
     routers = {id(router): router for role in settings.roles for router in _ROUTERS[role]}
-    checks = [Depends(authorise), Depends(check_parameters)]
+    checks = [Depends(authorise), Depends(check_parameters), Depends(require_database)]
     app = _application(context, problems, routers.values(), dependencies=checks)
     app.add_api_route("/openapi.json", _describe, include_in_schema=False)
     if "api" in settings.roles:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from fastapi import APIRouter, Request, Response
 from prometheus_client.exposition import choose_encoder
 
+from sidecar.domain.errors import UnavailableError
 from sidecar.store.database import Database
 from sidecar.web.common import ContextParameter, json_response
 from sidecar.web.errors import with_retry_advice
@@ -23,6 +24,9 @@ class Problem(NamedTuple):
 
 
 Problems = Callable[[], list[Problem]]
+
+# The database has not been reached since the start, so its schema is not known.
+NO_DATABASE = Problem("database", needs_restart=False)
 
 PROBES = frozenset({"/healthz", "/readyz"})
 
@@ -54,7 +58,8 @@ async def readiness(request: Request, context: ContextParameter) -> Response:
         up = await asyncio.wait_for(asyncio.wrap_future(state.ping), _PING_SECONDS)
     except TimeoutError:
         up = False
-    failing = [each.name for each in state.problems()] + ([] if up else ["database"])
+    problems = state.problems() + ([] if up else [NO_DATABASE])
+    failing = list(dict.fromkeys(each.name for each in problems))
     # Probes need no token, so the reasons, which name hosts, are left to the log.
     body = {"status": "not ready" if failing else "ready", "failing": failing}
     return with_retry_advice(json_response(body, 503 if failing else 200))
@@ -67,6 +72,13 @@ async def metrics(request: Request, context: ContextParameter) -> Response:
     encode, content_type = choose_encoder(request.headers.get("accept", ""))
     body = await asyncio.to_thread(encode, context.metrics.registry)
     return Response(body, headers={"Content-Type": content_type})
+
+
+async def require_database(request: Request) -> None:
+    """A dependency of the whole application. Nothing may use a database before it is migrated."""
+    probing = request.scope["endpoint"] in (health, readiness, metrics)
+    if not probing and NO_DATABASE in request.app.state.problems():
+        raise UnavailableError("the database is unavailable: the sidecar is waiting for it")
 
 
 def _ping(database: Database) -> Future[bool]:

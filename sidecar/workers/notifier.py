@@ -2,20 +2,21 @@
 
 import logging
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from urllib.parse import quote
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 from sqlalchemy import Connection
 
-from sidecar.domain.notice import Channel, Notice
+from sidecar.domain.notice import Channel, LateAnswers, Notice
 from sidecar.notify import slack
 from sidecar.notify.errors import DeliveryError
+from sidecar.notify.notices import completed, notice_of
 from sidecar.notify.topic import Topic
 from sidecar.notify.webhook import Webhook
 from sidecar.pipeline.context import Context
-from sidecar.store import outbox
+from sidecar.store import answers, filters, late_notices, outbox
 from sidecar.store.outbox import Pace, Parcel, Shift
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,9 @@ _LONGEST_BACKOFF = 60
 _KAFKA_BATCH = 1000
 # A delivery waits at most about five times: to connect, for metadata, to write, and so on.
 _TIMEOUTS_IN_A_LEASE = 6
+# A backlog is summed up once no more of it has come for this long, and at least once an hour.
+_BACKLOG_ENDS_AFTER = timedelta(seconds=15)
+_LONGEST_BACKLOG = timedelta(hours=1)
 
 
 class Notifier(ABC):
@@ -71,7 +75,7 @@ class Notifier(ABC):
 
     def _begin(self) -> tuple[Shift, Parcel] | None:
         with self._context.database.read() as connection:
-            if not outbox.is_due(connection, self.channel, self._context.clock()):
+            if not self._is_due(connection, self._context.clock()):
                 return None
         with self._context.work() as work:
             until = work.now + _TIMEOUTS_IN_A_LEASE * self._settings.timeout
@@ -84,21 +88,29 @@ class Notifier(ABC):
                 return None
             return shift, replace(parcel, notices=self._completed(work.connection, parcel))
 
+    def _is_due(self, connection: Connection, now: datetime) -> bool:
+        if self._summary_is_due(connection, now):
+            return outbox.is_free(connection, self.channel, now)
+        return outbox.is_due(connection, self.channel, now)
+
+    def _summary_is_due(self, connection: Connection, now: datetime) -> bool:
+        quiet_since = now - min(_BACKLOG_ENDS_AFTER, self._settings.window)
+        return late_notices.is_due(connection, self.channel, quiet_since, now - _LONGEST_BACKLOG)
+
     def _completed(self, connection: Connection, parcel: Parcel) -> list[Notice]:
-        ids = [notice.id for notice in parcel.notices]
-        texts = outbox.previews(connection, ids) if self._settings.include_text else {}
-        pages = f"{self._public_url()}/answers/"
-        return [
-            replace(notice, url=pages + quote(notice.id, safe=""), **texts.get(notice.id, {}))
-            for notice in parcel.notices
-        ]
+        named = filters.among_ids([notice.id for notice in parcel.notices])
+        stored = {each.id: each for each in answers.newest(connection, [named], _KAFKA_BATCH)}
+        site, include_text = self._public_url(), self._settings.include_text
+        return [completed(each, stored.get(each.id), site, include_text) for each in parcel.notices]
 
     def _finish(self, shift: Shift, parcel: Parcel) -> None:
         with self._context.work() as work:
             pace = replace(shift.pace, failures=0)
-            outbox.end(work.connection, shift, *self._after_delivery(pace, work.now))
+            held = outbox.end(work.connection, shift, *self._after_delivery(pace, work.now))
             outbox.remove(work.connection, shift, parcel)
-            outcome = "summarised" if parcel.counts else "sent"
+            if parcel.late and held:  # Else another replica has sent the same counts.
+                late_notices.remove(work.connection, self.channel, parcel.late, work.now)
+            outcome = "summarised" if parcel.counts or parcel.late else "sent"
             work.changes.notifications[self.channel, outcome] += parcel.size
 
     def _back_off(self, shift: Shift, error: DeliveryError) -> None:
@@ -124,6 +136,10 @@ class KafkaNotifier(Notifier):
         self._topic.close()
 
     def _pick(self, connection: Connection, shift: Shift, now: datetime) -> Parcel:
+        if self._summary_is_due(connection, now) and (
+            late := late_notices.read(connection, self.channel)
+        ):
+            return Parcel(notices=_standing_for(connection, late), late=late)
         return outbox.pick_oldest(connection, shift, _KAFKA_BATCH)
 
     def _deliver(self, parcel: Parcel) -> None:
@@ -145,16 +161,30 @@ class WebhookNotifier(Notifier):
         self._webhook.close()
 
     def _pick(self, connection: Connection, shift: Shift, now: datetime) -> Parcel:
+        depth, oldest = astuple(outbox.backlog(connection, self.channel))
+        summary_is_due = self._summary_is_due(connection, now)
+        late = late_notices.read(connection, self.channel) if summary_is_due else None
+        overdue = oldest and now - oldest > self._context.settings.resample.max_age
+        if overdue and (depth > 1 or late):
+            return replace(outbox.pick_all(connection, shift), late=late, overdue_since=oldest)
+        if late:
+            return Parcel(late=late)
         is_last = self._current(shift.pace, now).sent + 1 >= self._settings.max_messages
-        if is_last and outbox.backlog(connection, self.channel).depth > 1:
+        if is_last and depth > 1:
             return outbox.pick_all(connection, shift)
         return outbox.pick_oldest(connection, shift, 1)
 
     def _deliver(self, parcel: Parcel) -> None:
-        if parcel.counts:
-            self._webhook.post(slack.summarise(parcel.counts, f"{self._public_url()}/queue"))
+        queue, counts = f"{self._public_url()}/queue", Counter(parcel.counts)
+        starts = [parcel.overdue_since] if parcel.overdue_since else []
+        if parcel.late:
+            counts.update(parcel.late.services)
+            starts.append(parcel.late.since)
+        if counts:
+            summary = slack.summarise(counts, queue, late_since=min(starts, default=None))
+            self._webhook.post(summary, slack.summarise_barely(counts, queue))
         for notice in parcel.notices:
-            self._webhook.post(slack.describe(notice), fallback=slack.describe_barely(notice))
+            self._webhook.post(slack.describe(notice), slack.describe_barely(notice), notice)
 
     def _after_delivery(self, pace: Pace, now: datetime) -> tuple[Pace, datetime]:
         pace = self._current(pace, now)
@@ -166,6 +196,13 @@ class WebhookNotifier(Notifier):
         if now < pace.window_end:
             return pace
         return replace(pace, window_end=now + self._settings.window, sent=0)
+
+
+def _standing_for(connection: Connection, late: LateAnswers) -> list[Notice]:
+    """The most doubtful of them carries the counts, so that every message has one shape."""
+    among = [*filters.between(late.since, late.until), filters.flagged_in(late.services)]
+    found = filters.most_doubtful(connection, among, 1)
+    return [replace(notice_of(scored), late=late) for scored in found]
 
 
 NOTIFIERS: dict[Channel, type[Notifier]] = {"kafka": KafkaNotifier, "webhook": WebhookNotifier}

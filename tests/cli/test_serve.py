@@ -60,6 +60,15 @@ def test_a_broker_that_cannot_be_reached_makes_it_unready_but_http_works(launch)
     assert httpx.post(f"{url}/v1/answers", json=iris_record(), timeout=60).status_code == 200
 
 
+def test_sigterm_ends_the_wait_for_the_database(launch):
+    database = f"postgresql://sidecar@127.0.0.1:{free_port()}/sidecar"
+    process, url = launch("--listen", "127.0.0.1:0", "--database", database)
+
+    assert httpx.get(f"{url}/readyz", timeout=60).json()["failing"] == ["database"]
+    process.send_signal(signal.SIGTERM)
+    assert process.wait() == 0
+
+
 def test_a_taken_port_is_one_clear_line(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         result = run(tmp_path, "serve", "--listen", f"127.0.0.1:{taken.getsockname()[1]}")

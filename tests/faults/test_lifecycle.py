@@ -9,7 +9,7 @@ import httpx
 import psycopg
 import pytest
 
-from sidecar.domain.errors import SettingsError
+from sidecar.domain.errors import SettingsError, SidecarError
 from sidecar.store.database import Database
 from sidecar.store.schema import VERSION_TABLE, migrate
 from sidecar.workers import loop
@@ -55,6 +55,43 @@ def test_a_database_from_a_newer_release_is_refused_with_every_byte_in_place(tmp
         serve(database=f"sqlite:///{path}")
 
     assert path.read_bytes() == before
+
+
+def test_it_waits_unready_for_postgres_and_still_fails_on_what_waiting_cannot_mend(
+    own_postgres, serve
+):
+    def url(name, user="postgres"):
+        return f"postgresql://{user}@{own_postgres.address}/{name}"
+
+    with psycopg.connect(own_postgres.url, autocommit=True) as admin:
+        admin.execute("CREATE DATABASE newer")
+    with psycopg.connect(url("newer")) as admin:
+        admin.execute(f"CREATE TABLE {VERSION_TABLE} AS SELECT '9999' AS version_num")
+    rules = own_postgres.folder / "data/pg_hba.conf"
+    rules.write_text("host all guest 127.0.0.1/32 scram-sha-256\n" + rules.read_text())
+    own_postgres.stop()
+    mistakes = {
+        "from a newer release": url("newer"),
+        "password authentication failed": url("postgres", "guest:wrong"),
+        '"typo" does not exist': url("typo"),
+    }
+    service = serve(database=own_postgres.url)
+    doomed = {cause: serve(database=database) for cause, database in mistakes.items()}
+
+    assert probes(service) == [(200, None), (503, ["database"])]
+    assert "sidecar_database_up 0" in get(f"{service.url}/metrics").text
+    put_off = httpx.post(f"{service.url}/v1/answers", json=iris_record())
+    assert (put_off.status_code, put_off.headers["retry-after"]) == (503, "5")
+
+    own_postgres.start()
+    eventually(lambda: probes(service) == [(200, None), (200, [])])
+    httpx.post(f"{service.url}/v1/answers", json=iris_record()).raise_for_status()
+    eventually(lambda: total(service.context, "sidecar_task_up", task="sweeper") == 1)
+    for cause, other in doomed.items():
+        with pytest.raises(SidecarError, match=cause):
+            other.wait()
+        with pytest.raises(SidecarError, match=cause):
+            serve(database=mistakes[cause])
 
 
 def probes(service):

@@ -6,10 +6,12 @@ from msgspec.structs import replace
 from typer.testing import CliRunner
 
 from sidecar.cli.main import app
+from sidecar.config.load import settings_from
+from sidecar.config.scoring import scoring_settings, with_scoring_settings
 from sidecar.domain.errors import ConflictError, SettingsError
 from sidecar.pipeline.rescoring import Rescoring
 from sidecar.pipeline.scoring import Scorer
-from sidecar.store import answers, outbox
+from sidecar.store import answers, outbox, service_settings
 from sidecar.store.rescoring import Scope
 from sidecar.workers.rescorer import rescore
 from tests.support import labelled
@@ -217,3 +219,34 @@ def test_the_command_does_not_fall_back_to_the_defaults_unasked(make_context, da
         run("--database", database_url)
 
     assert "1 no longer flagged" in run("--database", database_url, "--defaults").stderr
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_the_command_takes_the_settings_of_the_service(make_context, database_url, serve, clock):
+    clock.advance(minutes=-1)
+    context = make_context()
+    post(context, iris_record(top=0.9))
+    secrets = {"token": "hidden-1", "database_password": "hidden-2"}
+    serve(database=database_url, roles=["ingest"], **STRICTER | secrets)
+    serve(database=database_url, roles=["worker"])
+    assert "hidden-" not in repr(all_rows(context))
+
+    assert "1 newly flagged" in run("--database", database_url).stderr
+    reset = run("--database", database_url, "--defaults").stderr
+    assert ("1 no longer flagged" in reset, "are not the service's" in reset) == (True, True)
+
+
+def test_stored_settings_come_back_as_they_were_given(context):
+    given = {
+        "flag": {"thresholds": {"sta_s": "off", "tool_entropy": 0.6}},
+        "tools": {"classify": {"labels": ["a", "b"], "accuracy": 0.9}},
+        "calibration": {"window": "90d", "refit_interval": "1500ms"},
+        "privacy": {"keep_text": "2d"},
+    }
+    settings = settings_from(given)
+    with context.work() as work:
+        service_settings.save(work.connection, ["api"], {"flag": {"audit_rate": 1}})
+        service_settings.save(work.connection, ["api"], scoring_settings(settings))
+        back = with_scoring_settings(settings_from({}), service_settings.load(work.connection))
+
+    assert back.model_dump(exclude_unset=True) == settings.model_dump(exclude_unset=True)

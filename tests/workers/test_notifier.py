@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import logging
 import re
@@ -10,15 +11,20 @@ import httpx
 import msgspec
 import pytest
 from kafka import KafkaConsumer, TopicPartition
+from msgspec.structs import replace
 
+from sidecar.domain.findings import StoredFinding
 from sidecar.domain.record import Record
 from sidecar.pipeline.records import store_records
 from sidecar.pipeline.settling import settle
+from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
+from sidecar.signals.signal import FindingKind
 from sidecar.store import answers, outbox
 from sidecar.workers.notifier import KafkaNotifier, WebhookNotifier
+from sidecar.workers.retention import Retention
 from tests.support.doubt import doubtful, store, sure
 from tests.support.receiver import SECRET_PATH, Receiver
-from tests.support.running import all_rows
+from tests.support.running import all_rows, total
 from tests.support.services.server import free_port
 from tests.support.waiting import eventually
 
@@ -115,12 +121,172 @@ def test_an_answer_and_its_notification_commit_together(replica, monkeypatch):
         assert answers.get(connection, "a2") is None
 
 
-def test_a_backlog_of_old_answers_is_not_announced(replica, hook, clock):
-    context, notifier = replica()
-    old, recent = ((clock.now - timedelta(minutes=age)).isoformat() for age in (61, 59))
-    store(context, doubtful("old", time=old), doubtful("recent", time=recent))
+def ago(clock, **span):
+    return (clock.now - timedelta(**span)).isoformat()
+
+
+def drain_when_quiet(notifier, clock):
+    clock.advance(seconds=16)
     drain(notifier)
-    assert linked_ids(hook) == ["recent"]
+
+
+def test_a_backlog_is_summed_up_once_when_it_has_been_read(replica, hook, clock):
+    context, notifier = replica()
+    first = clock.now - timedelta(hours=5)
+    for batch in range(4):
+        time = (first + timedelta(hours=batch)).isoformat()
+        store(context, doubtful(f"a{batch}", time=time), sure(f"b{batch}", time=time))
+        clock.advance(seconds=10)
+        drain(notifier)
+    store(context, doubtful("other", service="shop", time=ago(clock, minutes=61)))
+    store(context, doubtful("recent", time=ago(clock, minutes=59)))
+    drain(notifier)
+    assert (linked_ids(hook), len(hook.texts)) == (["recent"], 1)
+
+    for _ in range(2):
+        drain_when_quiet(notifier, clock)
+    assert hook.texts[1:] == [
+        f"*5 doubtful answers* since {first:%Y-%m-%d %H:%M} UTC, too late to post one by one\n"
+        f"• 4 from `clinic`\n• 1 from `shop`\n<{PAGES}/queue|Review them>"
+    ]
+    assert total(context, "sidecar_notifications_total", outcome="summarised") == 5
+
+
+def test_history_is_silent_but_an_outage_of_days_is_not(replica, hook, clock):
+    context, notifier = replica()
+    store(context, doubtful("from before the sidecar", time=ago(clock, days=2)))
+    for day in range(5):
+        store(context, sure(f"live {day}"))
+        clock.advance(days=1)
+    store(context, doubtful("imported", time=ago(clock, days=3)))
+    store(context, doubtful("of a new service", service="shop", time=ago(clock, days=2)))
+    drain_when_quiet(notifier, clock)
+    assert hook.texts == []
+
+    clock.advance(days=4)
+    store(context, *(doubtful(f"held {days}", time=ago(clock, days=days)) for days in (3, 2, 6)))
+    drain_when_quiet(notifier, clock)
+    [text] = hook.texts
+    assert text.startswith("*2 doubtful answers* since")
+
+
+def test_a_backlog_that_never_ends_is_summed_up_each_hour(replica, hook, clock, monkeypatch):
+    monkeypatch.setattr("sidecar.workers.notifier._BACKLOG_ENDS_AFTER", timedelta(hours=1))
+    context, notifier = replica(window="1h")
+    for number in range(7):
+        store(context, doubtful(f"a{number}", time=ago(clock, hours=2)))
+        clock.advance(minutes=21)
+        drain(notifier)
+    assert [text.split("*")[1] for text in hook.texts] == ["3 doubtful answers"] * 2
+
+
+def test_what_waited_through_a_long_outage_of_the_webhook_is_one_message(replica, hook, clock):
+    context, notifier = replica()
+    hook.respond = lambda body: (503, {})
+    store(context, doubtful("late", time=ago(clock, hours=2)))
+    for number in range(3):
+        store(context, doubtful(f"a{number}"))
+        clock.advance(minutes=40)
+        drain(notifier)
+    hook.respond = lambda body: (200, {})
+    clock.advance(minutes=2)
+    drain(notifier)
+    [text] = hook.texts
+    assert (text.startswith("*4 doubtful answers* since"), waiting(context)) == (True, 0)
+
+
+def test_an_answer_counted_while_a_summary_is_sent_is_in_the_next(replica, hook, clock):
+    context, notifier = replica()
+
+    def count_another(body):
+        if hook.requests == 1:
+            store(context, doubtful("meanwhile", time=ago(clock, hours=2)))
+        return 200, {}
+
+    hook.respond = count_another
+    store(context, *(doubtful(name, time=ago(clock, hours=2)) for name in "ab"))
+    for _ in range(3):
+        drain_when_quiet(notifier, clock)
+    assert [text.split("*")[1] for text in hook.texts] == [
+        "2 doubtful answers",
+        "1 doubtful answer",
+    ]
+
+
+def test_on_the_topic_one_answer_of_the_usual_shape_stands_for_a_backlog(
+    make_context, kafka, new_topic, cleanup, clock
+):
+    topic = new_topic()
+    context = make_context(kafka=[kafka], topics={"flagged": topic})
+    store(context, doubtful("recent"), *(doubtful(n, time=ago(clock, hours=2)) for n in "abc"))
+    drain_when_quiet(cleanup.enter_context(closing(KafkaNotifier(context, lambda: PAGES))), clock)
+
+    summary, recent = read_topic(kafka, topic)
+    notice = json.loads(summary.value)
+    assert notice.keys() - {"late"} == json.loads(recent.value).keys()
+    assert summary.key.decode() == notice["id"] in "abc"
+    assert (notice["late"]["count"], notice["late"]["services"]) == (3, {"clinic": 3})
+
+
+@pytest.fixture
+def with_findings(monkeypatch):
+    """Flags an answer for a finding whose message repeats users' words."""
+    kind = FindingKind("Wrong field", "{tool} gave {detail}.")
+    signal = dataclasses.replace(SIGNALS["failed_calls"], findings={"wrong_field": kind})
+    monkeypatch.setitem(SIGNAL_OF_FINDING, "wrong_field", signal)
+    found = StoredFinding("wrong_field", 1, quote="for Ada", tool="lookup", detail="Grace")
+
+    def flag(context, answer_id):
+        store(context, sure(answer_id, session_id="s1", tags={"release": "r7"}))
+        with context.work() as work:
+            [old] = answers.lock(work.connection, [answer_id])
+            verdict = replace(old.verdict, flagged=True, flag_reasons=("failed_calls",), doubt=0.93)
+            assessment = replace(old.assessment, findings=(found,))
+            new = replace(old, verdict=verdict, assessment=assessment)
+            answers.save(work.connection, [settle(work, new)])
+
+    return flag
+
+
+@pytest.mark.parametrize(
+    ("include_text", "message", "quote"),
+    [(False, "Wrong field.", None), (True, "lookup gave Grace.", "for Ada")],
+)
+def test_findings_go_out_and_their_words_only_on_request(
+    replica, hook, with_findings, include_text, message, quote
+):
+    context, notifier = replica(include_text=include_text)
+    with_findings(context, "a1")
+    assert not re.search("Ada|Grace|s1|r7", repr(all_rows(context)["outbox"]))
+    drain(notifier)
+
+    [body] = hook.bodies
+    notice, [finding] = body["notice"], body["notice"]["findings"]
+    assert (notice["doubt"], notice["session_id"], notice["tags"]) == (
+        0.93,
+        "s1",
+        {"release": "r7"},
+    )
+    assert (finding["code"], finding["step"], finding["tool"]) == ("wrong_field", 1, "lookup")
+    assert (finding["message"], finding["quote"]) == (message, quote)
+    for shown in ("Doubt: 0.93.", f"(step 1): `{message}`", "Session: `s1` Tags: `release:r7`"):
+        assert shown in body["text"]
+    assert bool(re.search("Ada|Grace", json.dumps(body))) == include_text
+
+
+def test_text_that_is_removed_before_delivery_does_not_go_out(replica, hook, with_findings, clock):
+    context, notifier = replica(include_text=True)
+    with_findings(context, "a1")
+    clock.advance(days=31)
+    retention = Retention(context)
+    while retention.step():
+        pass
+    drain(notifier)
+
+    [body] = hook.bodies
+    assert not re.search("Ada|Grace", json.dumps(body))
+    assert not {"question", "answer"} & body["notice"].keys()
+    assert body["notice"]["findings"][0]["message"] == "Wrong field."
 
 
 def test_a_replica_without_the_settings_writes_for_those_that_have_them(
@@ -139,6 +305,9 @@ def test_a_replica_without_the_settings_writes_for_those_that_have_them(
         clock.advance(hours=2)
         store(bare, doubtful(answer_id))
     assert waiting(bare) == 1
+
+    drain_when_quiet(notifier, clock)
+    assert hook.texts[-1].startswith("*2 doubtful answers* since")
 
 
 def test_an_idle_notifier_writes_nothing_even_after_a_restart(replica, clock):
@@ -187,6 +356,14 @@ def test_a_refused_message_goes_out_as_a_bare_link(replica, hook):
     store(context, doubtful("a1", service="rude"), doubtful("a2"))
     drain(notifier)
     assert linked_ids(hook) == ["a1", "a2"]
+
+
+def test_a_refused_summary_goes_out_as_a_count_and_blocks_nothing(replica, hook):
+    context, notifier = replica(max_messages=1)
+    hook.respond = lambda body: (400 if "rude" in body["text"] else 200, {})
+    store(context, doubtful("a1", service="rude"), doubtful("a2"))
+    drain(notifier)
+    assert hook.texts == [f"*Doubtful answers: 2*\n<{PAGES}/queue|Review them>"]
 
 
 def test_the_excess_over_the_rate_limit_is_summed_up(replica, hook, clock):
