@@ -11,14 +11,14 @@ from sidecar.domain.errors import TooLargeError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
 from sidecar.domain.turn import Turn
-from sidecar.pipeline import labelling, privacy
+from sidecar.pipeline import labelling, own_signals, privacy
 from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
 from sidecar.pipeline.publishing import publish
 from sidecar.pipeline.reconciling import Reconciler
-from sidecar.store import answers, feedback, jobs, traces
+from sidecar.store import answers, feedback, jobs, links, traces
 from sidecar.store.traces import Staged
-from sidecar.traces import assemble
+from sidecar.traces import assemble, assemble_closed, timed, with_ids
 
 # Each trace takes about three locks, and PostgreSQL's lock table is small and shared.
 TRACES_AT_ONCE = 128
@@ -48,12 +48,16 @@ def score_quiet(work: Work, trace_ids: Sequence[str], since: datetime, closing: 
     quiet = [each for each in staged if each.updated_at <= since and (closing or each.waiting)]
     finish = traces.remove if closing else traces.mark_assembled
     finish(work.connection, [trace.trace_id for trace in quiet])
-    _store_turns(work, _assembled(quiet), closing)
+    _store_turns(work, _assembled(work, quiet, closing), closing)
 
 
 def _worth_keeping(context: Context, by_trace: dict[str, dict[str, Part]]) -> list[str]:
-    """Most spans of a busy topic belong to traces with no model call. They take no lock."""
-    kept = {key for key, parts in by_trace.items() if any(p.relevant for p in parts.values())}
+    """Most spans of a busy topic have no model call and no id in their trace, and take no lock."""
+    kept = {
+        key
+        for key, parts in by_trace.items()
+        if any(part.relevant or part.identifies for part in parts.values())
+    }
     others = [key for key in by_trace if key not in kept]
     if others:
         with context.database.read() as connection:
@@ -71,19 +75,34 @@ def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLar
     refused: dict[str, TooLargeError] = {}
     for trace_id, arrived in arrivals.items():
         known = {part.id: part for part in before[trace_id].parts} if trace_id in before else {}
-        parts = list((arrived | known).values())
+        has_readings = any(part.relevant for part in (*arrived.values(), *known.values()))
+        # Until a model call or a tool comes, only the ids are worth keeping.
+        kept = arrived if has_readings else _with_new_ids(known, arrived)
+        parts = list((kept | known).values())
+        waiting = has_readings and not any(part.root for part in parts)
         if len(parts) > limit:
             refused[trace_id] = TooLargeError(
                 f"trace {trace_id} has more than {limit} spans and logs ([ingest] max_trace_parts)"
             )
-        elif _adds_to(known, arrived):
-            grown.append(Staged(trace_id, parts, work.now, not any(part.root for part in parts)))
-    assembled = _assembled(trace for trace in grown if not trace.waiting)
+        elif _adds_to(known, kept):
+            grown.append(Staged(trace_id, parts, work.now, waiting))
+    assembled = _assembled(work, [trace for trace in grown if not trace.waiting], closing=False)
     finished = {trace.trace_id for trace, turns in assembled if all(t.replied for t in turns)}
     traces.remove(work.connection, before.keys() & {trace.trace_id for trace in grown})
     traces.add(work.connection, grown, finished)
     _store_turns(work, assembled, closing=False)
     return refused
+
+
+def _with_new_ids(known: dict[str, Part], arrived: dict[str, Part]) -> dict[str, Part]:
+    """The parts that bring session ids or user ids."""
+    seen = {(part.session_ids, part.user_ids) for part in known.values()} | {((), ())}
+    kept = {}
+    for part in arrived.values():
+        if (ids := (part.session_ids, part.user_ids)) not in seen:
+            seen.add(ids)
+            kept[part.id] = part
+    return kept
 
 
 def _adds_to(known: dict[str, Part], arrived: dict[str, Part]) -> bool:
@@ -92,53 +111,76 @@ def _adds_to(known: dict[str, Part], arrived: dict[str, Part]) -> bool:
     if not any(part.root for part in known.values()):
         return bool(new)
     parents = {part.parent_id for part in known.values()}
-    return any(part.relevant or part.id in parents for part in new)
+    joins = any(part.relevant or part.id in parents for part in new)
+    return joins or bool(_with_new_ids(known, arrived))
 
 
-def _assembled(staged: Iterable[Staged]) -> _Assembled:
-    return [(trace, assemble(trace.parts)) for trace in staged]
+def _assembled(work: Work, staged: Iterable[Staged], closing: bool) -> _Assembled:
+    turns_of = assemble_closed if closing else assemble
+    return [(each, [timed(turn, work.now) for turn in turns_of(each.parts)]) for each in staged]
 
 
 def _store_turns(work: Work, assembled: _Assembled, closing: bool) -> None:
-    turns = [turn for _, found in assembled for turn in found]
-    stored = _lock_related(work, turns) if turns else {}
+    stored = _lock_related(work, assembled, closing)
     reconciler = Reconciler(scored.turn for scored in stored.values())
     for trace, found in assembled:
-        reconciler.add_trace(trace.trace_id, found, {part.id for part in trace.parts}, closing)
+        reconciler.add_trace(trace.trace_id, found, trace.parts, closing)
     _apply(work, reconciler, stored)
+    labelling.join_waiting(work, {s.turn.trace_id for s in stored.values() if s.turn.trace_id})
     trace_ids = [trace.trace_id for trace, _ in assembled]
     privacy.unstage(work, trace_ids, [*stored.values(), *work.changes.new])
 
 
-def _lock_related(work: Work, turns: Sequence[Turn]) -> dict[str, Scored]:
+def _lock_related(work: Work, assembled: _Assembled, closing: bool) -> dict[str, Scored]:
+    turns = [turn for _, found in assembled for turn in found]
     lock_answer_ids(work, (key for turn in turns for key in (turn.id, turn.response_id)))
-    related = answers.related(work.connection, turns)
+    related = answers.related(work.connection, turns) if turns else set()
+    related |= links.other_halves(work.connection, [t for t in turns if t.replied or closing])
+    # What comes after a trace was closed may still give its answers an id.
+    turnless = [trace.trace_id for trace, found in assembled if not found]
+    related = related.union(*answers.ids_by(work.connection, "trace_id", turnless).values())
     return {scored.id: scored for scored in answers.lock(work.connection, related)}
 
 
 def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> None:
     new, revised, extended = [], [], []
-    for turn in reconciler.current.values():
-        old = stored.get(turn.id)
+    for fresh in reconciler.current.values():
+        old = stored.get(fresh.id)
         if old is None:
-            new.append(work.scorer.score(turn, Evidence(), work.now))
-        elif old.turn.text_removed or _is_replay(work, old, turn):
+            new.append(work.scorer.score(fresh, Evidence(), work.now))
             continue
+        turn = with_ids(replace(fresh, own_signals=old.turn.own_signals), [old.turn])
+        if old.turn.text_removed or _is_replay(work, old, turn):
+            if (identified := with_ids(old.turn, [turn])) != old.turn:
+                extended.append(replace(old, turn=identified))
         elif not _same(replace(old.turn, part_ids=turn.part_ids), turn):
             revised.append(_revised(work, old, turn))
         elif old.turn.part_ids != turn.part_ids:
             extended.append(replace(old, turn=turn))
     answers.save(work.connection, extended)
     publish(work, new, revised)
+    links.add_calls(work.connection, (scored.turn for scored in (*new, *revised)))
+    for scored in revised:
+        if scored.id in reconciler.replaced:
+            labelling.set_aside(work, scored.id)
+            labelling.relabel(work, [scored.id])
     for extra in reconciler.merged.keys() & stored.keys():
-        kept = reconciler.merged[extra]
-        jobs.cancel(work.connection, [extra])
-        answers.merge(work.connection, stored[extra], into=kept)
-        feedback.move(work.connection, extra, kept)
-        labelling.relabel(work, [kept])
+        _merge(work, stored[extra], reconciler.merged[extra], extra in reconciler.replaced)
     for trace_id, answer_id in reconciler.twin_traces.items():
         answers.alias(work.connection, "trace_id", trace_id, answer_id)
         labelling.join_waiting(work, [trace_id])
+
+
+def _merge(work: Work, extra: Scored, kept: str, replaced: bool) -> None:
+    """A label belongs to the text that was labelled, so those of a replaced reply stop counting."""
+    jobs.cancel(work.connection, [extra.id])
+    answers.merge(work.connection, extra, into=kept)
+    if replaced:
+        labelling.set_aside(work, extra.id)
+        links.mark_replaced(work.connection, extra.id, kept)
+    feedback.move(work.connection, extra.id, kept)
+    own_signals.carry_over(work, extra.id, kept)
+    labelling.relabel(work, [kept])
 
 
 def _is_replay(work: Work, old: Scored, turn: Turn) -> bool:

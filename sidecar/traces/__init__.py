@@ -1,6 +1,8 @@
 """Reads OTLP and records, and assembles them into turns. Only this package knows attributes."""
 
-from sidecar.traces.assembly import assemble
+from sidecar.traces.assembly import assemble, assemble_closed
+from sidecar.traces.assembly.identities import with_ids
+from sidecar.traces.assembly.pauses import resumes
 from sidecar.traces.conventions import library_name
 from sidecar.traces.duplicates import richer, same_call
 from sidecar.traces.payload import Payload, read_document, read_payload
@@ -10,12 +12,15 @@ from sidecar.traces.times import timed
 __all__ = [
     "Payload",
     "assemble",
+    "assemble_closed",
     "checked_record",
     "library_name",
     "read_document",
     "read_payload",
+    "resumes",
     "richer",
     "same_call",
     "timed",
     "turn_of",
+    "with_ids",
 ]

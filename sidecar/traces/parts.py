@@ -1,5 +1,6 @@
 """Runs the conventions over one span or log record."""
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -100,17 +101,21 @@ def evaluation_of(event: Event, trace_id: str | None, span_id: str | None) -> Ev
         raise InvalidInputError(
             "an evaluation needs gen_ai.evaluation.name, and a trace id or gen_ai.response.id"
         )
-    value = get("gen_ai.evaluation.score.value")
+    given = get("gen_ai.evaluation.score.value")
+    value = float(given) if isinstance(given, bool) else number(given)
+    if value is None and "gen_ai.evaluation.score.value" in event.attributes:
+        value = math.nan  # Refused later, by the evaluation's name.
     explanation = text(get("gen_ai.evaluation.explanation"))
     return Evaluation(
         name=evaluation,
-        value=float(value) if isinstance(value, bool) else number(value),
+        value=value,
         label=name(get("gen_ai.evaluation.score.label")),
         explanation=explanation and explanation[:MAX_EXPLANATION_LENGTH],
         trace_id=trace_id,
         span_id=span_id,
         response_id=response_id,
         time_ns=event.time,
+        evaluator=name(get("gen_ai.evaluation.evaluator.type")),
     )
 
 

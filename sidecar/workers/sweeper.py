@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from sidecar.domain.errors import UnavailableError
+from sidecar.pipeline import own_signals
 from sidecar.pipeline.assembly import TRACES_AT_ONCE, score_quiet
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import bury, describe_fault
@@ -47,6 +48,7 @@ class Sweeper:
         with self._context.work() as work:
             expired = feedback.expire_pending(work.connection, now - settings.feedback.pending_for)
             work.changes.feedback["expired"] += len(expired)
+            own_signals.expire(work)
         self._limits_checked = now
 
     def _sweep(self, since: datetime, closing: bool) -> int:

@@ -18,7 +18,7 @@ from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.pipeline.files.reading import Piece
 from sidecar.pipeline.files.refusal import Refusal
-from sidecar.traces import assemble, richer, same_call, turn_of
+from sidecar.traces import assemble_closed, resumes, richer, same_call, turn_of, with_ids
 from sidecar.uncertainty import evidence_of
 
 _IN_MEMORY = 16 * 2**20
@@ -95,25 +95,39 @@ def _by_trace(parts: Iterable[Part]) -> dict[str, list[Part]]:
 
 def _assemble(shelf: _Shelf, spots: list[_Spot]) -> list[Turn]:
     parts = {part.id: part for spot in spots for part in shelf.get(spot, list[Part])}
-    return assemble(list(parts.values()))
+    return assemble_closed(list(parts.values()))
 
 
 def _once_each(shelf: _Shelf, turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Of one call that two libraries traced, each in a trace of its own, keep the richer."""
+    """Of one call that two libraries traced, each in a trace of its own, keep the richer.
+
+    Of a turn that paused in one trace and went on in another, keep the end.
+    """
     kept: dict[_Spot, tuple[float, str]] = {}
     # A mock or a cache repeats one response id, so only another library's turns are compared.
     by_response: defaultdict[str, dict[str | None, list[_Spot]]] = defaultdict(dict)
+    paused: list[_Spot] = []
+    resumed: defaultdict[str, list[_Spot]] = defaultdict(list)
     for turn in turns:
         libraries = by_response[turn.response_id] if turn.response_id else {}
         rivals = (spots for library, spots in libraries.items() if library != turn.library)
         for spots in rivals:
             twin = next((spot for spot in spots if same_call(turn, shelf.get(spot, Turn))), None)
             if twin:
-                turn = richer(turn, shelf.get(twin, Turn))
+                pair = turn, shelf.get(twin, Turn)
+                turn = with_ids(richer(*pair), pair)
                 spots.remove(twin)
                 del kept[twin]
                 break
         spot = shelf.put(turn)
         kept[spot] = (turn.time.timestamp() if turn.time else 0.0, turn.id)
         libraries.setdefault(turn.library, []).append(spot)
+        paused += [spot] if turn.paused_calls else []
+        for call in turn.resumed_calls:
+            resumed[call].append(spot)
+    for spot in kept.keys() & paused:
+        turn = shelf.get(spot, Turn)
+        later = (shelf.get(each, Turn) for call in turn.paused_calls for each in resumed[call])
+        if any(resumes(each, turn) for each in later):
+            del kept[spot]
     return (shelf.get(spot, Turn) for spot in sorted(kept, key=kept.__getitem__))

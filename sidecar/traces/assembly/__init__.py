@@ -12,11 +12,20 @@ from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.assembly.turns import parts_of, turn_of_thread
 
 
-def assemble(parts: Iterable[Part], more_may_come: bool = False) -> list[Turn]:
+def assemble(parts: Iterable[Part]) -> list[Turn]:
     """One turn for each reply that ends a user's turn, and for each that is still awaited.
 
-    While `more_may_come`, a reply that may be a sub-agent's counts as one.
+    A reply that may be a sub-agent's counts as one, since the span of its tool may still come.
     """
+    return _assemble(parts, more_may_come=True)
+
+
+def assemble_closed(parts: Iterable[Part]) -> list[Turn]:
+    """`assemble`, for a trace of which nothing more will come."""
+    return _assemble(parts, more_may_come=False)
+
+
+def _assemble(parts: Iterable[Part], more_may_come: bool) -> list[Turn]:
     tree = Tree(parts)
     if not tree.readings:
         return []
