@@ -6,6 +6,7 @@ from datetime import datetime
 import msgspec
 from msgspec.structs import replace
 
+from sidecar.answers.revisions import carried_over
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import TooLargeError
 from sidecar.domain.evidence import Evidence
@@ -16,7 +17,7 @@ from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
 from sidecar.pipeline.publishing import publish
 from sidecar.pipeline.reconciling import Reconciler
-from sidecar.store import answers, feedback, jobs, links, traces
+from sidecar.store import answers, feedback, jobs, links, past_runs, traces
 from sidecar.store.traces import Staged
 from sidecar.traces import assemble, assemble_closed, timed, with_ids
 
@@ -147,9 +148,9 @@ def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> Non
     for fresh in reconciler.current.values():
         old = stored.get(fresh.id)
         if old is None:
-            new.append(work.scorer.score(fresh, Evidence(), work.now))
+            new.append(work.scorer.draft(fresh, Evidence(), work.now))
             continue
-        turn = with_ids(replace(fresh, own_signals=old.turn.own_signals), [old.turn])
+        turn = with_ids(carried_over(old.turn, fresh), [old.turn])
         if old.turn.text_removed or _is_replay(work, old, turn):
             if (identified := with_ids(old.turn, [turn])) != old.turn:
                 extended.append(replace(old, turn=identified))
@@ -158,7 +159,7 @@ def _apply(work: Work, reconciler: Reconciler, stored: dict[str, Scored]) -> Non
         elif old.turn.part_ids != turn.part_ids:
             extended.append(replace(old, turn=turn))
     answers.save(work.connection, extended)
-    publish(work, new, revised)
+    publish(work, sorted(new, key=lambda each: each.time), revised)
     links.add_calls(work.connection, (scored.turn for scored in (*new, *revised)))
     for scored in revised:
         if scored.id in reconciler.replaced:
@@ -175,6 +176,7 @@ def _merge(work: Work, extra: Scored, kept: str, replaced: bool) -> None:
     """A label belongs to the text that was labelled, so those of a replaced reply stop counting."""
     jobs.cancel(work.connection, [extra.id])
     answers.merge(work.connection, extra, into=kept)
+    past_runs.forget(work.connection, [extra.id], work.now)
     if replaced:
         labelling.set_aside(work, extra.id)
         links.mark_replaced(work.connection, extra.id, kept)
