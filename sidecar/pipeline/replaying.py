@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from sidecar.domain.errors import InvalidInputError, NotFoundError, UnavailableError
 from sidecar.domain.part import Part
+from sidecar.pipeline import privacy
 from sidecar.pipeline.assembly import store_parts
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.dead_letters import describe_fault, summarise
@@ -42,6 +43,7 @@ def replay(context: Context, letter_id: str) -> Replayed:
     reason = _try_parts(context, letter) if letter.kind == "staged" else _try(context, letter)
     with context.work() as work:
         if reason:
+            reason = privacy.storable_reason(work.settings, reason)
             dead_letters.restate(work.connection, letter_id, reason)
         else:
             dead_letters.remove(work.connection, letter_id)

@@ -22,7 +22,7 @@ from sidecar.store.outbox import Pace, Parcel, Shift
 log = logging.getLogger(__name__)
 
 _LONGEST_BACKOFF = 60
-_KAFKA_BATCH = 1000
+_KAFKA_BATCH = 200  # Each one's answer is read whole.
 # A delivery waits at most about five times: to connect, for metadata, to write, and so on.
 _TIMEOUTS_IN_A_LEASE = 6
 # A backlog is summed up once no more of it has come for this long, and at least once an hour.

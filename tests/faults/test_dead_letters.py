@@ -15,7 +15,6 @@ from sidecar.pipeline import assembly
 from sidecar.pipeline.dead_letters import bury
 from sidecar.pipeline.messages import Message, store_messages
 from sidecar.store.dead_letters import DeadLetter
-from sidecar.store.tables import answers
 from tests.support.otlp import as_protobuf, classifier_trace
 from tests.support.records import iris_record
 from tests.support.running import client_of, total
@@ -107,7 +106,8 @@ def test_a_whole_batch_is_replayed_once_the_limit_is_raised(make_context, kafka,
     topic, strict = new_topic(), {"max_body_bytes": 50_000}
     with KafkaProducer(bootstrap_servers=kafka, compression_type=codec, **ONE_BATCH) as producer:
         for name in "abc":
-            producer.send(topic, json.dumps(iris_record(name)).encode() + b" " * 30_000)
+            record = iris_record(name, token_logprobs=[-0.1] * (1000 if name == "b" else 1))
+            producer.send(topic, json.dumps(record).encode() + b" " * 30_000)
         producer.flush()
     context = make_context(kafka=kafka, ingest=strict, topics={"spans": topic})
     with closing(open_consumer(context.settings, auto_offset_reset="earliest")) as consumer:
@@ -118,15 +118,13 @@ def test_a_whole_batch_is_replayed_once_the_limit_is_raised(make_context, kafka,
     [letter] = letters(api)
     assert "max_body_bytes" in replay(api, letter)["reason"]
 
-    api = client_of(make_context())
-    api.post("/v1/answers", json=iris_record("b", answer="Another."))
-    assert "at offset 1: the id 'b' already has" in replay(api, letter)["reason"]
-    assert sorted(answer["id"] for answer in stored(api)) == ["a", "b", "c"]
+    few_values = client_of(make_context(ingest={"max_body_values": 500}))
+    assert "at offset 1: the message holds more" in replay(few_values, letter)["reason"]
+    assert sorted(answer["id"] for answer in stored(api)) == ["a", "c"]
 
-    with context.work() as work:
-        work.connection.execute(answers.delete().where(answers.c.id == "b"))
+    api = client_of(make_context())
     assert (replay(api, letter)["status"], letters(api)) == ("stored", [])
-    assert api.get("/v1/answers/b").json()["answer"] == "Versicolor."
+    assert sorted(answer["id"] for answer in stored(api)) == ["a", "b", "c"]
 
 
 def test_a_whole_batch_does_not_escape_erasure(stream, serve):
