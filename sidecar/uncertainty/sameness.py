@@ -1,11 +1,14 @@
 """Rules that say whether two replies mean the same, or that only a judge can tell."""
 
+import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
 from sidecar.uncertainty.labels import NEGATIONS, Claim, claim_of
+from sidecar.uncertainty.numerals import other_readings
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
 from sidecar.uncertainty.text import Words, is_number, opening_yes_or_no, words_of
 from sidecar.uncertainty.thinking import visible_text
@@ -20,6 +23,21 @@ _CURRENCIES = frozenset("$\u20ac\u00a3\u00a5\u20b9")
 _MAGNITUDES = frozenset({"hundred", "thousand", "million", "billion", "k", "m", "bn", "/", ":"})
 
 
+# What stands between the numbers of one amount, as in "1 hour 30 minutes".
+_LARGER_UNITS = re.compile(
+    r"h|hrs?|hours?|min(?:ute)?s?|days?|weeks?|months?|years?|ft|feet|foot|lbs?|pounds?|kg|km|m"
+    r"|[\u4e07\u842c\u5104\u4ebf\u5343\u767e\ub9cc\uc5b5]|\u6642\u9593|\u5c0f\u65f6"
+)
+
+
+class Numbers(NamedTuple):
+    """One way to read a text's numbers."""
+
+    words: Words
+    quantities: dict[str, set[str]]  # By unit.
+    skeleton: Words  # Its words, with a mark for each number. Made once, since pairs are many.
+
+
 class Reply(Struct, frozen=True):
     """What the rules can tell about one text."""
 
@@ -28,21 +46,20 @@ class Reply(Struct, frozen=True):
     structure: Any
     claim: Claim | None
     polarity: bool | None  # It opens with yes or no.
-    quantities: dict[str, set[str]]  # Its numbers, by unit.
-    skeleton: Words  # Its words, with a mark for each number. Made once, since pairs are many.
+    numbers: tuple[Numbers, ...]  # As English reads them, and then as others might.
 
 
 def read_reply(text: str, labels: Sequence[str]) -> Reply:
     text = visible_text(text)
     words = _without_lead_in(words_of(text))
+    others = [_without_lead_in(words_of(reading)) for reading in other_readings(text)]
     return Reply(
         text=text,
         words=words,
         structure=structure_of(text),
         claim=claim_of(text, labels),
         polarity=_POLARITY.get(words[0] if len(words) == 1 else opening_yes_or_no(text) or ""),
-        quantities=_quantities(words),
-        skeleton=tuple("#" if is_number(word) else word for word in words),
+        numbers=tuple(map(_numbers, (words, *others))),
     )
 
 
@@ -54,7 +71,8 @@ def same_meaning(a: Reply, b: Reply) -> bool | None:
         return a.text == b.text
     if a.words == b.words:
         return True
-    if _numbers_conflict(a, b) or _one_negates(a.words, b.words):
+    conflicts = (_numbers_conflict(x, y) for x, y in product(a.numbers, b.numbers))
+    if all(conflicts) or _one_negates(a.words, b.words):
         return False
     if a.polarity is not None and b.polarity is not None:
         if a.polarity != b.polarity:
@@ -89,14 +107,25 @@ def _same_claim(a: Claim, b: Claim) -> bool | None:
     return None if a.negated != b.negated else False
 
 
+def _numbers(words: Words) -> Numbers:
+    skeleton = tuple("#" if is_number(word) else word for word in words)
+    return Numbers(words, _quantities(words), skeleton)
+
+
 def _quantities(words: Words) -> dict[str, set[str]]:
     quantities: dict[str, set[str]] = {}
     for index, word in enumerate(words):
         if is_number(word):
             before = words[index - 1] if index else ""
             after = " ".join(words[index + 1 : index + 3])
-            quantities.setdefault(_unit(before, after), set()).add(word)
+            unit = "" if _continues_an_amount(words, index) else _unit(before, after)
+            quantities.setdefault(unit, set()).add(word)
     return quantities
+
+
+def _continues_an_amount(words: Words, index: int) -> bool:
+    lead = [word for word in words[max(index - 3, 0) : index] if word != "and"][-2:]
+    return len(lead) == 2 and is_number(lead[0]) and _LARGER_UNITS.fullmatch(lead[1]) is not None
 
 
 def _unit(before: str, after: str) -> str:
@@ -106,12 +135,12 @@ def _unit(before: str, after: str) -> str:
     return after if first in ("\u00b0", "degrees") or first in _MAGNITUDES else first
 
 
-def _numbers_conflict(a: Reply, b: Reply) -> bool:
+def _numbers_conflict(a: Numbers, b: Numbers) -> bool:
     """Only numbers of one unit are compared, since 1 km is 1,000 m."""
     if not (a.quantities and b.quantities):
         return False
     if a.skeleton == b.skeleton:
-        return True
+        return a.words != b.words
     numbers_a, numbers_b = set().union(*a.quantities.values()), set().union(*b.quantities.values())
     return any(
         unit and a.quantities[unit] - numbers_b and b.quantities[unit] - numbers_a
@@ -142,7 +171,16 @@ def _same_value(a: Any, b: Any) -> bool | None:
         return None if reordered else verdict
     if isinstance(a, str) and isinstance(b, str) and (is_prose(a) or is_prose(b)):
         return same_meaning(read_reply(a, ()), read_reply(b, ()))
-    return to_json(plain(a)) == to_json(plain(b))
+    if to_json(plain(a)) == to_json(plain(b)):
+        return True
+    # "1.200" may be 1200, which only a judge can tell.
+    return None if _amounts(a) & _amounts(b) else False
+
+
+def _amounts(value: Any) -> set[Words]:
+    text = str(value) if type(value) in (str, int, float) else ""
+    readings = map(words_of, (text, *other_readings(text)))
+    return {words for words in readings if words and any(map(is_number, (words[0], words[-1])))}
 
 
 def _telling_keys(value: dict[str, Any]) -> set[str]:

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from decimal import Decimal
 
+from sidecar.uncertainty.numerals import ascii_digits, plain_numerals
+
 # Signs and symbols stay, because "-5", "5%" and "C++" are not "5" and "C".
 _PIECE = re.compile(
     r"(?<![\w.,])-?(?:\d{1,3}(?:,\d{3})+(?![\d,]\d)|\d+|(?=\.\d))(?:\.\d+)?(?![\d]|[.,]\d)"
@@ -30,7 +32,7 @@ def words_of(text: str) -> Words:
     if not text.isascii():
         text = unicodedata.normalize("NFC", text).translate(_LOOK_ALIKES)
     words: list[str] = []
-    for piece in _PIECE.findall(text.casefold()):
+    for piece in _PIECE.findall(plain_numerals(text).casefold()):
         if piece in _SPELLINGS:
             words += _SPELLINGS[piece]
         else:
@@ -50,7 +52,8 @@ def is_number(word: str) -> bool:
 
 def fold(text: str) -> str:
     """A name or a value, whatever its case, spacing, quotes and final full stop."""
-    return " ".join(text.casefold().split()).strip("\"'`*").rstrip(".!\u3002").strip("\"'`* ")
+    text = " ".join(ascii_digits(text).casefold().split())
+    return text.strip("\"'`*").rstrip(".!\u3002").strip("\"'`* ")
 
 
 def _plain_number(number: str) -> str:
