@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from sidecar.calibration.features import doubt
 from sidecar.config.flag import ThresholdSettings
 from sidecar.domain.scores import HIGH_IS_CERTAIN, Assessment, Stage
+from sidecar.uncertainty.tools.choices import entropy_of_an_error, known_entropy
 
 Measures = Mapping[str, float | None]
 
@@ -16,6 +17,7 @@ _GIVES_WAY_TO = {
     "sta_s": ("marginal_entropy",),
     "tool_entropy": ("sta_s", "marginal_entropy"),
 }
+_SUMS = {"sta_p": "predictive_entropy", "sta_s": "semantic_entropy"}
 _HOLD_THE_TOOL = ("tool_entropy", "sta_p", "sta_s")
 # Doubt flows downstream, so a later stage is named only when it is this much more doubtful.
 _DOWNSTREAM_MARGIN = 1.25
@@ -24,8 +26,34 @@ _DOWNSTREAM_MARGIN = 1.25
 def measures_to_flag(
     assessment: Assessment, thresholds: ThresholdSettings
 ) -> dict[str, float | None]:
-    """The values that the thresholds are compared with."""
-    return assessment.measures()
+    """The values that the thresholds are compared with.
+
+    They are the published scores, but for the tools' part. Where a tool is unknown, the others
+    give a lower bound. A default threshold goes by the chance of an error, and not by the sum.
+    """
+    measures = assessment.measures()
+    published, readings = measures["tool_entropy"], assessment.tools
+    if published is not None and not any(reading.chance_right is not None for reading in readings):
+        return measures
+    summed, by_chance = known_entropy(readings), entropy_of_an_error(readings)
+
+    def tool_part(name: str) -> float:
+        return summed if name in thresholds.model_fields_set else by_chance
+
+    if published is not None or summed or by_chance:
+        measures["tool_entropy"] = tool_part("tool_entropy")
+    for name, part in _SUMS.items():
+        if (answer := measures[part]) is None:
+            continue
+        # With nothing to add, the part that flags is a better reason than a sum that is null.
+        is_idle = measures["tool_entropy"] is None and name not in thresholds.model_fields_set
+        if not (is_idle and _flags(part, answer, thresholds)):
+            measures[name] = answer + tool_part(name)
+    return measures
+
+
+def _flags(measure: str, value: float, thresholds: ThresholdSettings) -> bool:
+    return measure in thresholds.active and _past(measure, value, thresholds.active[measure])
 
 
 def crossed(measures: Measures, thresholds: ThresholdSettings) -> tuple[str, ...]:

@@ -12,11 +12,17 @@ from sidecar.domain.values import clean_text
 from sidecar.sampling.meter import text_tokens
 from sidecar.sampling.model import Completion
 from sidecar.uncertainty import visible_logprobs, vote_of
+from sidecar.uncertainty.thinking import has_thoughts
 from sidecar.uncertainty.votes import served_calls
 
 NO_RESULTS = (
     "every sample called a tool, because the request lacks the tools' results: "
     "record the messages of the final call"
+)
+_FILTERED = "replies that the server's content filter stopped are left out"
+CUT_IN_A_CALL = "replies that were cut inside a call are left out"
+_CUT_BY_THOUGHTS = (
+    "replies whose reasoning used up their length are left out: raise [resample] max_tokens"
 )
 _SPARE_TOKENS = 48
 
@@ -89,13 +95,35 @@ def preamble(turn: Turn) -> str:
     return next((m.content for m in messages if calls and m.tool_calls == calls and m.content), "")
 
 
+def finished(completions: Sequence[Completion]) -> tuple[list[Completion], str | None]:
+    """Those that say what the model meant, and a caveat if there were others."""
+    faults = [_fault(completion) for completion in completions]
+    kept = [each for each, fault in zip(completions, faults, strict=True) if fault is None]
+    return kept, "; ".join(sorted(set(filter(None, faults)))) or None
+
+
+def _fault(completion: Completion) -> str | None:
+    if completion.filtered:
+        return _FILTERED
+    if is_cut_by_thoughts(completion):
+        return _CUT_BY_THOUGHTS
+    return CUT_IN_A_CALL if completion.cut and completion.tool_calls else None
+
+
+def is_cut_by_thoughts(completion: Completion) -> bool:
+    """Thoughts vary in length, so such a reply ends at a place that says nothing of its meaning."""
+    speechless = not (completion.text or completion.tool_calls)
+    return completion.cut and (completion.reasoned or speechless or has_thoughts(completion.text))
+
+
 def sample_of(completion: Completion, turn: Turn) -> Sample:
     """Calling a tool, where the served reply answered, is one more thing that it can mean."""
     text = completion.text
     if completion.tool_calls:
         call = vote_of("", completion.tool_calls, turn)
         text = f"(calls {call.choice} with {call.parameters or 'no arguments'})"
-    logprobs = visible_logprobs(completion.tokens or ()) or None
+    reply = None if completion.tool_calls else completion.text
+    logprobs = visible_logprobs(completion.tokens or (), reply) or None
     return Sample(clean_text(text), logprobs, is_call=bool(completion.tool_calls))
 
 

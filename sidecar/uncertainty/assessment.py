@@ -70,7 +70,7 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
         predicted_class=_predicted_class(turn, readings),
         informative=any(each.value is not None for each in (predictive, semantic, certainty, call))
         or marginal.value is not None
-        or (tool.value is not None and any(map(_could_show_doubt, readings))),
+        or any(map(_could_show_doubt, readings)),
     )
 
 

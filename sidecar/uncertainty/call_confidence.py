@@ -8,7 +8,15 @@ from sidecar.domain.chat import Token
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty.estimate import Estimate, missing
-from sidecar.uncertainty.likelihood import UNUSABLE, total_logprob
+from sidecar.uncertainty.likelihood import (
+    TRIMMED,
+    UNUSABLE,
+    are_trimmed,
+    request_of,
+    served_tokens,
+    total_logprob,
+    trims_hard,
+)
 from sidecar.uncertainty.thinking import spelled, tokens_within, visible_text, visible_tokens
 from sidecar.uncertainty.votes import route_of, served_calls
 
@@ -26,6 +34,16 @@ def call_confidence(served: Estimate, turn: Turn, evidence: Evidence) -> Estimat
 
 
 def served_confidence(turn: Turn) -> Estimate:
+    estimate = _from_logprobs(turn)
+    # A call's markup and arguments are often certain, so only a low top_p suggests trimming.
+    request = turn.call_request or request_of(turn)
+    if estimate.value != 1 or not trims_hard(request):
+        return estimate
+    logprobs = [token.logprob for token in turn.call_tokens or turn.tokens or ()]
+    return missing(f"the call's logprobs {TRIMMED}") if are_trimmed(logprobs, request) else estimate
+
+
+def _from_logprobs(turn: Turn) -> Estimate:
     if turn.call_tokens:
         return _of_call(turn, visible_tokens(turn.call_tokens))
     if any(not use.retriever for use in turn.tools):
@@ -34,7 +52,7 @@ def served_confidence(turn: Turn) -> Estimate:
     decision = answer if _CLASS_NAME.fullmatch(answer) else route_of(answer)
     if decision is None:
         return missing(turn.gaps.get("tools", "no tool was called, and the reply is not a route"))
-    spelling = _spelling(visible_tokens(turn.tokens or ()), decision)
+    spelling = _spelling(served_tokens(turn) or (), decision)
     if not spelling:
         return missing("the route has no logprobs with token texts: attach them with sidecar.sdk")
     return _probability(spelling, "choice")

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
+from sidecar.domain.chat import ChatRequest, Token
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty.estimate import Estimate, missing
-from sidecar.uncertainty.thinking import has_thoughts, spelled, visible_logprobs
+from sidecar.uncertainty.thinking import has_thoughts, reply_tokens, spelled
 
 # Servers write -9999 or -3.4e38 for "not known". No token that was drawn is that unlikely.
 _SENTINEL = -1000.0
@@ -21,6 +22,47 @@ _UNSPLITTABLE = (
     "the logprobs cover <think> text and have no token texts to tell it apart: "
     "send only the logprobs of the visible answer"
 )
+_MORE_THAN_THE_REPLY = (
+    "the logprobs cover much more than the reply, such as a model's reasoning, and the reply's own "
+    "cannot be found among them: send only the logprobs of the visible answer"
+)
+TRIMMED = (
+    "are nearly all exactly 0, as when a server reports them after top_p or a temperature of 0 "
+    "has removed the other tokens: have it report raw logprobs, or add a backend that resamples"
+)
+# From here up, a token that top_p leaves alone was nearly certain anyway.
+_HARMLESS_TOP_P = 0.9
+_COLD = 0.5
+_FEW_TOKENS = 5
+_MANY_TOKENS = 12
+_NEARLY_ALL = 0.8
+# Trimming only hides doubt, so this much of it is worth reporting all the same.
+_PLAINLY_UNSURE = 1.0
+
+
+def are_trimmed(logprobs: Sequence[float | None], request: ChatRequest | None = None) -> bool:
+    """A sure model has some exact zeros too, but among many values just below zero."""
+    zeros = logprobs.count(0)
+    if not zeros or any(each and -_ROUNDING < each < 0 for each in logprobs):
+        return False
+    if trims_hard(request):
+        return 2 * zeros >= len(logprobs)
+    if request and request.temperature is not None and request.temperature < _COLD:
+        return zeros >= max(_FEW_TOKENS, _NEARLY_ALL * len(logprobs))
+    return zeros == len(logprobs) >= _MANY_TOKENS
+
+
+def trims_hard(request: ChatRequest | None) -> bool:
+    return request is not None and request.top_p is not None and request.top_p < _HARMLESS_TOP_P
+
+
+def request_of(turn: Turn) -> ChatRequest | None:
+    return turn.request or turn.partial_request
+
+
+def served_tokens(turn: Turn) -> Sequence[Token] | None:
+    # An answer that the trace cut short is no guide to which tokens are its own.
+    return reply_tokens(turn.tokens or (), None if "answer" in turn.gaps else turn.answer)
 
 
 def total_logprob(logprobs: Sequence[float | None]) -> float | None:
@@ -49,11 +91,18 @@ def served_entropy(turn: Turn) -> Estimate:
         return missing(turn.gaps.get("logprobs", _NO_LOGPROBS))
     if has_thoughts(turn.answer or "") and not spelled(turn.tokens):
         return missing(_UNSPLITTABLE)
-    logprobs = visible_logprobs(turn.tokens)
-    if not logprobs:
+    tokens = served_tokens(turn)
+    if tokens is None:
+        return missing(_MORE_THAN_THE_REPLY)
+    if not tokens:
         return missing("the logprobs cover only <think> text: raise the app's token limit")
+    logprobs = [token.logprob for token in tokens]
     value = mean_surprise([logprobs])
-    return missing(f"the logprobs {UNUSABLE}") if value is None else Estimate(value, "served")
+    if value is None:
+        return missing(f"the logprobs {UNUSABLE}")
+    if value <= _PLAINLY_UNSURE and are_trimmed(logprobs, request_of(turn)):
+        return missing(f"the logprobs {TRIMMED}")
+    return Estimate(value, "served")
 
 
 def predictive_entropy(served: Estimate, evidence: Evidence) -> Estimate:
@@ -66,9 +115,12 @@ def predictive_entropy(served: Estimate, evidence: Evidence) -> Estimate:
     problem = evidence.problems.get("predictive_entropy")
     if replies:
         value = mean_surprise(replies)
-        if value is not None:
+        if value is None:
+            problem = f"a sample's logprobs are empty, or {UNUSABLE}"
+        elif value <= _PLAINLY_UNSURE and all(map(are_trimmed, replies)):
+            problem = f"the samples' logprobs {TRIMMED}"
+        else:
             return Estimate(value, "samples", resampled=True)
-        problem = f"a sample's logprobs are empty, or {UNUSABLE}"
         if served.value is not None:
             return Estimate(served.value, served.method, note=f"the samples are unused: {problem}")
     return missing(problem) if problem and served.value is None else served

@@ -6,7 +6,7 @@ from typing import Any
 from sidecar.domain.evidence import Evidence, Sample, Vote
 from sidecar.domain.record import Record, RecordSample
 from sidecar.uncertainty.structure import structure_of
-from sidecar.uncertainty.thinking import has_thoughts, visible_text
+from sidecar.uncertainty.thinking import has_thoughts, holds_more, visible_text
 from sidecar.uncertainty.votes import vote_for_value
 
 _NOTHING = Evidence()
@@ -26,10 +26,15 @@ def _sample(sample: RecordSample | str) -> Sample:
     if isinstance(sample, str):
         return Sample(sample)
     # A record has no token texts, so the logprobs of thoughts cannot be told from the answer's.
-    if sample.token_logprobs is None or has_thoughts(sample.text):
+    logprobs = sample.token_logprobs
+    if (
+        logprobs is None
+        or has_thoughts(sample.text)
+        or holds_more(sample.text, logprobs, len(logprobs))
+    ):
         return Sample(sample.text)
     # Infinity and NaN would not survive storage as JSON.
-    finite = [p if p is not None and math.isfinite(p) else None for p in sample.token_logprobs]
+    finite = [p if p is not None and math.isfinite(p) else None for p in logprobs]
     return Sample(sample.text, tuple(finite))
 
 

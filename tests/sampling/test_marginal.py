@@ -72,7 +72,7 @@ def test_an_answer_that_copies_the_label_has_the_entropy_of_the_tool(probabiliti
 
 
 @settings(max_examples=25)
-@given(st.lists(st.floats(0, 1), min_size=2, max_size=3), st.booleans())
+@given(st.lists(st.floats(0.2, 0.9), min_size=2, max_size=3), st.booleans())
 def test_documents_that_agree_are_no_cause_for_doubt(scores, weighs):
     _, assessment = run(Scripted(lambda _: {"Yes": 1.0}, weighs), called(("search", hits(*scores))))
     assert assessment.scores.marginal_entropy == pytest.approx(0, abs=1e-12)

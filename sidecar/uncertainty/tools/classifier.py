@@ -5,6 +5,8 @@ Numbers that sum to one are not enough: a key, a label or the tool's name must s
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.uncertainty.tools import vocabulary as words
 from sidecar.uncertainty.tools.distribution import Prediction, sums_to
 from sidecar.uncertainty.tools.shapes import (
@@ -45,6 +47,8 @@ def find_predictions(
         return found
 
     def find(child: Any, name: str) -> list[Prediction]:
+        if hint not in words.CLASSIFYING and words.is_about_weather(name):
+            return []
         inner = hint if isinstance(value, list) else words.key_hint(name, hint)
         if hint == "likely" and inner == "unlikely" and (ranking := _ranking(child, name)):
             return ranking
@@ -158,7 +162,7 @@ def _named(predictions: list[Prediction], fields: dict[str, Any]) -> list[Predic
         elif labels is None and values and label and not label.isdigit():
             top = values.index(max(values))
             labels = [label if index == top else str(index) for index in range(len(values))]
-        named.append(Prediction(values, labels, prediction.scale))
+        named.append(replace(prediction, labels=labels))
     return named
 
 

@@ -8,6 +8,12 @@ from msgspec import Struct
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import binary_entropy, entropy, softmax
+from sidecar.uncertainty.tools.choices import (
+    chance_all_right,
+    known_entropy,
+    peak_entropy,
+    reading_of_choices,
+)
 
 OTHER = "(other)"
 MAX_SHOWN = 200
@@ -26,6 +32,7 @@ class Prediction(Struct, frozen=True):
     values: Sequence[float]
     labels: Sequence[str] | None = None
     scale: str | None = None  # "logit" or "logprob"; None for probabilities or percentages.
+    chosen: bool = False  # Its one value is the confidence in the label that the tool gave.
 
 
 def sums_to(values: Sequence[float], whole: float) -> bool:
@@ -37,12 +44,17 @@ def sums_to(values: Sequence[float], whole: float) -> bool:
 def read_predictions(predictions: Sequence[Prediction], settings: ToolSettings) -> ToolReading:
     """The entropies of several predictions add up. The first one's distribution is shown."""
     readings = [_read(prediction, settings) for prediction in predictions]
-    entropies = [reading.entropy for reading in readings if reading.entropy is not None]
-    if len(entropies) < len(readings):
+    if any(reading.entropy is None for reading in readings):
         return ToolReading("unknown", None, _INVALID)
     if len(readings) == 1:
         return readings[0]
-    return ToolReading("categorical", sum(entropies), distribution=readings[0].distribution)
+    return ToolReading(
+        "categorical",
+        known_entropy(readings),
+        distribution=readings[0].distribution,
+        chance_right=chance_all_right(readings),
+        peak_entropy=max(map(peak_entropy, readings)),
+    )
 
 
 def read_accuracy(label: str | None, accuracy: float, settings: ToolSettings) -> ToolReading:
@@ -50,11 +62,11 @@ def read_accuracy(label: str | None, accuracy: float, settings: ToolSettings) ->
     others = (settings.classes or max(len(settings.labels), 2)) - 1
     value = binary_entropy(accuracy) + (1 - accuracy) * math.log(others)
     if label is None:
-        return ToolReading("categorical", value)
+        return reading_of_choices("categorical", [(value, accuracy)])
     rest = [name for name in settings.labels if name != label]
     rest = rest if len(rest) == others else [OTHER]
     shares = {label[:_MAX_LABEL]: accuracy} | dict.fromkeys(rest, (1 - accuracy) / len(rest))
-    return ToolReading("categorical", value, distribution=shares)
+    return reading_of_choices("categorical", [(value, accuracy)], distribution=shares)
 
 
 def _read(prediction: Prediction, settings: ToolSettings) -> ToolReading:
@@ -67,14 +79,15 @@ def _read(prediction: Prediction, settings: ToolSettings) -> ToolReading:
     if repeated or total > 1 + _excess_allowed(len(shares)):
         # Labels that do not exclude one another: each is a yes or no of its own.
         shares = [_tempered([share, 1 - share], settings)[0] for share in shares]
-        value = sum(map(binary_entropy, shares))
-        return ToolReading("categorical", value, distribution=_ranked(labels, shares))
+        choices = [(binary_entropy(share), max(share, 1 - share)) for share in shares]
+        return reading_of_choices("categorical", choices, distribution=_ranked(labels, shares))
     has_rest = total < 1 - (_ROUNDING if len(shares) > 1 else 0)
     shares = [*shares, 1 - total] if has_rest else [share / total for share in shares]
     shares = _tempered(shares, settings)
     shown = _ranked(labels, shares) | ({OTHER: shares[-1]} if has_rest else {})
     top = next(iter(shown.values())) if len(shares) > 2 else None
-    return ToolReading("categorical", entropy(shares), distribution=shown, confidence=top)
+    choice = (entropy(shares), shares[0] if prediction.chosen else max(shares))
+    return reading_of_choices("categorical", [choice], distribution=shown, confidence=top)
 
 
 def _shares(prediction: Prediction, settings: ToolSettings) -> Sequence[float] | None:

@@ -3,26 +3,36 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.domain.values import digest
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import Estimate
+from sidecar.uncertainty.tools.choices import chance_all_right, entropy_of_an_error, known_entropy
 from sidecar.uncertainty.tools.classifier import find_predictions
 from sidecar.uncertainty.tools.distribution import Prediction, read_accuracy, read_predictions
-from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
-from sidecar.uncertainty.tools.retrieval import (
-    Ranking,
+from sidecar.uncertainty.tools.failure import failure_of
+from sidecar.uncertainty.tools.hits import (
     find_rankings,
-    read_rankings,
+    has_document_certainty,
+    ranking_of,
+    rankings_in_text,
     sounds_like_a_retriever,
 )
+from sidecar.uncertainty.tools.plain import is_plain
+from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
+from sidecar.uncertainty.tools.retrieval import read_rankings
+from sidecar.uncertainty.tools.scales import Ranking
 from sidecar.uncertainty.tools.shapes import confidence_in_text, stated_label
+from sidecar.uncertainty.tools.unnamed import may_be_a_distribution
 from sidecar.uncertainty.tools.values import at_path, decoded, numbers_of
-from sidecar.uncertainty.tools.vocabulary import tool_hint
+from sidecar.uncertainty.tools.vocabulary import is_about_weather, tool_hint
 
 _DEFAULTS = ToolSettings()
 _CERTAIN = ToolReading("deterministic", 0.0)
+_WORTH_A_NOTE = 0.05
 _FAILED = "it failed, and so gave no result"
 _CUT = "its result was cut: raise OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT, or use sidecar.sdk"
 _HIDDEN = "its result is not recorded: switch on content capture, or use sidecar.sdk"
@@ -32,6 +42,10 @@ _NO_SCORES = (
 )
 _NO_PROBABILITIES = (
     "its result has no probabilities: return them, or set path or accuracy in its [tools] section"
+)
+_UNNAMED = (
+    "its numbers may be the probabilities of classes, and no known name says so: "
+    'set kind to "categorical" or "deterministic" in its [tools] section'
 )
 
 
@@ -53,25 +67,31 @@ def settings_of(use: ToolUse, tools: Mapping[str, ToolSettings]) -> ToolSettings
 
 def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> Estimate:
     """The sum over the turn's tools. One unknown term makes the sum unknown."""
+    total = known_entropy(readings)
+    if reason := _why_unknown(turn, readings):
+        bound = f"the tools that could be read give at least {total:.2f}, which the flag counts"
+        return Estimate(reason=reason, note=bound if total >= _WORTH_A_NOTE else None)
+    notes = []
+    failed = [use.name for use, each in zip(turn.tools, readings, strict=True) if each.reason]
+    if failed:
+        notes.append(f"failed calls are left out: {', '.join(dict.fromkeys(failed))}")
+    if abs(total - entropy_of_an_error(readings)) >= _WORTH_A_NOTE:
+        chance = 1 - (chance_all_right(readings) or 0.0)
+        notes.append(f"the default flag follows the chance that a tool is wrong: {chance:.0%}")
+    return Estimate(total, "sum", note="; ".join(notes) or None)
+
+
+def _why_unknown(turn: Turn, readings: Sequence[ToolReading]) -> str | None:
     if "tools" in turn.gaps and not _stated_despite_gap(turn, readings):
-        return missing(turn.gaps["tools"])
+        return turn.gaps["tools"]
     if not turn.replied and not readings:
-        return missing("the turn's spans never came: check the exporter and the Collector")
-    total = 0.0
-    failed = []
+        return "the turn's spans never came: check the exporter and the Collector"
     for use, reading in zip(turn.tools, readings, strict=True):
-        if reading.entropy is not None:
-            total += reading.entropy
-        elif reading.reason == _FAILED:
-            failed.append(use.name)
-        else:
-            return missing(f"{use.name}: {reading.reason}")
-    if not failed:
-        return Estimate(total, "sum")
-    if len(failed) == len(readings):
-        return missing(f"{failed[0]}: {_FAILED}")
-    names = ", ".join(dict.fromkeys(failed))
-    return Estimate(total, "sum", note=f"failed calls are left out: {names}")
+        if reading.entropy is None and reading.reason != _FAILED:
+            return f"{use.name}: {reading.reason}"
+    if readings and all(reading.entropy is None for reading in readings):
+        return f"{turn.tools[0].name}: {_FAILED}"
+    return None
 
 
 def read_tool(use: ToolUse, settings: ToolSettings) -> ToolReading:
@@ -84,7 +104,10 @@ def read_tool(use: ToolUse, settings: ToolSettings) -> ToolReading:
     if use.error is not None:
         return _unknown(_FAILED)
     if use.result_state == "whole" and use.result is not None:
-        return _read_result(use, settings)
+        reading = _read_result(use, settings)
+        # `{"ok": false, "confidence": 0.51}` is a verdict, and its doubt must not be lost.
+        has_numbers = (reading.distribution or reading.scores) and not settings.accuracy
+        return reading if has_numbers or failure_of(use) is None else _unknown(_FAILED)
     if settings.accuracy:
         return read_accuracy(None, settings.accuracy, settings)
     if isinstance(settings.std, float):
@@ -105,8 +128,8 @@ def _declared(use: ToolUse, settings: ToolSettings) -> ToolReading | None:
         prediction = Prediction(values, list(use.declared_probabilities), scale)
         return read_predictions([prediction], settings)
     if use.declared_scores:
-        scores = numbers_of(use.declared_scores) or ()
-        return _retrieval([Ranking(scores, use.declared_scale)], settings)
+        ranking = replace(ranking_of(use.declared_scores), stated=use.declared_scale)
+        return _retrieval([ranking], settings)
     return None
 
 
@@ -119,7 +142,7 @@ def _read_result(use: ToolUse, settings: ToolSettings) -> ToolReading:
         searches = sounds_like_a_retriever(use.name) or find_rankings(result, expected=False)
         kind = "retrieval" if searches else "categorical"
     if kind == "retrieval":
-        return _retrieval(_search_rankings(result, is_sure=True), settings)
+        return _retrieval(_search_rankings(use.name, result, is_sure=True), settings)
     if kind == "categorical":
         return _stated_classifier(result, settings)
     if kind == "regression":
@@ -128,6 +151,9 @@ def _read_result(use: ToolUse, settings: ToolSettings) -> ToolReading:
 
 
 def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
+    searches = sounds_like_a_retriever(tool)
+    if searches and (rankings := _search_rankings(tool, result, is_sure=False)):
+        return _retrieval(rankings, settings)
     hint = tool_hint(tool)
     if not isinstance(result, dict | list):
         is_probability = "proba" in tool.lower() and hint == "likely"
@@ -135,17 +161,16 @@ def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
         if not predictions and hint == "likely" and isinstance(result, str):
             predictions = confidence_in_text(result)
         return read_predictions(predictions, settings) if predictions else _CERTAIN
-    searches = sounds_like_a_retriever(tool)
-    rankings = _search_rankings(result, is_sure=False) if searches else []
-    if not rankings:
-        if predictions := find_predictions(result, hint):
-            return read_predictions(predictions, settings)
-        rankings = [] if searches else find_rankings(result, expected=False)
-    if rankings:
+    if hint != "likely" and is_plain(result):
+        return _CERTAIN
+    predictions = [] if is_about_weather(tool) else find_predictions(result, hint)
+    if predictions and not has_document_certainty(result):
+        return read_predictions(predictions, settings)
+    if not searches and (rankings := find_rankings(result, expected=False)):
         return _retrieval(rankings, settings)
-    return (
-        read_regression(result, settings) if looks_like_a_regression(result, settings) else _CERTAIN
-    )
+    if looks_like_a_regression(result, settings):
+        return read_regression(result, settings)
+    return _unknown(_UNNAMED) if hint != "unlikely" and may_be_a_distribution(result) else _CERTAIN
 
 
 def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
@@ -161,14 +186,24 @@ def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
     return read_predictions(predictions, settings) if predictions else _unknown(_NO_PROBABILITIES)
 
 
-def _search_rankings(result: Any, is_sure: bool) -> list[Ranking]:
-    """Bare numbers are scores too. From a tool that may not be a retriever, only fractions are."""
-    if rankings := find_rankings(result, expected=True):
-        return rankings
+def _search_rankings(tool: str, result: Any, is_sure: bool) -> list[Ranking]:
+    if isinstance(result, str):
+        return rankings_in_text(result)
+    rankings = find_rankings(result, expected=True) or _bare_scores(result, is_sure)
+    # A reranker may score its documents in the order in which they came.
+    if "rerank" in tool.lower():
+        return [
+            each if each.name == "distance" else replace(each, name="reranker") for each in rankings
+        ]
+    return rankings
+
+
+def _bare_scores(result: Any, is_sure: bool) -> list[Ranking]:
+    """From a tool that may not be a retriever, only fractions are scores."""
     values = result.values() if isinstance(result, dict) else result
     scores = numbers_of(values) if isinstance(result, dict | list) else None
     if scores and (is_sure or (len(scores) > 1 and all(0 < score < 1 for score in scores))):
-        return [Ranking(scores)]
+        return [ranking_of(scores)]
     return []
 
 

@@ -1,11 +1,13 @@
 """A regression as a normal distribution, counted in steps of the resolution that matters."""
 
+import math
 from statistics import NormalDist
 from typing import Any
 
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import binned_normal_entropy
+from sidecar.uncertainty.tools.choices import reading_of_choices
 from sidecar.uncertainty.tools.values import (
     at_path,
     fields_of,
@@ -14,7 +16,7 @@ from sidecar.uncertainty.tools.values import (
     numbers_of,
 )
 
-_ESTIMATES = ("prediction", "predicted", "predicted_value", "estimate", "forecast", "yhat")
+ESTIMATES = ("prediction", "predicted", "predicted_value", "estimate", "forecast", "yhat")
 _STDS = ("std", "stddev", "std_dev", "stdev", "sd", "sigma", "standard_deviation")
 _INTERVALS = ("interval", "prediction_interval", "confidence_interval", "credible_interval", "ci")
 _ENDS = (
@@ -33,7 +35,7 @@ def looks_like_a_regression(result: Any, settings: ToolSettings) -> bool:
     if not isinstance(result, dict):
         return False
     fields = fields_of(result)
-    estimate = fields.get(first_key(fields, _ESTIMATES) or "")
+    estimate = fields.get(first_key(fields, ESTIMATES) or "")
     return number_of(estimate) is not None and _stated_std(fields, settings.coverage) is not None
 
 
@@ -43,7 +45,9 @@ def read_regression(result: Any, settings: ToolSettings) -> ToolReading:
     std = _std(result, settings)
     if std is None or std < 0:
         return ToolReading("regression", None, _NO_SPREAD)
-    return ToolReading("regression", binned_normal_entropy(std, settings.resolution))
+    in_its_step = math.erf(settings.resolution / std / math.sqrt(8)) if std else 1.0
+    entropy = binned_normal_entropy(std, settings.resolution)
+    return reading_of_choices("regression", [(entropy, in_its_step)])
 
 
 def _std(result: Any, settings: ToolSettings) -> float | None:

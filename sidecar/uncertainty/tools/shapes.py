@@ -88,7 +88,9 @@ def label_with_confidence(fields: dict[str, Any], hint: Hint) -> list[Prediction
     label = stated_label(fields) or (_first_text(fields, key) if is_confidence else None)
     is_alone = len(fields) == 1 or (label and len(fields) == 2 and hint != "unlikely")
     if is_the_point or is_alone or (is_confidence and label):
-        return [Prediction(values, [label] if label else None)]
+        return [
+            Prediction(values, [label] if label else None, chosen=is_confidence and bool(label))
+        ]
     return []
 
 

@@ -8,25 +8,28 @@ from itertools import repeat
 from typing import Any, TypeVar
 
 from sidecar.domain.literals import parse_value
+from sidecar.uncertainty.tools.languages import in_english
 
 T = TypeVar("T")
 
 _CONTAINERS = (dict, list)
 _NESTING = (dict, list, str)
 # These bound the work on a large result that holds no distribution, such as a table.
-_MAX_DEPTH = 8
+MAX_DEPTH = 8
 _KEYS_PROBED = 50
-_ITEMS_PROBED = 5
+ITEMS_PROBED = 5
 _HUGE = 1e150
 _LONGEST_PRINTED = 10_000
 
-_NUMERAL = re.compile(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)\s*(%?)\s*")
+_NUMERAL = re.compile(
+    r"\s*([+-]?(?:\d+\.?\d*|\.\d+|0,\d+|\d+,\d\d?(?= ?%))(?:[eE][+-]?\d+)?)\s*(%?)\s*"
+)
 _WORD_BREAK = re.compile(r"(?<=[a-z\d])(?=[A-Z])|[\W_]+")
 _STEP = re.compile(r"[^.\[\]]+")
 # NumPy prints an array with no commas.
 _PRINTED_ARRAY = re.compile(r"\[[\[\s]*[\d.e+-]+ [\d.e+\s\[\]-]*\]")
 _ROW = re.compile(r"\[([^\[\]]*)\]")
-_ENCODED = re.compile(r"\s*(?:[\[{(]|```|[\w.]+[(=])")
+ENCODED = re.compile(r"\s*(?:[\[{(]|```|[\w.]+[(=])")
 _FENCED = re.compile(r"\s*```\w*\n(.*)```\s*", re.DOTALL)
 # A pydantic model prints as `label='cat' confidence=0.7`.
 _PRINTED_MODEL = re.compile(r"\w+=\S")
@@ -34,11 +37,11 @@ _BETWEEN_FIELDS = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")|(?<!,) 
 
 
 def number_of(value: Any) -> float | None:
-    """A finite number, also from text. "60%" is 0.6."""
+    """A finite number, also from text. "60%" and "0,6" are 0.6."""
     if type(value) is float or type(value) is int:
         return float(value) if -_HUGE < value < _HUGE else None
     if isinstance(value, str) and len(value) < 40 and (numeral := _NUMERAL.fullmatch(value)):
-        number = float(numeral[1]) / (100 if numeral[2] else 1)
+        number = float(numeral[1].replace(",", ".")) / (100 if numeral[2] else 1)
         return number if math.fabs(number) < _HUGE else None
     return None
 
@@ -60,8 +63,14 @@ def snake(name: str) -> str:
     return "_".join(filter(None, _WORD_BREAK.split(name[:100]))).lower()
 
 
+@lru_cache(maxsize=4096)
+def key_of(name: str) -> str:
+    """The name of a field or a tool, as the readers know it: in snake case, and in English."""
+    return in_english(snake(name))
+
+
 def fields_of(value: dict[str, Any]) -> dict[str, Any]:
-    return {snake(key[:100]): item for key, item in value.items()}
+    return {key_of(key[:100]): item for key, item in value.items()}
 
 
 def first_key(fields: Container[str], keys: Iterable[str]) -> str | None:
@@ -73,7 +82,7 @@ def first_key(fields: Container[str], keys: Iterable[str]) -> str | None:
 
 def decoded(value: Any) -> Any:
     """The value inside a JSON string, a Python repr, a printed array or MCP text blocks."""
-    if isinstance(value, str) and not _ENCODED.match(value):
+    if isinstance(value, str) and not ENCODED.match(value):
         return value
     if isinstance(value, str) and _PRINTED_ARRAY.fullmatch(value):
         rows = [row.split() for row in _ROW.findall(value)]
@@ -98,13 +107,13 @@ def search_inside(value: Any, key: str, depth: int, find: Callable[[Any, str], l
     A list's items keep the list's key. They are alike, so a few barren ones speak for the rest.
     """
     found: list[T] = []
-    if depth >= _MAX_DEPTH or not isinstance(value, _CONTAINERS):
+    if depth >= MAX_DEPTH or not isinstance(value, _CONTAINERS):
         return found
     items = value.items() if isinstance(value, dict) else zip(repeat(key), value)
-    patience = _KEYS_PROBED if isinstance(value, dict) else _ITEMS_PROBED
+    patience = _KEYS_PROBED if isinstance(value, dict) else ITEMS_PROBED
     for name, item in items:
         if isinstance(item, _NESTING) and isinstance(inner := decoded(item), _CONTAINERS):
-            found += find(inner, snake(name[:100]))
+            found += find(inner, key_of(name[:100]))
             patience -= 1
             if patience <= 0 and not found:
                 break

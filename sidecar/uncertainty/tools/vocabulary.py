@@ -5,7 +5,8 @@ from collections.abc import Container
 from functools import lru_cache
 from typing import Any, Literal
 
-from sidecar.uncertainty.tools.values import first_key, number_of, snake
+from sidecar.uncertainty.tools.languages import CLASS_NAMES
+from sidecar.uncertainty.tools.values import first_key, key_of, number_of
 
 # How much a name suggests that numbers under it are the probabilities of classes.
 Hint = Literal["stated", "likely", "neutral", "unlikely"]
@@ -54,18 +55,22 @@ _WRAPPERS = re.compile(
     r"|top_?(?:\d+|k|n)"
 )
 _CLASSIFIER = re.compile(
-    r"classif|predict|proba|sentiment|intent|detect|categori[sz]|diagnos|recogni[sz]|identif"
-    r"|moderat|emotion|triage|infer|zero_shot|fraud|churn|spam|toxic"
-    r"|(?:^|_)(?:nli|clf|model|router?|labels?|classes|cats|probs)(?:_|$)"
+    r"classif|predict|proba(?!t)|sentiment|(?<!payment_)intent|detect|categori[sz]|diagnos"
+    r"|recogni[sz]|identif|moderat|emotion|triage|infer|zero_shot|fraud|churn|spam|toxic"
+    r"|(?:^|_)(?:nli|clf|probs)(?:_|$)"
 )
+# `get_route` and `list_classes` look something up.
+_CLASSIFIER_UNLESS_FETCHED = re.compile(r"(?:^|_)(?:model|router?|labels?|classes|cats)(?:_|$)")
 _GETTER = re.compile(
     r"^(?:get|fetch|list|read|load|look_?up|query|select|calc|calculate|compute|convert)(?:_|$)"
 )
 _PARTS_OF_A_WHOLE = re.compile(
     r"weight|allocat|portfolio|share|(?:^|_)(?:mix|split|ratios?|rates?)(?:_|$)|breakdown"
     r"|composition|budget|weather|usage|holding|recipe|traffic|config|setting|param|importance"
-    r"|normali[sz]e|stats|embed|colou?r"
+    r"|normali[sz]e|stats|embed|colou?r|exchange|currenc"
 )
+# The chance of rain is a fact that the tool reports, and no doubt about its result.
+_WEATHER = re.compile(r"weather|precip|(?:^|_)(?:rain|snow|storm|thunder)(?:_|$)")
 _QUANTITIES = frozenset(
     """temperature temp humidity pressure wind speed precipitation lat lon lng latitude longitude
     x y z width height depth length weight price cost amount total tax fee discount rate ratio share
@@ -76,18 +81,26 @@ _QUANTITIES = frozenset(
 )
 _CLASSES = re.compile(
     r"yes|no|true|false|positive|negative|neutral|pos|neg|spam|ham|benign|malignant|fraud|legit"
-    r"|entailment|contradiction|(?:label|class)?_?\d|(?:not|non|no)_.+"
+    r"|entailment|contradiction|(?:label|class)?_?\d|(?:not|non|no)_.+|" + CLASS_NAMES
 )
 
 
 @lru_cache(maxsize=1024)
 def tool_hint(tool: str) -> Hint:
-    name = snake(tool)
+    name = key_of(tool)
     if _PARTS_OF_A_WHOLE.search(name) and "classif" not in name:
         return "unlikely"
     if _CLASSIFIER.search(name):
         return "likely"
-    return "unlikely" if _GETTER.search(name) else "neutral"
+    if _GETTER.search(name):
+        return "unlikely"
+    return "likely" if _CLASSIFIER_UNLESS_FETCHED.search(name) else "neutral"
+
+
+@lru_cache(maxsize=1024)
+def is_about_weather(name: str) -> bool:
+    key = key_of(name)
+    return _WEATHER.search(key) is not None and _CLASSIFIER.search(key) is None
 
 
 @lru_cache(maxsize=4096)
@@ -123,9 +136,9 @@ def has_labels(fields: Container[str]) -> bool:
 
 def names_quantities(keys: list[str]) -> bool:
     """Whether most keys name measurements. One class called `price` proves nothing."""
-    quantities = sum(not _QUANTITIES.isdisjoint(snake(key).split("_")) for key in keys)
+    quantities = sum(not _QUANTITIES.isdisjoint(key_of(key).split("_")) for key in keys)
     return 2 * quantities >= len(keys)
 
 
 def names_classes(keys: list[str]) -> bool:
-    return any(_CLASSES.fullmatch(snake(key)) for key in keys)
+    return any(_CLASSES.fullmatch(key_of(key)) for key in keys)

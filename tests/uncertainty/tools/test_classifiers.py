@@ -200,6 +200,15 @@ LOOK_ALIKES = [
     ("t", "id=7 status='open'"),
     ("model_card", {"benchmarks": [{"name": name, "score": 0.8} for name in "ab"]}),
     ("t", {"country": "US", "consumer_confidence": 98.2}),
+    ("get_weather", {"rain_probability": 0.4}),
+    ("get_trip", {"city": "Oslo", "rain": {"probability": 0.4}}),
+    ("list_classes", {"maths": 60, "art": 40}),
+    ("create_payment_intent", {"card": 60, "voucher": 40}),
+    ("get_reviews", [{"text": "Nice", "score": 4.5}, {"text": "Fine", "score": 4.4}]),
+    ("search_hotels", [{"id": n, "name": "Inn", "score": 8.7} for n in (1, 2)]),
+    ("search_jobs", [{"id": n, "title": "Cook", "city": "Oslo", "distance": 1.2} for n in (1, 2)]),
+    ("search_shops", "Deli, distance: 0.45 km. Bakery, distance: 0.46 km."),
+    ("search_flights", [{"flight": "HA1", "prices": {"economy": 60, "business": 40}}]),
     ("t", 0.5),
     ("t", "The probability is 0.5"),
     ("t", {}),
@@ -218,6 +227,28 @@ def test_broken_probabilities_are_unknown_not_certain(values):
     found = reading("t", {"label": "a", "probabilities": values})
     assert (found.kind, found.entropy) == ("unknown", None)
     assert "probabilities" in found.reason
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "Error: user not found",
+        {"error": {"message": "timed out"}},
+        {"content": [{"type": "text", "text": "The index is offline."}], "isError": True},
+        {"status_code": 503, "body": "Try later."},
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("settings", [None, {"accuracy": 0.9}, {"path": "scores"}])
+def test_a_failure_in_the_result_is_not_certainty(result, settings):
+    found = reading("lookup", result, settings)
+    assert (found.kind, found.entropy) == ("unknown", None)
+    assert "failed" in found.reason
+
+
+def test_a_negative_verdict_keeps_its_doubt():
+    found = reading("check", {"ok": False, "confidence": 0.51})
+    assert found.entropy == pytest.approx(stats.entropy([0.51, 0.49]))
 
 
 def test_the_stated_label_stays_the_prediction_when_the_rest_is_larger():

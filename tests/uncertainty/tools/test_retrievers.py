@@ -66,7 +66,7 @@ def test_only_the_top_five_count_wherever_they_stand():
 def test_unbounded_scores_and_distances_do_not_depend_on_their_unit(unit):
     scores = [12 * unit, 11 * unit, 4 * unit]
     assert reading("search", documents(scores)).entropy == softmax_entropy([12, 11, 4], 1.2)
-    far = reading("search", documents(scores, "distance"))
+    far = reading("search", documents(scores[::-1], "distance"))
     assert far.entropy == softmax_entropy([-12, -11, -4], 1.2)
 
 
@@ -93,3 +93,139 @@ def test_a_search_tool_s_passages_without_scores_are_unknown():
 def test_declared_scores_keep_their_declared_scale():
     found = reading("r", None, declared_scores=(0.1, 0.2, 0.9), declared_scale="distance")
     assert found.entropy == softmax_entropy([-0.1, -0.2, -0.9], 0.05)
+
+
+FAR = [0.21, 0.93, 0.95, 0.96]
+NEAR = [0.21, 0.22, 0.23, 0.96]
+FLOAT_MAX = 3.4028235e38
+
+
+def negated(values):
+    return [-value for value in values]
+
+
+@pytest.mark.parametrize("distances", [FAR, NEAR])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        documents,
+        lambda values: [[{"page_content": "Text"}, value] for value in values],
+        lambda values: {"documents": list("abcd"), "scores": values},
+        lambda values: documents(values, "vector_score"),
+        lambda values: documents([value - 1 for value in values]),
+        lambda values: documents([1 - value for value in values], "distance"),
+        lambda values: "\n\n".join(f"[score: {value:.2f}] Text" for value in values),
+    ],
+)
+def test_the_order_of_a_list_says_whether_low_or_high_is_best(shape, distances):
+    assert reading("search", shape(distances)).entropy == softmax_entropy(negated(distances), 0.05)
+
+
+def test_a_negated_bm25_is_best_when_lowest():
+    found = reading("search", documents([-12.0, -11.0, -4.0], "bm25"))
+    assert found.entropy == softmax_entropy([12, 11, 4], 1.2)
+
+
+@pytest.mark.parametrize(
+    "result", [documents(FAR, "similarity_score"), documents([120.5, 119.5, 40.5], "distance")]
+)
+def test_an_order_that_contradicts_the_name_is_a_reason_until_the_scale_is_set(result):
+    assert "set scale" in reading("search", result).reason
+    assert reading("search", result, {"scale": "distance"}).entropy < 0.1
+
+
+@pytest.mark.parametrize(
+    ("tool", "key", "settings"),
+    [
+        ("rerank", "score", None),
+        ("search", "rerank_score", None),
+        ("t", "score", {"scale": "cosine"}),
+    ],
+)
+def test_a_reranker_and_a_stated_scale_keep_their_direction(tool, key, settings):
+    assert reading(tool, documents(FAR, key), settings).entropy == softmax_entropy(FAR, 0.05)
+
+
+def fused(*places, k=60, weight=1):
+    return [round(sum(weight / (k + rank) for rank in ranks), 6) for ranks in places]
+
+
+@pytest.mark.parametrize("key", ["score", "@search.score", "_relevance_score", "rrf_score"])
+@pytest.mark.parametrize("options", [{}, {"k": 59}, {"k": 50}, {"weight": 0.5}])
+def test_fused_ranks_are_read_by_their_ratios(key, options):
+    def read(*places):
+        return reading("search", documents(fused(*places, **options), key))
+
+    scores = fused((1, 1), (2,), (2,), (3,), **options)
+    assert read((1, 1), (2,), (2,), (3,)).entropy == softmax_entropy(scores, scores[0] / 10)
+    assert read((1, 1, 1, 1), (2, 2), (3,)).entropy < 0.1
+    assert read((1, 2), (2, 1), (3, 3)).entropy > 1
+    # The rankers agree on everything, and ranks do not say whether it was close.
+    assert "fused ranks" in read((1, 1), (2, 2), (3, 3)).reason
+
+
+@pytest.mark.parametrize("scores", [[0.09, 0.08, 0.07], [0.03, 0.002, 0.0001]])
+def test_low_similarities_are_not_taken_for_fused_ranks(scores):
+    assert reading("search", documents(scores)).entropy == softmax_entropy(scores, 0.05)
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"ids": [[4, 9, 2, -1]], "distances": [[*DISTANCES, FLOAT_MAX]]},
+        {"ids": [[4, 9, 2, -1]], "distances": [[*COSINES, -FLOAT_MAX]]},
+        {"indices": [4, 9, 2, -1], "distances": [*DISTANCES, None]},
+        {"labels": [[4, 9, 2, -1]], "distances": [[*DISTANCES, 2147483647]]},
+        {"documents": ["a", "b", "c", None], "scores": [*COSINES, -1.7976931348623157e308]},
+        {"D": [[*DISTANCES, FLOAT_MAX]], "I": [[4, 9, 2, -1]]},
+        [[[*DISTANCES, FLOAT_MAX]], [[4, 9, 2, -1]]],
+        [*documents(DISTANCES, "distance"), {"id": -1, "distance": FLOAT_MAX}],
+        [*documents(COSINES), {"id": "-1", "score": 0.0}],
+    ],
+    ids=str,
+)
+def test_an_index_s_padding_is_ignored(result):
+    found = reading("vector_search", result)
+    assert (len(found.scores), found.entropy) == (3, softmax_entropy(COSINES, 0.05))
+
+
+@pytest.mark.parametrize("tool", ["search_docs", "ask"])
+@pytest.mark.parametrize(
+    "hit",
+    [
+        lambda s: {"title": "T", "_additional": {"certainty": s}},
+        lambda s: {"properties": {"name": "N"}, "metadata": {"certainty": s, "distance": None}},
+        lambda s: {"properties": {}, "metadata": {"score": 0.0, "distance": round(1 - s, 2)}},
+        lambda s: {"title": "T", "_additional": {"certainty": 0.5 + s / 2, "distance": 1 - s}},
+        lambda s: {"text": "Text", "$dist": 1 - s},
+        lambda s: {"id": 1, "title": "T", "vectorSearchScore": s},
+        lambda s: {"texto": "Texto", "puntuación": s},
+        lambda s: {"内容": "文章", "相似度": s},
+    ],
+)
+def test_each_store_s_own_score_is_found(tool, hit):
+    found = reading(tool, {"objects": [hit(score) for score in COSINES]})
+    assert (found.kind, found.entropy) == ("retrieval", softmax_entropy(COSINES, 0.05))
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        {"hits": {"hits": [{"_id": "a", "_score": None, "_source": {"title": "T"}}] * 2}},
+        {"hits": {"hits": [{"_id": "a", "_source": {"title": "T"}}] * 2}},
+        {"hits": {"hits": [{"_id": "a", "_score": 1.0, "_source": {"title": "T"}}] * 3}},
+        {"matches": [{"id": "a", "score": None}] * 2},
+        {"points": [{"id": 1, "payload": {"title": "T"}}]},
+        {"Get": {"Page": [{"title": "T", "_additional": {"score": "0"}}] * 2}},
+        {"ids": [["a", "b"]], "documents": [["One", "Two"]], "distances": None},
+        {"ids": [[-1, -1]], "distances": [[FLOAT_MAX, FLOAT_MAX]]},
+        [[{"page_content": "Text"}, None]] * 2,
+        [{"text": "Text", "metadata": {"confidence": 0.5}}] * 2,
+        ["Returns are free for thirty days.", "Our shops open at nine."],
+    ],
+    ids=str,
+)
+def test_hits_whose_scores_are_missing_or_placeholders_are_unknown(result):
+    found = reading("search_handbook", result)
+    assert (found.kind, found.entropy) == ("unknown", None)
+    assert "no scores" in found.reason
