@@ -47,7 +47,8 @@ def plan(
         job = job_for(scored, "grouping", 1.0, settings, now)
     else:
         return choice
-    return _TOO_OLD if now - scored.time > settings.resample.max_age else job
+    age = now - scored.time - scored.turn.time_slack
+    return _TOO_OLD if age > settings.resample.max_age else job
 
 
 def job_for(scored: Scored, cause: Cause, chance: float, settings: Settings, now: datetime) -> Job:
@@ -103,7 +104,7 @@ def _choose(
         return "audit", 1.0
     marginal = replays_outcomes(scored.assessment.tools, resample)
     votes = wants_votes(scored.turn, scored.evidence, resample)
-    chance = near_decision(scored.assessment, settings.flag, fitted, marginal, votes)
+    chance = near_decision(scored.assessment, settings.flag, fitted, marginal, votes, scored.turn)
     if resample.when == "always":
         return "always", chance
     scores = scored.assessment.scores

@@ -12,7 +12,13 @@ from sidecar.sampling.case import PREDICTIVE, SEMANTIC, Case, Replay
 from sidecar.sampling.closed import closed_options, outcomes_of, token_entropy
 from sidecar.sampling.grouping import Grouper
 from sidecar.sampling.model import ClosedQuestion, Prompt, Reply
-from sidecar.sampling.replay import NO_RESULTS, lacks_results, sample_length, sample_of
+from sidecar.sampling.replay import (
+    NO_RESULTS,
+    finished,
+    is_cut_by_thoughts,
+    lacks_results,
+    sample_of,
+)
 
 _FEWEST_SAMPLES = 3
 
@@ -59,13 +65,18 @@ class AnswerStage:
             case.request,
             n=count,
             temperature=resample.temperature,
-            max_tokens=sample_length(case.turn, resample.max_tokens),
+            max_tokens=case.sample_length(resample.max_tokens),
             seed=int(digest(case.turn.id, case.task.seed, drawn)[:7], 16),
         )
 
     def _add_samples(self, case: Replay, prompt: Prompt, reply: Reply) -> None:
         case.spend(reply.tokens_spent)
-        new = tuple(sample_of(completion, case.turn) for completion in reply.completions)
+        has_room = prompt.max_tokens < self._settings.resample.max_tokens
+        if has_room and not reply.problem and any(map(is_cut_by_thoughts, reply.completions)):
+            case.thinks = True
+            return
+        completions, left_out = finished(reply.completions)
+        new = tuple(sample_of(completion, case.turn) for completion in completions)
         # Calls that agree would read as certainty about an answer that none of them gave.
         if new and lacks_results(case.turn) and all(s.is_call for s in case.evidence.samples + new):
             new, reply = (), Reply(problem=NO_RESULTS)
@@ -74,7 +85,8 @@ class AnswerStage:
         for score in (SEMANTIC, PREDICTIVE):
             case.explain(score, reply.problem)
             case.explain(score, reply.note)
-        if any(completion.cut for completion in reply.completions):
+            case.explain(score, left_out)
+        if any(completion.cut for completion in completions):
             case.explain(SEMANTIC, f"some samples were cut at {prompt.max_tokens} tokens")
         if new and not any(sample.token_logprobs for sample in new):
             case.explain(PREDICTIVE, f"the backend gives no logprobs for {case.model.name}")

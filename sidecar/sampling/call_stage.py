@@ -11,7 +11,14 @@ from sidecar.sampling.batches import generate_all, weigh_all
 from sidecar.sampling.case import ENSEMBLE, Replay
 from sidecar.sampling.model import ClosedQuestion, Completion, Prompt, Reply
 from sidecar.sampling.paraphrasing import MAX_QUESTION, Paraphraser, Rewording, VariantCache
-from sidecar.sampling.replay import first_call, preamble, reworded, vote_length
+from sidecar.sampling.replay import (
+    CUT_IN_A_CALL,
+    finished,
+    first_call,
+    preamble,
+    reworded,
+    vote_length,
+)
 from sidecar.uncertainty import NO_TOOL, vote_of
 from sidecar.uncertainty.votes import served_calls
 
@@ -120,9 +127,11 @@ class CallStage:
         for variant, reply in replies:
             case.spend(reply.tokens_spent)
             case.explain(ENSEMBLE, reply.problem or reply.note)
-            for completion in reply.completions:
+            completions, left_out = finished(reply.completions)
+            case.explain(ENSEMBLE, left_out)
+            for completion in completions:
                 if _is_broken_off(completion):
-                    case.explain(ENSEMBLE, "replies that were cut inside a call did not vote")
+                    case.explain(ENSEMBLE, CUT_IN_A_CALL)
                 else:
                     vote = vote_of(completion.text, completion.tool_calls, case.turn, variant)
                     case.update(votes=(*case.evidence.votes, vote))
@@ -143,7 +152,4 @@ class CallStage:
 
 def _is_broken_off(completion: Completion) -> bool:
     """Cut prose is still a vote for no tool. A cut call is no vote at all."""
-    text = completion.text
-    return completion.cut and bool(
-        completion.tool_calls or not text or text.count("{") > text.count("}")
-    )
+    return completion.cut and completion.text.count("{") > completion.text.count("}")

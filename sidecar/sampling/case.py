@@ -11,6 +11,7 @@ from sidecar.domain.turn import Turn
 from sidecar.sampling.judging import Sameness
 from sidecar.sampling.model import Model
 from sidecar.sampling.needs import Route
+from sidecar.sampling.replay import sample_length
 from sidecar.sampling.stopping import Flag, is_decided
 from sidecar.uncertainty import served_vote
 
@@ -64,6 +65,10 @@ class Replay(Case):
     samples_left: int = 0
     votes_left: int = 0
     branches_left: bool = False
+    thinks: bool = False  # Its model's reasoning has used up a sample of the usual length.
+
+    def sample_length(self, most: int) -> int:
+        return most if self.thinks else sample_length(self.turn, most)
 
     def is_decided(self) -> bool:
         """Never before the first draw: a job exists because something was worth measuring."""

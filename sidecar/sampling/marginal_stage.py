@@ -13,7 +13,13 @@ from sidecar.sampling.closed import closed_options, outcomes_of
 from sidecar.sampling.grouping import Grouper
 from sidecar.sampling.model import ClosedQuestion, Prompt, Reply
 from sidecar.sampling.outcomes import World, worlds_of
-from sidecar.sampling.replay import NO_RESULTS, lacks_results, sample_length, sample_of, share_out
+from sidecar.sampling.replay import (
+    NO_RESULTS,
+    finished,
+    lacks_results,
+    sample_of,
+    share_out,
+)
 from sidecar.uncertainty import visible_text
 
 _DECIDED = "the outcomes were not replayed, because no replies could have changed the flag"
@@ -101,16 +107,17 @@ class MarginalStage:
             fork.world.request,
             n=fork.draws,
             temperature=resample.temperature,
-            max_tokens=sample_length(case.turn, resample.max_tokens),
+            max_tokens=case.sample_length(resample.max_tokens),
             seed=int(digest(case.turn.id, case.task.seed, fork.world.given)[:7], 16),
         )
 
     def _add_samples(self, fork: _Fork, reply: Reply) -> None:
         fork.spend(reply.tokens_spent)
-        fork.samples = [sample_of(completion, fork.case.turn) for completion in reply.completions]
-        fork.case.explain(MARGINAL, reply.problem)
-        fork.case.explain(MARGINAL, reply.note)
-        if any(completion.cut for completion in reply.completions):
+        completions, left_out = finished(reply.completions)
+        fork.samples = [sample_of(completion, fork.case.turn) for completion in completions]
+        for caveat in (reply.problem, reply.note, left_out):
+            fork.case.explain(MARGINAL, caveat)
+        if any(completion.cut for completion in completions):
             fork.case.explain(MARGINAL, "some samples were cut at their length limit")
 
     def _close(self, forks: Sequence[_Fork]) -> None:

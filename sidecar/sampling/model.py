@@ -24,6 +24,8 @@ class Completion(Struct, frozen=True):
     tool_calls: tuple[ToolCall, ...] = ()
     tokens: tuple[Token, ...] | None = None
     cut: bool = False  # It reached `max_tokens`.
+    reasoned: bool = False  # Thoughts that `text` does not show took some of that limit.
+    filtered: bool = False  # The server's content filter ended it.
 
 
 class Reply(Struct, frozen=True):

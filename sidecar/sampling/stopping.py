@@ -26,7 +26,8 @@ def is_decided(
 ) -> bool:
     """Whether the flag is the same now as after the most extreme draws that could follow.
 
-    A flag is monotone in each score, so what holds at the extremes holds between them.
+    The flag must be monotone in each score, as thresholds are and a learned risk need not be:
+    then what holds at the extremes holds between them.
     """
     now = flag(evidence)
     endings = product(

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+from sidecar.calibration import is_learned
 from sidecar.config.resample import BackendSettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import SettingsError, UnavailableError
@@ -114,10 +115,15 @@ class ResampleWorker:
             return self._context.scorer.rescore(scored, evidence).verdict.flagged
 
         cause = lease.job.cause
+        fitted = self._context.scorer.fitted(scored.turn.service, scored.turn.model)
+        # A learned risk may rise and fall with a score, so the extremes do not bound it.
+        may_stop = cause in ("missing", "near") and not is_learned(
+            self._context.settings.flag, fitted
+        )
         return Task(
             scored.turn,
             scored.evidence.brought(),
-            flag=flag if cause in ("missing", "near") else None,
+            flag=flag if may_stop else None,
             replay=cause != "grouping",
             seed=scored.evidence.tokens,  # A second resampling draws anew.
         )

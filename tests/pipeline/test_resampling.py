@@ -52,6 +52,33 @@ def test_an_answer_without_a_job_gets_the_reason(record, options, reason):
     assert reason in planned(record, **options)
 
 
+def test_free_signals_do_not_stand_in_for_the_samples_of_an_answer_without_logprobs():
+    def chat(result, reply):
+        call = {"id": "c1", "function": {"name": "refund", "arguments": '{"order": 7}'}}
+        messages = [
+            {"role": "user", "content": "Refund order 7."},
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "c1", "content": result},
+        ]
+        tools = [{"name": "refund", "arguments": {"order": 7}, "result": result}]
+        return replayable_record(
+            messages=messages, tools=tools, answer=reply, question="Refund order 7."
+        )
+
+    fine = chat('{"refunded": 40}', "Your refund of $40 was sent.")
+    false = chat("Error: timed out", "Your refund of $40 was sent.")
+    scored = [Scorer(Settings()).score_record(read_record(each), NOW) for each in (fine, false)]
+    assert [each.verdict.flagged for each in scored] == [False, True]
+    assert not any(each.assessment.informative for each in scored)
+    # Samples could flag the first. They could not clear the second, so it is shed first.
+    jobs = [planned(fine), planned(false)]
+    assert [(job.cause, job.priority) for job in jobs] == [("missing", 1), ("missing", 0)]
+
+
+def test_a_time_without_a_zone_is_not_too_old_for_its_offset():
+    assert planned(NEAR | {"time": "2029-12-31T19:00:00"}).cause == "near"
+
+
 def test_a_record_that_brings_everything_needs_no_job():
     record = NEAR | {"samples": ["Versicolor", "virginica."], "votes": ["a", "b"]}
     assert planned(record, when="always", audit_rate=1) is None

@@ -15,6 +15,7 @@ import pytest
 _FIELDS = {
     *("model", "messages", "tools", "response_format", "stop", "n", "seed", "temperature"),
     *("top_p", "logprobs", "top_logprobs", "max_tokens", "max_completion_tokens", "top_k"),
+    "min_p",
 }
 _NAME = re.compile(r"[\w-]{1,64}")
 OPENINGS = (

@@ -122,6 +122,15 @@ def test_only_a_job_that_was_merely_needed_stops_early(start, settings, early):
     assert ("stopped early" in app.get()["notes"].get("sta_s", "")) == early
 
 
+def test_nothing_stops_early_under_a_learned_flag(start, monkeypatch):
+    monkeypatch.setattr("sidecar.workers.resampler.is_learned", lambda flag, fitted: True)
+    app = start(when="needed")
+    app.post(replayable_record(top=0.5))
+    app.drain()
+    evidence = app.api.get("/v1/evidence/a1").json()
+    assert (len(evidence["samples"]), len(evidence["votes"])) == (10, 3)
+
+
 def test_a_records_samples_are_grouped_and_not_drawn_again(start, server):
     app = start(judge="server", when="never")
     app.post(replayable_record(samples=["The capital, naturally.", "It lies in the capital."]))

@@ -100,7 +100,7 @@ class ServerModel:
             problem = next((each for each in asked if isinstance(each, str)), None)
             drawn += [each for each in asked if not isinstance(each, str)]
             fresh = [each.response for each in drawn if not self._replays.is_replay(each)]
-            completions = [choice.completion() for each in fresh for choice in each.choices]
+            completions = [completion for each in fresh for completion in each.completions()]
             # One repeat can be chance: some servers draw their ids from a small range.
             if len(drawn) - len(fresh) > max(len(fresh), 1):
                 return Reply((), bill.spent, _CACHED)

@@ -23,6 +23,9 @@ from sidecar.sampling.server.wire import Body, Response, read_response
 _FIRST_BACKOFF = 0.5
 _LONGEST_WAIT = 60.0
 _FAILURES_IN_A_ROW = 3
+# By name, since releases of the client differ in which HTTP library they use.
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "ProxyError", "LocalProtocolError")
+_GATEWAY_TIMEOUTS = (504, 524)  # The model behind the gateway went on working.
 
 
 @dataclass
@@ -117,7 +120,8 @@ class Exchange:
                 continue
             # Of the guesses, only the last is known to have mattered.
             quirks.learn(sent, response, named + guessed[-1:])
-            if not quirks.make_room_to_think(sent, body, response):
+            trimmed = quirks.stop_trimming(sent, response)
+            if not (quirks.make_room_to_think(sent, body, response) or trimmed):
                 return response
 
     def _failure(self, error: openai.APIStatusError) -> RequestError | PassingError:
@@ -150,14 +154,14 @@ class Exchange:
         spent = taken
         try:
             response = await self._send(sent)
-            replies = sum(text_tokens(choice.text) for choice in response.choices)
+            replies = sum(text_tokens(choice.written) for choice in response.choices)
             spent = response.tokens or bill.prompt + replies
             return response
-        except openai.APIStatusError:
-            spent = 0
+        except openai.APIStatusError as error:
+            spent = taken if error.status_code in _GATEWAY_TIMEOUTS else 0
             raise
         except openai.APIConnectionError as error:
-            spent = 0
+            spent = 0 if type(error.__cause__).__name__ in _NEVER_SENT else taken
             cause = server.wording.quote(str(error.__cause__ or "") or str(error))
             raise PassingError(f"cannot reach {server.wording.server}: {cause}") from None
         finally:
@@ -167,7 +171,7 @@ class Exchange:
     async def _send(self, sent: Body) -> Response:
         server = self._server
         seconds = server.settings.timeout.total_seconds()
-        body = {**server.settings.extra_body, "model": server.model, **sent}
+        body = server.quirks.defaults | server.settings.extra_body | {"model": server.model} | sent
         try:
             # The client's own time-out is for each read, so a trickle would never meet it.
             async with asyncio.timeout(seconds):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from sidecar.sampling.replay import is_cut_by_thoughts
 from sidecar.sampling.server.wire import Body, Response
 
 # How an error names each field. They are tried in this order, the least missed first.
@@ -25,6 +26,7 @@ class Quirks:
         self.refused: set[str] = set()
         self.most_choices: int | None = None
         self.proven = False  # A request has succeeded.
+        self.defaults: Body = {}  # Fields that only this kind of server knows.
         self._accepted: set[str] = set()
         self._thinking = 0
 
@@ -70,14 +72,17 @@ class Quirks:
         elif len(response.choices) < sent.get("n", 1):
             self.most_choices = len(response.choices)
 
+    def stop_trimming(self, sent: Body, response: Response) -> bool:
+        """Say whether to ask again: llama.cpp drops unlikely tokens unless it is told not to."""
+        if response.timings is None or self.defaults:
+            return False
+        self.defaults = {"top_k": 0, "min_p": 0}
+        return sent.get("temperature") != 0
+
     def make_room_to_think(self, sent: Body, body: Body, response: Response) -> bool:
         """Say whether to ask again: a reasoning model can use up the limit before its reply."""
         limit = sent.get("max_tokens") or sent["max_completion_tokens"]
-        speechless = all(
-            choice.finish_reason == "length" and not choice.text and not choice.message.tool_calls
-            for choice in response.choices
-        )
-        if speechless and limit == body["max_tokens"]:
+        if any(map(is_cut_by_thoughts, response.completions())) and limit == body["max_tokens"]:
             self._thinking = _THINKING_TOKENS
             return True
         return False

@@ -40,10 +40,15 @@ class _Message(Struct, frozen=True):
     content: str | list[dict[str, Any]] | None = None
     refusal: str | None = None
     tool_calls: list[_Call] | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+
+_NO_MESSAGE = _Message()
 
 
 class Choice(Struct, frozen=True):
-    message: _Message
+    message: _Message = _NO_MESSAGE  # Azure leaves it out of a choice that it has filtered.
     finish_reason: str | None = None
     logprobs: _Logprobs | None = None
 
@@ -58,25 +63,58 @@ class Choice(Struct, frozen=True):
     def positions(self) -> list[Position]:
         return (self.logprobs.content or []) if self.logprobs else []
 
-    def completion(self) -> Completion:
+    @property
+    def written(self) -> str:
+        """All that the model is known to have written, for estimating its cost."""
+        message = self.message
+        calls = [
+            f"{each.function.name}{each.function.arguments}" for each in message.tool_calls or ()
+        ]
+        return "".join(
+            (self.text, *calls, str(message.reasoning_content or message.reasoning or ""))
+        )
+
+    def completion(self, reasoned: bool = False) -> Completion:
         calls = tuple(
             ToolCall(call.function.name, _parsed(call.function.arguments))
             for call in self.message.tool_calls or ()
         )
         tokens = tuple(Token(position.logprob, position.token) for position in self.positions)
-        return Completion(self.text, calls, tokens or None, cut=self.finish_reason == "length")
+        return Completion(
+            self.text,
+            calls,
+            tokens or None,
+            cut=self.finish_reason == "length",
+            reasoned=bool(reasoned or self.message.reasoning or self.message.reasoning_content),
+            filtered=(self.finish_reason or "").startswith("content_filter"),
+        )
+
+
+class _ReplyUsage(Struct, frozen=True):
+    reasoning_tokens: int | None = None
 
 
 class _Usage(Struct, frozen=True):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     total_tokens: int | None = None
+    completion_tokens_details: _ReplyUsage | None = None
+
+    @property
+    def has_thoughts(self) -> bool:
+        if self.completion_tokens_details and self.completion_tokens_details.reasoning_tokens:
+            return True
+        # Gemini counts them in the total alone.
+        if self.prompt_tokens is None or self.completion_tokens is None:
+            return False
+        return (self.total_tokens or 0) > self.prompt_tokens + self.completion_tokens
 
 
 class Response(Struct, frozen=True):
     choices: list[Choice]
     id: Any = None
     usage: _Usage | None = None
+    timings: Any = None  # Only llama.cpp's server sends it.
 
     @property
     def tokens(self) -> int:
@@ -84,6 +122,10 @@ class Response(Struct, frozen=True):
         usage = self.usage or _Usage()
         parts = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
         return max(parts, usage.total_tokens or 0, 0)
+
+    def completions(self) -> list[Completion]:
+        reasoned = self.usage is not None and self.usage.has_thoughts
+        return [choice.completion(reasoned) for choice in self.choices]
 
 
 def read_response(data: bytes) -> Response:
@@ -93,6 +135,10 @@ def read_response(data: bytes) -> Response:
         raise InvalidInputError(str(error)) from None
     if not response.choices:
         raise InvalidInputError("it has no choices")
+    if any(
+        each.message is _NO_MESSAGE and not each.completion().filtered for each in response.choices
+    ):
+        raise InvalidInputError("a choice has no message")
     return response
 
 

@@ -59,6 +59,17 @@ def test_configured_fields_are_added_and_change_nothing_else(model_server):
     assert model_server.requests[0].items() >= {"top_k": 0, "temperature": 1}.items()
 
 
+def test_llama_cpp_is_told_not_to_trim_and_its_trimmed_draw_is_not_used(model_server):
+    def before(body):
+        choice = {"message": {"content": f"min_p {body.get('min_p')}"}}
+        model_server.raw = json.dumps({"choices": [choice], "timings": {"prompt_n": 3}}).encode()
+
+    model_server.before = before
+    reply = draw(model_on(model_server, extra_body={"top_k": 500}), n=1)
+    assert [each.text for each in reply.completions] == ["min_p 0"]
+    assert model_server.requests[-1]["top_k"] == 500
+
+
 def test_tool_calls_are_parsed(model_server):
     model_server.scripts["vote"] = in_turn(Says(calls=[("pay", {"id": 1})]))
     [completion] = draw(model_on(model_server), n=1, temperature=0).completions
