@@ -176,6 +176,8 @@ def test_each_turn_of_a_long_span_keeps_its_own_distribution(app):
         lambda: sdk.record_distribution([0.5, 0.5], labels=["a"]),
         lambda: sdk.record_retrieval([0.5], scale="miles"),
         lambda: sdk.record_retrieval(object()),
+        lambda: sdk.record_signals({"fine": 1, "broken": float("inf")}),
+        lambda: sdk.record_signals({"tone": "calm"}),
         lambda: sdk.send_feedback("incorrect"),
         lambda: sdk.send_feedback(True, url="sidecar"),
     ],
@@ -217,6 +219,26 @@ def test_feedback_for_the_current_trace_waits_for_it_and_is_then_applied(app, se
     assert (answer["label"], answer["true_label"]) == (False, "virginica")
     assert sdk.send_feedback(True, response_id="r1", timeout=20) == "applied"
     assert sdk.send_feedback(True, answer_id=7, timeout=20) == "pending"
+
+
+def test_signals_and_feedback_reach_their_own_turn_and_no_signal_is_a_label(app, serve):
+    url = serve(feedback={"evaluation_names": ["correct", "sidecar.signal.correct"]}).url
+    with app.span("conversation"):
+        for number in range(2):
+            with app.span("turn"):
+                app.chat([text("user", f"Q{number}?")], f"A{number}", f"r{number}")
+                with app.span("check"):
+                    assert sdk.record_signals({"correct": np.int64(number), "absent": None})
+                if number:
+                    assert sdk.send_feedback(False, url=url, timeout=20) == "pending"
+    httpx.post(f"{url}/v1/traces", content=app.export()).raise_for_status()
+    assert sdk.send_signals({"late": 2}, response_id="r0", url=url, timeout=20) == "applied"
+
+    found = {each["answer"]: each for each in httpx.get(f"{url}/v1/answers").json()["answers"]}
+
+    assert found["A0"]["signals"].items() >= {"correct": 0, "late": 2}.items()
+    assert found["A1"]["signals"]["correct"] == 1
+    assert (found["A0"]["label"], found["A1"]["label"]) == (None, False)
 
 
 def test_feedback_to_a_sidecar_that_hangs_gives_up(caplog):

@@ -1,7 +1,8 @@
-"""`sidecar feedback`: sends one label, or a sheet of them."""
+"""`sidecar feedback`: sends one label, or a file of them."""
 
 import sys
 from collections import Counter
+from itertools import groupby
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,12 +12,15 @@ import typer
 from sidecar.cli.client import DEFAULT_URL, Client, UrlOption
 from sidecar.cli.terminal import counted, printable, tell
 from sidecar.domain.errors import InvalidInputError, SidecarError
-from sidecar.domain.feedback import FeedbackResult, read_feedback
+from sidecar.domain.feedback import read_feedback
+from sidecar.domain.label_rows import LabelRow, RowResult
 from sidecar.domain.record import MAX_BATCH
 from sidecar.domain.values import clean
-from sidecar.pipeline.label_sheet import Row, read_sheet, read_verdict
+from sidecar.pipeline.label_json import is_json, read_json
+from sidecar.pipeline.label_sheet import Row, read_sheet, read_verdict, text_of
 
 _ROUTE = "/v1/feedback"
+_ROWS_ROUTE = "/v1/feedback/rows"
 _LINES_NAMED = 20
 _PENDING = "no such answer yet; the label waits for it"
 
@@ -29,7 +33,9 @@ def feedback(
     verdict: Annotated[str | None, typer.Argument(metavar="[correct|incorrect]")] = None,
     file: Annotated[
         Path | None,
-        typer.Option("--file", help="A CSV file of labels; - is standard input.", readable=False),
+        typer.Option(
+            "--file", help="Labels as CSV, JSON Lines or JSON; - is standard input.", readable=False
+        ),
     ] = None,
     reviewer: Annotated[str | None, typer.Option(help="Who judged, unless a row says.")] = None,
     comment: Annotated[str | None, typer.Option(help="A note, unless a row has one.")] = None,
@@ -40,7 +46,7 @@ def feedback(
     given = {"reviewer": reviewer, "comment": comment, "true_label": true_label}
     details = clean({name: value for name, value in given.items() if value})
     if file and not (identifier or verdict or true_label):
-        succeeded = _send_sheet(Client(url), file, details)
+        succeeded = _send_file(Client(url), file, details)
     elif identifier and verdict and not file:
         correct = read_verdict(verdict)
         if correct is None:
@@ -54,7 +60,7 @@ def feedback(
 
 
 def _send_one(client: Client, label: dict[str, Any]) -> bool:
-    [result] = _post(client, [msgspec.to_builtins(read_feedback(label))])
+    [result] = _post(client, _ROUTE, [msgspec.to_builtins(read_feedback(label))])
     if result.status == "rejected":
         tell(f"rejected: {_why(result)}")
         return False
@@ -63,52 +69,68 @@ def _send_one(client: Client, label: dict[str, Any]) -> bool:
     return True
 
 
-def _send_sheet(client: Client, file: Path, details: dict[str, Any]) -> bool:
+def _send_file(client: Client, file: Path, details: dict[str, Any]) -> bool:
     rows = _read(file)
     unusable = [row for row in rows if row.problem]
     for row in unusable:
         tell(f"{file}, line {row.line}: {row.problem}")
-    _name_lines(file, [row for row in rows if not (row.feedback or row.problem)], "no label")
-    labelled = [row for row in rows if row.feedback]
+    blank = [row for row in rows if not (row.feedback or row.other or row.problem)]
+    _name_lines(file, blank, "no label")
+    labelled = [row for row in rows if row.feedback or row.other]
+    if not (labelled or unusable):
+        raise InvalidInputError(f"{file} holds no labels")
     outcomes = list(zip(labelled, _send_rows(client, labelled, details), strict=True))
     for row, result in outcomes:
-        if result.status == "rejected":
+        if result.reason:
             tell(f"{file}, line {row.line}: {_why(result)}")
     _name_lines(file, [row for row, result in outcomes if result.status == "pending"], _PENDING)
-    counts = Counter(result.status for _, result in outcomes)
-    rejected = counts["rejected"] + len(unusable)
-    typer.echo(f"{counts['applied']} applied, {counts['pending']} pending, {rejected} rejected")
-    return not rejected
+    counts: Counter[str] = Counter(result.status for _, result in outcomes)
+    counts["rejected"] += len(unusable)
+    always = ("applied", "pending", "rejected")
+    shown = [*always, *sorted(counts.keys() - always)]
+    typer.echo(", ".join(f"{counts[status]} {status}" for status in shown))
+    return not counts["rejected"]
 
 
 def _read(file: Path) -> list[Row]:
     try:
-        return list(read_sheet(sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()))
+        data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        text = text_of(data)
+        return list(read_json(text) if is_json(text) else read_sheet(data))
     except OSError as error:
         raise InvalidInputError(f"cannot read {file}: {error.strerror}") from None
     except InvalidInputError as error:
         raise InvalidInputError(f"{file}: {error}") from None
 
 
-def _send_rows(client: Client, rows: list[Row], details: dict[str, Any]) -> list[FeedbackResult]:
-    results: list[FeedbackResult] = []
-    for start in range(0, len(rows), MAX_BATCH):
-        batch = rows[start : start + MAX_BATCH]
-        try:
-            results += _post(client, [details | msgspec.to_builtins(row.feedback) for row in batch])
-        except SidecarError as error:
-            if not start:
-                raise
-            raise SidecarError(
-                f"{error}. The {counted(start, 'label')} before line {batch[0].line} went through; "
-                "sending the file again is safe"
-            ) from None
+def _send_rows(client: Client, rows: list[Row], details: dict[str, Any]) -> list[RowResult]:
+    results: list[RowResult] = []
+    for route, group in groupby(rows, key=lambda row: _ROUTE if row.other else _ROWS_ROUTE):
+        alike = list(group)
+        for start in range(0, len(alike), MAX_BATCH):
+            batch = alike[start : start + MAX_BATCH]
+            try:
+                results += _post(client, route, [_body(row, details) for row in batch])
+            except SidecarError as error:
+                if not results:
+                    raise
+                raise SidecarError(
+                    f"{error}. The {counted(len(results), 'label')} before line {batch[0].line} "
+                    "went through; sending the file again is safe"
+                ) from None
     return results
 
 
-def _post(client: Client, labels: list[dict[str, Any]]) -> list[FeedbackResult]:
+def _body(row: Row, details: dict[str, Any]) -> Any:
+    if row.feedback is None:
+        return row.other
+    body = msgspec.to_builtins(LabelRow(row.feedback, row.exact_id, row.exported))
+    return body | {"feedback": details | body["feedback"]}
+
+
+def _post(client: Client, route: str, labels: list[Any]) -> list[RowResult]:
     try:
-        results = msgspec.convert(client.post(_ROUTE, labels), list[FeedbackResult])
+        results = msgspec.convert(client.post(route, labels), list[RowResult])
     except msgspec.ValidationError:
         results = []
     if len(results) != len(labels):
@@ -116,7 +138,7 @@ def _post(client: Client, labels: list[dict[str, Any]]) -> list[FeedbackResult]:
     return results
 
 
-def _why(result: FeedbackResult) -> str:
+def _why(result: RowResult) -> str:
     reason = result.reason or "rejected"
     unnamed = [candidate for candidate in result.candidates if candidate not in reason]
     return f"{reason}: {', '.join(unnamed)}" if unnamed else reason

@@ -12,7 +12,7 @@ from sidecar.domain.values import canonical_trace_id
 from sidecar.pipeline import privacy
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_answer_ids, lock_traces
-from sidecar.store import answers, traces
+from sidecar.store import answers, links, traces
 from sidecar.store.traces import Staged
 
 # The columns of `answers` in which each kind of target is looked up, in order.
@@ -88,7 +88,14 @@ def resolve(
                 return spans.narrow(target, address.span_id, ids) if column == "trace_id" else ids
         return set()
 
-    return [_result(address, candidates(address)) for address in addresses]
+    aliases = [key for key, ids in found["id"].items() if key not in ids]
+    replaced = links.replaced(work.connection, aliases)
+    return [
+        _of_replaced(replaced[address.target])
+        if address.target in replaced and "id" in COLUMNS[address.target_kind]
+        else _result(address, candidates(address))
+        for address in addresses
+    ]
 
 
 class _Spans:
@@ -151,6 +158,11 @@ def _targets(addresses: Iterable[Address], column: str) -> set[str]:
 
 def _target(address: Address, column: str) -> str:
     return canonical_trace_id(address.target) if column == "trace_id" else address.target
+
+
+def _of_replaced(answer_id: str) -> FeedbackResult:
+    reason = f"late spans showed that this reply was not the answer; judge {answer_id} instead"
+    return FeedbackResult("rejected", reason=reason, candidates=(answer_id,))
 
 
 def _result(address: Address, candidates: set[str]) -> FeedbackResult:

@@ -7,18 +7,19 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from sidecar.answers.presenting import present
 from sidecar.domain.answer import Scored
 from sidecar.domain.feedback import Statement
-from sidecar.domain.labels import standing
+from sidecar.domain.label_rows import cells_of, key_of
+from sidecar.domain.labels import label_of, standing
 from sidecar.domain.scores import MEASURES
 from sidecar.store import feedback
 from sidecar.store.database import Database
 from sidecar.store.search import Filters, Position, search
 
-# An answer with each reviewer's last word on it.
+# An answer with its history of feedback.
 Batch = list[tuple[Scored, list[Statement]]]
 
 _BATCH = 200
@@ -28,6 +29,7 @@ _COLUMNS = (
     *("time", "answer_id", "correct", "true_label", "service", "model", "question", "answer"),
     *("tools", "predicted_class", "flagged", "stage_in_doubt", "audit", "p_correct", *MEASURES),
     *("trace_id", "labelled_by", "remarks"),
+    *("doubt", "finding_codes", "tags", "signals", "export_key"),
 )
 # What starts a formula, full-width forms included. An apostrophe is doubled so that it survives.
 _LOOKS_LIKE_A_FORMULA = re.compile(r"['=+\-@\s\uff1d\uff0b\uff0d\uff20]")
@@ -43,7 +45,9 @@ def labelled(database: Database, filters: Filters) -> Iterator[Batch]:
         with database.read() as connection:
             found = search(connection, filters, position, _BATCH, _DEPTH)
             histories = feedback.histories(connection, [scored.id for scored in found.answers])
-        yield [(scored, standing(histories[scored.id])) for scored in found.answers]
+        # Labelled by the history as read, which a vote may have changed since the search.
+        batch = [_with_label(scored, histories[scored.id]) for scored in found.answers]
+        yield [(scored, histories[scored.id]) for scored in batch if scored.label is not None]
         if (position := found.next) is None:
             return
 
@@ -62,24 +66,34 @@ def as_csv(batches: Iterable[Batch]) -> Iterator[bytes]:
         yield _csv_lines([_cell(row[name]) for name in _COLUMNS] for row in rows).encode()
 
 
-def _document(scored: Scored, statements: list[Statement]) -> dict[str, Any]:
+def _with_label(scored: Scored, history: list[Statement]) -> Scored:
+    label, true_label = label_of(history)
+    return replace(scored, label=label, true_label=true_label)
+
+
+def _document(scored: Scored, history: list[Statement]) -> dict[str, Any]:
     fields = ("reviewer", "correct", "true_label", "comment", "source", "given_at")
     return asdict(present(scored)) | {
         "paraphrases": [vote.question for vote in scored.evidence.votes if vote.question],
-        "feedback": [{name: getattr(each, name) for name in fields} for each in statements],
+        "feedback": [{name: getattr(each, name) for name in fields} for each in standing(history)],
+        "export_key": str(key_of(scored.id, history)),
     }
 
 
-def _row(scored: Scored, statements: list[Statement]) -> dict[str, Any]:
+def _row(scored: Scored, history: list[Statement]) -> dict[str, Any]:
+    assessment = scored.assessment
     return {
         **asdict(present(scored)),
-        **scored.assessment.measures(),
+        **assessment.measures(),
+        **cells_of(history)._asdict(),
         "time": scored.time.isoformat(),
         "answer_id": scored.id,
-        "correct": scored.label,
         "tools": ", ".join(use.name for use in scored.turn.tools),
-        "labelled_by": ", ".join(each.reviewer for each in statements if each.reviewer),
-        "remarks": "\n".join(each.comment for each in statements if each.comment),
+        "finding_codes": ", ".join(dict.fromkeys(each.code for each in assessment.findings)),
+        # JSON, since the header is sent before the names of all tags and signals are known.
+        "tags": msgspec.json.encode(scored.turn.tags).decode(),
+        "signals": msgspec.json.encode(assessment.signals).decode(),
+        "export_key": str(key_of(scored.id, history)),
     }
 
 

@@ -8,14 +8,12 @@ from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
-from sidecar.calibration import judge
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import Address, FeedbackResult, SentSignals
 from sidecar.domain.turn import Turn
 from sidecar.pipeline import addressing
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.scoring import resting_status
 from sidecar.pipeline.settling import settle
 from sidecar.signals.own import MOST_PER_SERVICE, check_signals
 from sidecar.store import answers, rescoring, sent_signals
@@ -236,11 +234,7 @@ def _judged_with(work: Work, scored: Scored, values: Mapping[str, float]) -> Sco
     """Nothing is measured again, so this also serves an answer whose text is gone."""
     turn = replace(scored.turn, own_signals=dict(values))
     assessment = replace(scored.assessment, signals={**scored.assessment.signals, **values})
-    status = scored.status if scored.status == "resampling" else resting_status(turn, assessment)
-    verdict = judge(
-        assessment, work.settings.flag, work.scorer.fitted(turn.service, turn.model), turn
-    )
-    return replace(scored, turn=turn, assessment=assessment, status=status, verdict=verdict)
+    return work.scorer.judged(replace(scored, turn=turn, assessment=assessment))
 
 
 def _save(work: Work, before: Mapping[str, Scored], changed: Mapping[str, Scored]) -> None:

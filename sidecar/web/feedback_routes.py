@@ -1,12 +1,15 @@
 """Takes labels."""
 
+import msgspec
 from fastapi import APIRouter, Response
 
 from sidecar.domain.feedback import Feedback, FeedbackResult
+from sidecar.domain.label_rows import LabelRow, RowResult
 from sidecar.domain.record import batch_of
 from sidecar.domain.values import parse_json
 from sidecar.pipeline.evaluations import read_any_feedback
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
+from sidecar.pipeline.label_import import store_rows
 from sidecar.web.common import Body, ContextParameter, json_response
 from sidecar.web.rights import needs
 from sidecar.web.schemas import returns, takes
@@ -29,3 +32,22 @@ def give_feedback(body: Body, context: ContextParameter) -> Response:
         read_any_feedback(value, context.settings.feedback.evaluation_names)
     [results] = accept_feedback(context, [FeedbackMessage(batch_of(value), context.clock())], "api")
     return json_response(results if many else results[0])
+
+
+@router.post(
+    "/v1/feedback/rows", responses=returns(list[RowResult]), openapi_extra=takes(list[LabelRow])
+)
+@needs("feedback")
+def give_rows(body: Body, context: ContextParameter) -> Response:
+    """Takes the rows of a file, as `sidecar feedback --file` sends them."""
+    read = [_read_row(item) for item in batch_of(parse_json(body))]
+    with context.work() as work:
+        stored = iter(store_rows(work, [each for each in read if isinstance(each, LabelRow)]))
+    return json_response([next(stored) if isinstance(each, LabelRow) else each for each in read])
+
+
+def _read_row(item: object) -> LabelRow | RowResult:
+    try:
+        return msgspec.convert(item, LabelRow)
+    except msgspec.ValidationError as error:
+        return RowResult("rejected", reason=f"not a valid row: {error}")

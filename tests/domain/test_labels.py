@@ -28,6 +28,9 @@ def history(*said):
         ([("a", True), ("b", True), ("c", False)], True),
         ([("a", True), ("b", False), ("b", None)], True),
         ([("a", True), ("a", None)], None),
+        ([("a", True), ("evaluation:x", False), ("automated:y", False)], True),
+        ([("evaluation:x", True), ("automated:x", False), ("automated:y", False)], True),
+        ([("automated:x", False), ("a", True), ("a", None)], False),
     ],
 )
 def test_the_majority_of_last_words_decides_and_the_latest_breaks_a_tie(said, label):

@@ -31,9 +31,8 @@ def test_every_labelled_answer_comes_once_however_many_batches_it_takes(api, con
 
 
 def test_confident_but_wrong_answers_come_with_their_true_label(api, context):
-    unmeasured = {"id": "unmeasured", "question": "Which?", "answer": "That."}
-    store(context, sure("missed"), sure("right"), doubtful("caught"), unmeasured)
-    label(context, {"right": True, "caught": False, "unmeasured": False})
+    store(context, sure("missed"), sure("right"), doubtful("caught"))
+    label(context, {"right": True, "caught": False})
     given = {"correct": False, "true_label": "virginica", "reviewer": "ann", "comment": "No."}
     api.post("/v1/feedback", json={"answer_id": "missed"} | given)
     [line] = lines(api, confident_wrong=True)

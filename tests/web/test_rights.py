@@ -26,7 +26,7 @@ NEEDS = {
     "nothing": ["GET /healthz", "GET /readyz", "GET /sign-in", "POST /sign-in", "POST /sign-out"],
     "token": ["GET /openapi.json"],
     "metrics": ["GET /metrics"],
-    "feedback": ["POST /v1/feedback", "POST /v1/signals"],
+    "feedback": ["POST /v1/feedback", "POST /v1/feedback/rows", "POST /v1/signals"],
     "ingest": [
         "POST /api/public/otel/v1/traces",
         *(f"POST /v1/{name}" for name in ("traces", "logs", "metrics", "answers", "score")),
