@@ -44,7 +44,7 @@ class Service:
         self._stop_by = 0.0
         self._running: list[Loop] = []
         self._cleanup = ExitStack()
-        self._prepared = False
+        self._prepared = self._settings_stored = False
         self._failure: SidecarError | None = None
 
     def __enter__(self) -> Self:
@@ -81,9 +81,8 @@ class Service:
             migrate(context.database)
             context.calibrations.refresh()
             context.history.refresh()
-            with context.database.transaction() as connection:
-                scoring = scoring_settings(context.settings)
-                service_settings.save(connection, context.settings.roles, scoring)
+            with suppress(UnavailableError):  # Reads go on while the database takes no writes.
+                self._store_settings()
         except SidecarError as error:
             if isinstance(error, UnavailableError) and may_pass(context.database, error):
                 raise
@@ -91,6 +90,14 @@ class Service:
             self._stop.set()
         else:
             self._prepared = True
+
+    def _store_settings(self) -> None:
+        """Once, for `sidecar rescore`."""
+        if not self._settings_stored:
+            settings = self.context.settings
+            with self.context.database.transaction() as connection:
+                service_settings.save(connection, settings.roles, scoring_settings(settings))
+            self._settings_stored = True
 
     def _waiting_loop(self, loops: list[Loop]) -> Loop:
         """Starts the others once the database is up and migrated."""
@@ -108,6 +115,7 @@ class Service:
 
     def _loops(self) -> Iterator[Loop]:
         context, stop, settings = self.context, self._stop, self.context.settings
+        yield Loop("settings", self._store_settings, stop)
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("history", context.history.refresh, stop)
         yield Loop("sweeper", Sweeper(context).step, stop)

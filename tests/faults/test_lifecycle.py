@@ -94,6 +94,15 @@ def test_it_waits_unready_for_postgres_and_still_fails_on_what_waiting_cannot_me
             serve(database=mistakes[cause])
 
 
+def test_it_starts_on_a_read_only_database_and_serves_reads(postgres_url, serve):
+    with closing(Database(postgres_url)) as database:
+        migrate(database)
+    service = serve(database=f"{postgres_url}?options=-cdefault_transaction_read_only%3Don")
+
+    assert get(f"{service.url}/v1/answers").json()["answers"] == []
+    assert probes(service) == [(200, None), (503, ["database"])]
+
+
 def probes(service):
     replies = (get(service.url + path) for path in ("/healthz", "/readyz"))
     return [(reply.status_code, reply.json().get("failing")) for reply in replies]
