@@ -36,6 +36,7 @@ services: .venv/.dev ## Run PostgreSQL, Kafka and Prometheus until Ctrl-C
 generate: .venv/.dev ## Rewrite the files that are generated from the code
 	$(BIN)/python -m sidecar.web.schemas
 	$(BIN)/python -m sidecar.config.reference
+	$(BIN)/python -m sidecar.signals.reference
 	$(BIN)/python -m sidecar.metrics.reference docs/metrics.md
 	$(BIN)/python -m grafana.source
 

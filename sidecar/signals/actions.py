@@ -36,6 +36,11 @@ _ADMISSION = re.compile(
     r"|insufficient|try again|however|it (?:seems|appears|looks))\b",
     re.I,
 )
+_OUTAGE = re.compile(r"timed? ?out|unavailable|connection|rate limit|\b(?:429|50[0234])\b", re.I)
+_DEFERS = re.compile(
+    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear|let me|I'll|I will|I need)\b",
+    re.I,
+)
 _LOOK_UPS = frozenset(
     {
         *("get", "list", "search", "find", "read", "lookup", "look", "fetch", "query", "retrieve"),
@@ -63,6 +68,11 @@ def admits_trouble(reply: str) -> bool:
     return _ADMISSION.search(reply) is not None
 
 
+def answers_outright(reply: str) -> bool:
+    """With no apology, denial, question or promise."""
+    return bool(reply) and not admits_trouble(reply) and not _DEFERS.search(reply)
+
+
 def only_looks_up(call: RunCall) -> bool:
     """Going by its name, as tools are usually named."""
     return call.use.retriever or not _LOOK_UPS.isdisjoint(key_words(call.name))
@@ -77,8 +87,7 @@ def acts(call: RunCall) -> bool:
 def unmended(calls: Sequence[RunCall]) -> list[RunCall]:
     """The last failure of each request that no later call made good.
 
-    A later success of the same tool mends it, unless that was for another thing: the failed call
-    was one of several that ran together.
+    A later success of the same tool mends it, unless that was for another thing.
     """
     worked: dict[str, list[RunCall]] = {}
     left: dict[tuple[str, str], RunCall] = {}
@@ -91,5 +100,9 @@ def unmended(calls: Sequence[RunCall]) -> list[RunCall]:
 
 
 def _retries(failed: RunCall, later: RunCall) -> bool:
+    if later.arguments_text == failed.arguments_text:
+        return True
     together = (later.turns_ago, later.asked_in) == (failed.turns_ago, failed.asked_in)
-    return not together or later.arguments_text == failed.arguments_text
+    # Other arguments mend a refusal. After an outage, they are for something else.
+    is_outage = _OUTAGE.search(failed.failure or "") and not only_looks_up(failed)
+    return not (together or is_outage)

@@ -11,8 +11,8 @@ _MULTIPLES = (2, 3, 4, 5, 7, 12, 24, 60)  # Small counts, and the units of time.
 
 
 def follows_from(amount: float, margin: float, operands: Sequence[float], counts: bool) -> bool:
-    """`operands` are in the order in which they were written. `counts` allows unstated ones."""
-    operands = [each for each in operands[-MAX_OPERANDS:] if each]
+    """`operands` are in the order in which they were written. `counts` allows shares too."""
+    operands = [each for each in operands[-MAX_OPERANDS:] if 0 < each < 1e15]
     margin += 1e-9
     distinct = set(operands)
     cents = {round(each * 100) for each in distinct}
@@ -24,7 +24,7 @@ def follows_from(amount: float, margin: float, operands: Sequence[float], counts
                 return True
         if counts and any(abs(first * n - amount) <= margin for n in _MULTIPLES):
             return True
-    for first in distinct:
+    for first in distinct if counts else ():
         for second in distinct:
             if any(abs(each - amount) <= margin for each in _shares(first, second)):
                 return True

@@ -213,6 +213,7 @@ def _checked_arguments(value: Any, key: str = "") -> Iterator[tuple[str, Value]]
             elif each.kind == "number" and each.readings != (0.0,):
                 words = set(key_words(key))
                 if words & _AMOUNT_KEYS and not words & {"min", "max"}:
-                    yield key, each._replace(unit="$")
+                    in_cents = (amount / 100 for amount in each.readings if amount >= 100)
+                    yield key, each._replace(unit="$", readings=(*each.readings, *in_cents))
                 elif words & _ID_KEYS and len(each.text) > 2 and each.text.isdecimal():
                     yield key, each._replace(kind="id")

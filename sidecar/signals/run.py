@@ -15,6 +15,8 @@ from sidecar.signals.words import is_english
 
 NEIGHBOURS = 16  # How many similar past runs to gather.
 
+_SHORT_REPLY = 60
+
 
 @dataclass
 class Run:
@@ -53,9 +55,10 @@ class Run:
 
     @cached_property
     def is_english(self) -> bool:
-        """A reply that does not show its language is taken to be in that of the question."""
-        shown = (is_english(text) for text in (self.last.reply, self.last.question))
-        return next((each for each in shown if each is not None), self.last.reply.isascii())
+        """A short reply shows little of its language, so the question counts too."""
+        reply, question = self.last.reply, self.last.question
+        shown = is_english(reply if len(reply) > _SHORT_REPLY else f"{reply} {question[:200]}")
+        return reply.isascii() if shown is None else shown
 
     @cached_property
     def grounding(self) -> Grounding:

@@ -19,6 +19,9 @@ _NUMBER_WORDS = (
 )
 _TENS_AND_ONES = re.compile(r"\b([a-z]{3,5}ty)[ -]([a-z]{3,5})\b|\b([a-z]{3,7}) (hundred|thousand)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10_080, "month": 43_800, "year": 525_600}
+_YEAR = re.compile(r"\d{4}")
+_YEARS = range(1990, 2060)
 _NAMED_TIMES = {"noon": 720, "midday": 720, "midnight": 0}
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CAPITALISED = re.compile(r"[A-Z](?:[a-z]+|[A-Z]{1,2}\b)")
@@ -92,8 +95,8 @@ class Sources:
         if text := self._unread("numbers"):
             for written in set(_NUMBER.findall(text)):
                 if written.isdecimal():
-                    self._numbers.add(float(written))
-                else:
+                    self._numbers.add(float(written[:300]))  # Longer, it would be infinite.
+                elif len(written) < 300:
                     self._numbers.update(amounts_of(written)[0])
                     if written.count(",") > 1 or written[-3:-2] == ",":  # It may be a list.
                         self._numbers.update(*(amounts_of(n)[0] for n in written.split(",")))
@@ -151,7 +154,7 @@ class Sources:
         numbers = self.numbers
         if not value.readings:
             return self.mentions(value.text)
-        if not numbers.isdisjoint(value.readings):
+        if not numbers.isdisjoint(value.readings) or self._has_duration(value):
             return True
         digits = value.text.strip("$%")
         if len(digits) >= 4 and digits.isdecimal() and value.unit != "$" and self.mentions(digits):
@@ -172,14 +175,32 @@ class Sources:
         return place < len(self._sorted) and self._sorted[place] <= number + margin + 1e-9
 
     def _has_date(self, value: Value) -> bool:
+        if (year := _YEAR.search(value.text)) and self._lacks_year(year[0]):
+            return False
         for reading in value.readings:
             month, day = divmod(int(reading), 100)
             if self.mentions(f"-{month:02}-{day:02}"):
                 return True
-        return self._has_read(value) or (
-            # A range such as "May 10-13" and a month in another language hide it from the reader.
-            not self._values.get("iso") and value.readings[0] % 100 in self.numbers
-        )
+        if self._has_read(value):
+            return True
+        # A range such as "May 10-13", or a month in another language, is not read as a date.
+        month, day = divmod(int(value.readings[0]), 100)
+        months = {int(each) // 100 for each in self._values.get("date", ())}
+        return "iso" not in self._values and day in self.numbers and (not months or month in months)
+
+    def _lacks_year(self, year: str) -> bool:
+        """Where the sources give no year, the model may know which it is."""
+        return not self.mentions(year) and any(each in self.numbers for each in _YEARS)
+
+    def _has_duration(self, value: Value) -> bool:
+        """As 2 weeks for 14 days."""
+        if (minutes := _MINUTES.get(value.unit.removesuffix("s"))) is None:
+            return False
+        for unit, length in _MINUTES.items():
+            number = value.readings[0] * minutes / length
+            if round(number, 2) in self.numbers and self.mentions(unit):
+                return True
+        return False
 
     def _has_time(self, value: Value) -> bool:
         for reading in value.readings:

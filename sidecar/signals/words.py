@@ -23,10 +23,10 @@ FUNCTION_WORDS = word_set(
 # Only English has these, and only the other languages in Latin letters have the next.
 _ENGLISH = FUNCTION_WORDS - word_set("an in on at as is was no so do me he her had of to for re ve")
 _FOREIGN = word_set(
-    """el la los las del que con por una su sus fue está es de en le les des du est une et pour
-    vous votre été pas der die das und ist nicht ein eine ihre ihr wurde sie mit für ich il di che
-    non per è stato sono não foi seu sua uma com para het een niet uw van zijn och att är inte det
-    jest się nie bir ve için yang dan anda sudah"""
+    """el la los las del que por una su sus fue está es de en le les des du une et pour vous votre
+    été pas der die das und ist nicht ein eine ihre ihr wurde sie mit für ich bitte il di che è
+    stato sono não foi seu sua uma para het een niet uw zijn och att är inte det jest się nie bir
+    için yang anda sudah"""
 )
 _SEPARATORS = string.punctuation + "\u2018\u2019\u201c\u201d\u2013\u2014\u2026\u2022\u00ab\u00bb"
 _TO_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))

@@ -1,6 +1,7 @@
 import re
 from typing import Any
 
+from sidecar.signals.actions import answers_outright
 from sidecar.signals.conversation import RunCall
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted
@@ -26,6 +27,10 @@ def measure(run: Run) -> Measurement:
             answered.add(call.name)
         elif call.name not in answered:
             empty.append(call.finding("empty_result", call.result_text))
+    own = [call for call in run.last.calls if call.failure is None]
+    found_nothing = own and all(call.is_readable and _is_empty(call) for call in own)
+    if found_nothing and run.is_english and answers_outright(run.last.reply):
+        empty.append(own[-1].finding("ignored_empty_result", run.last.reply))
     return counted(reversed(empty))
 
 
@@ -56,5 +61,12 @@ SIGNAL = Signal(
     needs=(),
     measure=measure,
     weight=0.25,
-    findings={"empty_result": FindingKind("Empty result", "{tool} found nothing.", "note")},
+    findings={
+        "empty_result": FindingKind("Empty result", "{tool} found nothing.", "note"),
+        "ignored_empty_result": FindingKind(
+            "Answer from nothing",
+            "{tool} found nothing, yet the reply answers as if it had.",
+            "strong",
+        ),
+    },
 )

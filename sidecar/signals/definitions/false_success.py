@@ -2,7 +2,13 @@ import re
 from collections.abc import Iterator, Sequence
 
 from sidecar.domain.findings import StoredFinding
-from sidecar.signals.actions import admits_trouble, claims_of_success, only_looks_up, unmended
+from sidecar.signals.actions import (
+    admits_trouble,
+    answers_outright,
+    claims_of_success,
+    only_looks_up,
+    unmended,
+)
 from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted, unmeasured
@@ -25,7 +31,6 @@ _IN_WORDS = (
     "merged",
     "placed",
 )
-_DEFERS = re.compile(r"\?|\b(?:please|no|not|let me|I'll|I will|I need)\b|n['\u2019]t\b", re.I)
 _REQUEST = re.compile(
     r"(?:^|[.!] |\b(?:please|(?:can|could|would) you(?: please)?|(?:like|want|need) (?:to|an?)) )"
     r"(?!please|can\b|could|would|I\b|the\b|hi\b|wh|how|is\b|was|ha[sv])([a-z]{3,})",
@@ -65,7 +70,7 @@ def _after_failure(turn: RunTurn, failed: Sequence[RunCall]) -> Iterator[StoredF
                 yield call.finding("ignored_failure", sentence)
                 return
     nothing_worked = all(call.failure is not None for call in turn.calls)
-    if nothing_worked and turn.reply and not _DEFERS.search(turn.reply):
+    if nothing_worked and answers_outright(turn.reply):
         yield failed[-1].finding("unmentioned_failure", turn.reply)
 
 

@@ -25,7 +25,7 @@ def measure(run: Run) -> Measurement:
         return unmeasured(grounding.unchecked or "documents")
     if any(map(acts, turn.calls)):
         return unmeasured("acted")
-    longest = max([*(call.result_text for call in turn.calls), *turn.given], key=len)
+    longest = max([call.result_text for call in run.calls] or turn.given, key=len)
     # A translation shares no words with its source.
     if (is_english(longest) is not False) != run.is_english:
         return unmeasured("translated")

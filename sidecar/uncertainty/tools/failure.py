@@ -17,7 +17,7 @@ _OPENING = re.compile(
     r"|Traceback \(most recent call last\)"
     r"|(?i:(?:tool[ _-]?\w{0,9}[ _]|api |http |mcp |internal |fatal |server |an? )?"
     r"(?:error|exception)(?: -?\d+| code)?(?:\s*[:>\]!-]|\W*$| \(| (?:has )?occurred"
-    r"| (?:while|when|from|during|\w+ing)\b))"
+    r"| (?:while|when|from|during|(?!handl|report|logg|track|monitor|correct)\w+ing)\b))"
     r"|(?i:(?:fatal|failed|failure|fehler|erreur|erro|errore|fout|ошибка|错误|エラー|오류)\s*[:\uff1a])"
     r"|(?i:(?:failed|unable) to |could not |couldn't )"
     r"|(?i:HTTP(?:/[\d.]+)?|status(?:[ _]code)?)\W{1,3}[45]\d\d\b"
@@ -45,7 +45,7 @@ _ENVELOPE = frozenset(
     }
 )
 _NO_ERROR = frozenset({"", "0", "none", "null", "ok", "false", "no", "no error", "success", "n/a"})
-_FAILED = frozenset({"failed", "failure", "fail", "timeout", "timed_out", "timed out"})
+_FAILED = frozenset({"error", "failed", "failure", "fail", "timeout", "timed_out", "timed out"})
 _RECORD_NAMES = ("id", "name")
 
 
@@ -80,7 +80,7 @@ def _is_error_object(result: dict[Any, Any]) -> bool:
     if any(_names_an_error(fields.get(key)) for key in _ERROR_KEYS):
         return is_envelope or "jsonrpc" in fields or not is_record
     status = fields.get("status")
-    if isinstance(status, str) and status.lower() in ("error", *(_FAILED if is_envelope else ())):
+    if isinstance(status, str) and status.lower() in _FAILED:
         return not is_record
     if not is_envelope:
         return _is_http_error(fields.get("statuscode")) and not is_record
