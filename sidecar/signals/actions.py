@@ -38,7 +38,8 @@ _ADMISSION = re.compile(
 )
 _OUTAGE = re.compile(r"timed? ?out|unavailable|connection|rate limit|\b(?:429|50[0234])\b", re.I)
 _DEFERS = re.compile(
-    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear|let me|I'll|I will|I need)\b",
+    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear"
+    r"|let me|I'll|I will|I need)\b",
     re.I,
 )
 _LOOK_UPS = frozenset(

@@ -19,9 +19,11 @@ def follows_from(amount: float, margin: float, operands: Sequence[float], counts
     for first in distinct:
         if abs(first - amount) <= margin:
             return True
-        for second in (amount - first, first - amount, amount + first, amount / first):
-            if second > 0 and round(second * 100) in cents:
-                return True
+        if any(round(each * 100) in cents for each in (abs(amount - first), amount + first)):
+            return True
+        factor = round(amount / first * 100)
+        if factor in cents and abs(first * factor / 100 - amount) <= margin:
+            return True
         if counts and any(abs(first * n - amount) <= margin for n in _MULTIPLES):
             return True
     for first in distinct if counts else ():

@@ -47,7 +47,11 @@ class RunCall:
 
     @property
     def is_readable(self) -> bool:
-        return self.use.result_state == "whole"
+        """A retriever may trace only the ids and scores of its documents."""
+        use = self.use
+        documents = use.result if use.retriever and isinstance(use.result, list) else ()
+        bare = any(isinstance(each, dict) and "content" not in each for each in documents)
+        return use.result_state == "whole" and not bare
 
 
 @dataclass

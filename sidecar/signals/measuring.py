@@ -60,7 +60,8 @@ def _measured(
             measured = unmeasured("text")
         else:
             measured = signal.measure(run)
-        if measured.value is None:
+        # With no text, finding nothing must not clear the answer.
+        if measured.value is None or (lacks_text and not measured.value):
             reasons[signal.name] = measured.reason or "text"
             continue
         values[signal.name] = round(measured.value, 4)

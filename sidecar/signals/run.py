@@ -55,9 +55,9 @@ class Run:
 
     @cached_property
     def is_english(self) -> bool:
-        """A short reply shows little of its language, so the question counts too."""
+        """A short reply shows little of its language, so the question counts a little."""
         reply, question = self.last.reply, self.last.question
-        shown = is_english(reply if len(reply) > _SHORT_REPLY else f"{reply} {question[:200]}")
+        shown = is_english(reply if len(reply) > _SHORT_REPLY else f"{reply} " * 4 + question[:100])
         return reply.isascii() if shown is None else shown
 
     @cached_property

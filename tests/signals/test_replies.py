@@ -40,7 +40,7 @@ def test_a_reply_that_reached_its_token_limit():
 
 @pytest.mark.parametrize(
     "said",
-    ["Am Sonntag öffnet das Geschäft um neun.", "日曜日は九時に開きます。", "В девять утра."],
+    ["Am Sonntag öffnet das Geschäft um neun.", "日曜日は九時に開きます。", "Девять утра."],
 )
 def test_signals_that_read_english_are_null_in_other_languages(said):
     answer = answer_to(user("?"), reply(said))

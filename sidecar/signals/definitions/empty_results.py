@@ -14,6 +14,7 @@ _NOTHING = re.compile(
 )
 _SEARCHES = frozenset({"search", "find", "get", "list", "lookup", "query", "retrieve", "fetch"})
 _ABOUT_THE_QUERY = frozenset({"query", "status", "ok", "success", "page", "limit", "offset"})
+_NO_NEWS = ("errors", "warnings")
 _ROWS = frozenset({"results", "items", "data", "documents", "hits", "matches", "rows", "records"})
 
 
@@ -45,7 +46,7 @@ def _is_empty(call: RunCall) -> bool:
 
 
 def _holds_no_rows(result: dict[str, Any]) -> bool:
-    lists = [key for key, value in result.items() if value == []]
+    lists = [key for key, value in result.items() if value == [] and key not in _NO_NEWS]
     if any(value and isinstance(value, list | dict) for value in result.values()):
         return False
     others = any(value for key, value in result.items() if key not in _ABOUT_THE_QUERY)

@@ -91,7 +91,7 @@ def _without_a_call(run: Run, turn: RunTurn, calls: Sequence[RunCall]) -> Iterat
 
 
 def _is_personal(sentence: str) -> bool:
-    return "been" in sentence or not {"your", "you"}.isdisjoint(words_in(sentence))
+    return "been" in sentence or "your" in words_in(sentence)[:3]
 
 
 def _was_asked(turn: RunTurn, sentence: str, verb: str) -> bool:

@@ -7,7 +7,7 @@ _GIVING_UP = re.compile(
     r"\b(?:I|we)(?:'m| am| was| were| are|'re)? (?:\w+ly |still |also )?"
     r"(?:unable to|not able to|cannot|can't|couldn't|could not|wasn't able|failed to"
     r"|(?:don't|do not|didn't|did not) (?:\w+ly )?(?:have|know|find|see))"
-    r"|^\W*(?:unable to|sorry|unfortunately|I(?:'m| am) (?:sorry|afraid))\b"
+    r"|^\W*(?:unable to|unfortunately|I(?:'m| am) (?:sorry, but|afraid))\b"
     r"|\bit (?:seems|appears|looks like) (?:that )?there (?:is|are|was|were) "
     r"(?:no|an? (?:issue|error|problem))\b",
     re.I,

@@ -21,7 +21,7 @@ def measure(run: Run) -> Measurement:
             callers = sum(tool in each.sketch.tools for each in near)
             if callers >= max(_ENOUGH_RUNS, len(near) / 2):
                 finding = run.last.finding(
-                    "missing_call", run.last.reply, f"{callers} of {len(near)}"
+                    "missing_call", run.last.question, f"{callers} of {len(near)}"
                 )
                 found.append(replace(finding, tool=tool))
     return Measurement(missed(run.sketch.tools, usual), tuple(found))

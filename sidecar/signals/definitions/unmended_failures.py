@@ -7,7 +7,8 @@ def measure(run: Run) -> Measurement:
     found = []
     for call in unmended(run.calls):
         # Where `false_success` cannot read the reply, a turn that ends on a failure is doubted.
-        is_unread = call is run.calls[-1] and not call.turns_ago and not run.is_english
+        is_last = call is run.calls[-1] and not call.turns_ago
+        is_unread = is_last and (run.turn.answer is None or not run.is_english)
         found.append(
             call.finding("final_failure" if is_unread else "failed_call", call.failure or "")
         )
