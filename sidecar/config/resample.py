@@ -67,7 +67,7 @@ class ResampleSettings(Section):
     min_nearness: float = Field(0.4, ge=0, le=1)
     """Under `needed`: how near the free scores must be to changing the flag, from 0 to 1."""
     max_age: Duration = timedelta(hours=1)
-    """An older answer gets no job and no notification."""
+    """An older answer gets no job, and is notified only in a summary."""
 
     samples: int = Field(10, ge=0, le=200)
     """Replies drawn for semantic entropy, and again for marginal entropy. 0 turns both off."""

@@ -107,9 +107,14 @@ def has_document_certainty(value: Any, depth: int = 0) -> bool:
     """Whether a `certainty` is a document's, which a classifier's reader would take for its own."""
     if isinstance(value, dict):
         fields = fields_of(value)
-        if "certainty" in _flattened(fields) and first_key(fields, ("additional", "properties")):
+        if "certainty" in _flattened(fields) and _is_stored_document(fields):
             return True
     return any(search_inside(value, "", depth, lambda v, _: [has_document_certainty(v, depth + 1)]))
+
+
+def _is_stored_document(fields: dict[str, Any]) -> bool:
+    has_content = first_key(fields, ("additional", "properties", *_DOCUMENT_KEYS))
+    return bool(has_content and not first_key(fields, words.LABEL_KEYS))
 
 
 def ranking_of(
@@ -176,23 +181,29 @@ def _hits(items: list[Any], expected: bool) -> list[Ranking]:
         ranking = ranking_of([row.get(key) for row in rows], _NAME_OF_KEY[key], ids)
         if ranking.scores:
             return [] if _are_ratings(ranking.scores, key, fields, expected) else [ranking]
-    return [Ranking(())] if expected else []
+    is_null = head[keys[0]] is None and first_key(fields, _DOCUMENT_KEYS)
+    return [Ranking(())] if expected or is_null else []
 
 
 def _are_ratings(scores: Sequence[float], key: str, fields: dict[str, Any], expected: bool) -> bool:
     """Points and votes are whole numbers, and stars have one decimal."""
     are_stars = key == "score" and 1 < max(scores) <= 10 and all(round(s, 1) == s for s in scores)
-    if expected:
-        return are_stars and first_key(fields, _PLACE_KEYS) is not None
-    return are_stars or all(score.is_integer() for score in scores)
+    are_points = all(score.is_integer() for score in scores)
+    if not expected:
+        return are_stars or are_points
+    is_place, is_post = first_key(fields, _PLACE_KEYS), first_key(fields, ("url", "link"))
+    is_rated = (are_stars and is_place) or (are_points and is_post)
+    return bool(is_rated and not first_key(fields, _DOCUMENT_KEYS))
 
 
 def _is_document(fields: dict[str, Any], key: str, expected: bool) -> bool:
     has_text = first_key(fields, _DOCUMENT_KEYS) is not None
     if key in _CONFIDENCES:
+        if key == "certainty" and _is_stored_document(fields):
+            return True
+        # Any other confidence in a document's metadata is a fact about the document.
         if key not in fields:
-            # Any other confidence in a document's metadata is a fact about the document.
-            return key == "certainty"
+            return False
         is_hit = has_text or first_key(fields, (*_HIT_KEYS, "answer"))
         return expected and bool(is_hit) and not first_key(fields, _CLASS_KEYS)
     # A distance to a shop is not a distance between embeddings.

@@ -26,9 +26,13 @@ from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_r
 from sidecar.uncertainty.tools.retrieval import read_rankings
 from sidecar.uncertainty.tools.scales import Ranking
 from sidecar.uncertainty.tools.shapes import confidence_in_text, stated_label
-from sidecar.uncertainty.tools.unnamed import may_be_a_distribution
+from sidecar.uncertainty.tools.unnamed import (
+    are_shares_of_classes,
+    is_in_percent,
+    may_be_a_distribution,
+)
 from sidecar.uncertainty.tools.values import at_path, decoded, numbers_of
-from sidecar.uncertainty.tools.vocabulary import is_about_weather, tool_hint
+from sidecar.uncertainty.tools.vocabulary import is_about_weather, only_looks_up, tool_hint
 
 _DEFAULTS = ToolSettings()
 _CERTAIN = ToolReading("deterministic", 0.0)
@@ -161,13 +165,19 @@ def _recognised(tool: str, result: Any, settings: ToolSettings) -> ToolReading:
         if not predictions and hint == "likely" and isinstance(result, str):
             predictions = confidence_in_text(result)
         return read_predictions(predictions, settings) if predictions else _CERTAIN
+    if are_shares_of_classes(result) and (hint == "neutral" or only_looks_up(tool)):
+        # Whole numbers that make 100 may also be counts, of reviews or of answers.
+        if is_in_percent(result):
+            return _unknown(_UNNAMED)
+        hint = "neutral"
     if hint != "likely" and is_plain(result):
         return _CERTAIN
     predictions = [] if is_about_weather(tool) else find_predictions(result, hint)
-    if predictions and not has_document_certainty(result):
-        return read_predictions(predictions, settings)
-    if not searches and (rankings := find_rankings(result, expected=False)):
+    may_rank = not predictions or (hint != "likely" and has_document_certainty(result))
+    if may_rank and not searches and (rankings := find_rankings(result, expected=False)):
         return _retrieval(rankings, settings)
+    if predictions:
+        return read_predictions(predictions, settings)
     if looks_like_a_regression(result, settings):
         return read_regression(result, settings)
     return _unknown(_UNNAMED) if hint != "unlikely" and may_be_a_distribution(result) else _CERTAIN

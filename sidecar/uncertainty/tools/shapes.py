@@ -103,8 +103,8 @@ def listed(items: list[Any], hint: Hint) -> list[Prediction]:
     if isinstance(items[0], list):
         # Keras puts an id before each pair.
         pairs = [item[1:] if _has_leading_id(item) else item for item in items]
-        return label_map(dict(pairs), hint) if all(map(_is_pair, pairs)) else _rows(items, hint)
-    if _is_pair(items) and hint in CLASSIFYING:
+        return label_map(dict(pairs), hint) if all(map(is_pair, pairs)) else _rows(items, hint)
+    if is_pair(items) and hint in CLASSIFYING:
         return label_with_confidence({"label": items[0], "score": items[1]}, hint)
     return _rows([items], hint)
 
@@ -180,7 +180,7 @@ def _names_a_class(key: str) -> bool:
     return key not in ("id", "text", "content", "document")
 
 
-def _is_pair(item: Any) -> bool:
+def is_pair(item: Any) -> bool:
     return (
         isinstance(item, list)
         and len(item) == 2

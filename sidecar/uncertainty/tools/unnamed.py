@@ -4,6 +4,7 @@ from typing import Any
 
 from sidecar.uncertainty.tools import vocabulary as words
 from sidecar.uncertainty.tools.distribution import sums_to
+from sidecar.uncertainty.tools.shapes import is_pair
 from sidecar.uncertainty.tools.values import fields_of, key_of, numbers_of, search_inside
 
 
@@ -11,6 +12,9 @@ def may_be_a_distribution(value: Any, depth: int = 0) -> bool:
     """Such a result must not count as certain: it may be a classifier's, in any language."""
     if _has_the_shape(value):
         return True
+    # One row of a table may sum to one by chance.
+    if isinstance(value, list) and value and isinstance(value[0], list):
+        return False
 
     def find(child: Any, key: str) -> list[bool]:
         is_other = words.tool_hint(key) == "unlikely" or words.names_quantities([key])
@@ -19,7 +23,26 @@ def may_be_a_distribution(value: Any, depth: int = 0) -> bool:
     return bool(search_inside(value, "", depth, find))
 
 
+def are_shares_of_classes(value: Any) -> bool:
+    """`{"positive": 0.6, "negative": 0.4}`, also in percent."""
+    if not isinstance(value, dict) or any(
+        type(item) not in (int, float) for item in value.values()
+    ):
+        return False
+    values = numbers_of(value.values()) or []
+    is_whole = len(values) > 1 and (sums_to(values, 1) or sums_to(values, 100))
+    return is_whole and words.names_classes(list(value))
+
+
+def is_in_percent(shares: Any) -> bool:
+    return any(share > 1 for share in shares.values())
+
+
 def _has_the_shape(value: Any) -> bool:
+    if isinstance(value, list) and value and all(map(is_pair, value)):
+        return _are_shares([share for _, share in value])
+    if isinstance(value, list) and _are_shares(value):
+        return True
     if isinstance(value, dict):
         shares = {key: item for key, item in value.items() if _is_fraction(item)}
         if len(shares) == 1 and len(value) == 2:

@@ -57,17 +57,17 @@ _WRAPPERS = re.compile(
 _CLASSIFIER = re.compile(
     r"classif|predict|proba(?!t)|sentiment|(?<!payment_)intent|detect|categori[sz]|diagnos"
     r"|recogni[sz]|identif|moderat|emotion|triage|infer|zero_shot|fraud|churn|spam|toxic"
-    r"|(?:^|_)(?:nli|clf|probs)(?:_|$)"
+    r"|(?:^|_)(?<!list_)(?:nli|clf|model|router?|labels?|classes|cats|probs)(?:_|$)"
 )
-# `get_route` and `list_classes` look something up.
-_CLASSIFIER_UNLESS_FETCHED = re.compile(r"(?:^|_)(?:model|router?|labels?|classes|cats)(?:_|$)")
 _GETTER = re.compile(
     r"^(?:get|fetch|list|read|load|look_?up|query|select|calc|calculate|compute|convert)(?:_|$)"
+    r"|(?:^|_)(?:look_?up|sql|db|database)(?:_|$)"
 )
 _PARTS_OF_A_WHOLE = re.compile(
     r"weight|allocat|portfolio|share|(?:^|_)(?:mix|split|ratios?|rates?)(?:_|$)|breakdown"
     r"|composition|budget|weather|usage|holding|recipe|traffic|config|setting|param|importance"
-    r"|normali[sz]e|stats|embed|colou?r|exchange|currenc"
+    r"|normali[sz]e|stats|embed|colou?r|exchange|currenc|nutri"
+    r"|(?:^|_)(?:polls?|surveys?|votes?|odds)(?:_|$)"
 )
 # The chance of rain is a fact that the tool reports, and no doubt about its result.
 _WEATHER = re.compile(r"weather|precip|(?:^|_)(?:rain|snow|storm|thunder)(?:_|$)")
@@ -75,7 +75,7 @@ _QUANTITIES = frozenset(
     """temperature temp humidity pressure wind speed precipitation lat lon lng latitude longitude
     x y z width height depth length weight price cost amount total tax fee discount rate ratio share
     cpu memory disk load usage used free idle min max mean median std variance p50 p95 p99
-    lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value
+    lower upper alpha beta gamma precision recall f1 accuracy auc loss score threshold value values
     count duration latency stocks bonds cash opacity r g confidence probability
     """.split()  # noqa: SIM905
 )
@@ -92,9 +92,12 @@ def tool_hint(tool: str) -> Hint:
         return "unlikely"
     if _CLASSIFIER.search(name):
         return "likely"
-    if _GETTER.search(name):
-        return "unlikely"
-    return "likely" if _CLASSIFIER_UNLESS_FETCHED.search(name) else "neutral"
+    return "unlikely" if _GETTER.search(name) else "neutral"
+
+
+def only_looks_up(tool: str) -> bool:
+    """`get_mood` may run a classifier, as `get_portfolio` does not."""
+    return tool_hint(tool) == "unlikely" and not _PARTS_OF_A_WHOLE.search(key_of(tool))
 
 
 @lru_cache(maxsize=1024)

@@ -78,6 +78,7 @@ def test_unbounded_scores_and_distances_do_not_depend_on_their_unit(unit):
         (documents([0.8, None]), True),
         ([{"page_content": "Text", "metadata": {}}], False),
         ({"documents": ["One", "Two"]}, False),
+        (documents([None, None]), False),
     ],
 )
 def test_a_retriever_without_scores_is_unknown(result, is_retriever):
@@ -197,6 +198,7 @@ def test_an_index_s_padding_is_ignored(result):
         lambda s: {"properties": {"name": "N"}, "metadata": {"certainty": s, "distance": None}},
         lambda s: {"properties": {}, "metadata": {"score": 0.0, "distance": round(1 - s, 2)}},
         lambda s: {"title": "T", "_additional": {"certainty": 0.5 + s / 2, "distance": 1 - s}},
+        lambda s: {"title": "T", "content": "Text", "certainty": s},
         lambda s: {"text": "Text", "$dist": 1 - s},
         lambda s: {"id": 1, "title": "T", "vectorSearchScore": s},
         lambda s: {"texto": "Texto", "puntuación": s},
