@@ -1,4 +1,4 @@
-"""`sidecar evaluate`: how well the scores catch wrong answers, on public data."""
+"""`sidecar evaluate`: how well the scores catch wrong answers, on public data or a team's own."""
 
 import signal
 import sys
@@ -23,6 +23,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class TaskName(StrEnum):
+    runs = "runs"
     iris = "iris"
     iris4 = "iris4"
     pima = "pima"
@@ -40,7 +41,8 @@ def evaluate(
         list[TaskName],
         typer.Argument(
             metavar="TASK...",
-            help="iris, iris4 (with petals), pima, boolq or intents. Several also give means.",
+            help="runs: the labelled runs in --data, with no model. Or, with a model: iris, "
+            "iris4 (with petals), pima, boolq or intents. Several of those also give means.",
         ),
     ],
     data: Annotated[
@@ -49,7 +51,7 @@ def evaluate(
             metavar="DIR",
             exists=True,
             file_okay=False,
-            help="A folder with the data sets. Without it, they are downloaded.",
+            help="A folder with the runs or the data sets. Data sets are otherwise downloaded.",
         ),
     ] = None,
     config: ConfigOption = None,
@@ -79,6 +81,13 @@ def evaluate(
     from sidecar.config.load import load_settings
     from sidecar.evaluation.plan import Options
 
+    if TaskName.runs in tasks:
+        if data is None:
+            raise typer.BadParameter("`runs` needs a folder of labelled runs", param_hint="--data")
+        if len(set(tasks)) > 1 or model or device or count or split != SplitName.report:
+            raise typer.BadParameter(
+                "`runs` takes no other task, --model, --device, --count or --split"
+            )
     options = Options(
         output=output,
         data=data,
@@ -91,9 +100,14 @@ def evaluate(
     # So that the temporary databases are removed on SIGTERM too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        _evaluate(list(dict.fromkeys(tasks)), load_settings(config), options, json)
+        if data and TaskName.runs in tasks:
+            _evaluate_runs(data, load_settings(config), options, json)
+        else:
+            _evaluate(list(dict.fromkeys(tasks)), load_settings(config), options, json)
     except KeyboardInterrupt:
-        tell("Stopped. The same command goes on from here.")
+        tell(
+            "Stopped." if TaskName.runs in tasks else "Stopped. The same command goes on from here."
+        )
         raise
     except OSError as error:
         raise SidecarError(f"cannot use {error.filename or output}: {error.strerror}") from None
@@ -125,6 +139,34 @@ def _evaluate(tasks: list[TaskName], settings: "Settings", options: "Options", j
         output.write_means(overall := means(analyses), results, options.output)
         if not json:
             console.print(Group(*tables.show_means(overall)))
+
+
+def _evaluate_runs(data: Path, settings: "Settings", options: "Options", json: bool) -> None:
+    import msgspec
+    from rich.console import Console, Group
+
+    from sidecar.evaluation.output import write_json
+    from sidecar.evaluation.runs import report
+    from sidecar.evaluation.runs.figures import SetFigures, means
+    from sidecar.evaluation.runs.reading import files_in, read_runs
+    from sidecar.evaluation.runs.scoring import score_runs
+
+    sets = {name: read_runs(path, options.seed) for name, path in files_in(data).items()}
+    folder, figures, results = options.output / "runs", [], []
+    for name, runs in sets.items():
+        tell(f"{name}: {len(runs):,} runs")
+        with _progress() as progress:
+            scored = score_runs(runs, settings, options.seed, progress)
+        figures.append(SetFigures(name, scored, options.seed))
+        results.append(figures[-1].result())
+        report.write_set(results[-1], scored, folder)
+        if json:
+            typer.echo(msgspec.json.encode(results[-1]).decode())
+    write_json(folder / "means.json", overall := means(figures))
+    if not json:
+        console = Console(markup=False, highlight=False, emoji=False)
+        console.print(Group(*report.show(results, overall)))
+    tell(f"Every figure, and each run's doubt and findings, are in {folder}")
 
 
 @contextmanager

@@ -25,7 +25,7 @@ def short_json(result: Result) -> str:
 def write_result(analysis: Analysis, result: Result, output: Path) -> Path:
     folder = output / (result.task if result.split == "report" else f"{result.task}-{result.split}")
     folder.mkdir(exist_ok=True)
-    _write_json(folder / "results.json", result)
+    write_json(folder / "results.json", result)
     (folder / "answers.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(_answers(analysis)))
     for name in _PLOTS:  # An earlier run may have had one that this one has not.
         (folder / name).unlink(missing_ok=True)
@@ -35,11 +35,11 @@ def write_result(analysis: Analysis, result: Result, output: Path) -> Path:
 
 
 def write_means(means: Means, results: Sequence[Result], output: Path) -> None:
-    _write_json(output / "means.json", means)
+    write_json(output / "means.json", means)
     (output / "auroc.svg").write_text(auroc_plot(results), encoding="utf-8")
 
 
-def _write_json(path: Path, value: object) -> None:
+def write_json(path: Path, value: object) -> None:
     path.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 

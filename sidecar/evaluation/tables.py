@@ -22,11 +22,11 @@ def show_result(result: Result) -> Iterator[RenderableType]:
     )
     yield from (f"{share:6.0%}  {check}" for check, share in result.checks.items())
     yield ""
-    table = _table("score", "AUROC", "minus sta_s", "tokens")
+    table = new_table("score", "AUROC", "minus sta_s", "tokens")
     for name, score in result.scores.items():
         if score.auroc.value is not None and not name.startswith(f"{RISK}/"):
-            gain = "" if name == "sta_s" else _written(score.over_sta_s, "+")
-            table.add_row(titled(name), _written(score.auroc), gain, f"{score.tokens:,.0f}")
+            gain = "" if name == "sta_s" else written(score.over_sta_s, "+")
+            table.add_row(titled(name), written(score.auroc), gain, f"{score.tokens:,.0f}")
     if table.rows:
         yield table
         yield ""
@@ -38,16 +38,16 @@ def show_result(result: Result) -> Iterator[RenderableType]:
 
 def show_means(means: Means) -> Iterator[RenderableType]:
     yield f"Means over {', '.join(means.tasks)}\n"
-    table = _table("score", "AUROC", "minus sta_s")
+    table = new_table("score", "AUROC", "minus sta_s")
     for name, auroc in means.auroc.items():
-        gain = "" if name == "sta_s" else _written(means.over_sta_s[name], "+")
-        table.add_row(titled(name), _written(auroc), gain)
+        gain = "" if name == "sta_s" else written(means.over_sta_s[name], "+")
+        table.add_row(titled(name), written(auroc), gain)
     yield table
     yield ""
-    table = _table("policy", "tokens of always", "risk minus always")
+    table = new_table("policy", "tokens of always", "risk minus always")
     for policy, share in means.token_share.items():
-        gain = "" if policy == "always" else _written(means.over_always[policy], "+")
-        table.add_row(policy, _percent(share), gain)
+        gain = "" if policy == "always" else written(means.over_always[policy], "+")
+        table.add_row(policy, percent(share), gain)
     yield table
 
 
@@ -69,15 +69,15 @@ def titled(name: str) -> str:
 
 
 def _policies(result: Result) -> Table:
-    table = _table("policy", "tokens", "AUROC of risk", "minus always", "flags", "catches")
+    table = new_table("policy", "tokens", "AUROC of risk", "minus always", "flags", "catches")
     for name, policy in result.policies.items():
         table.add_row(
             name,
             f"{policy.tokens:,.0f}",
-            _written(policy.risk),
-            "" if name == "always" else _written(policy.over_always, "+"),
-            _percent(policy.flagged),
-            _percent(policy.errors_caught),
+            written(policy.risk),
+            "" if name == "always" else written(policy.over_always, "+"),
+            percent(policy.flagged),
+            percent(policy.errors_caught),
         )
     return table
 
@@ -85,17 +85,17 @@ def _policies(result: Result) -> Table:
 def _findings(result: Result) -> Iterator[str]:
     yield "Brackets are 95% intervals. Tokens are for each answer, beyond the app's own."
     if result.risk_over_best.value is not None:
-        gain = _written(result.risk_over_best, "+")
+        gain = written(result.risk_over_best, "+")
         yield f"Risk minus the best single score, {result.best_score}: {gain}"
     for whose, test in result.ensemble.items():
         if test.pvalue is not None:
             yield (
                 f"KS of ensemble certainty, grading {_WHOSE[whose]} ({test.wrong} wrong): "
-                f"{_written(test.ks)}, p = {test.pvalue:.2g}"
+                f"{written(test.ks)}, p = {test.pvalue:.2g}"
             )
 
 
-def _table(first: str, *others: str) -> Table:
+def new_table(first: str, *others: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     table.add_column(first, overflow="fold")
     for header in others:
@@ -103,12 +103,12 @@ def _table(first: str, *others: str) -> Table:
     return table
 
 
-def _written(figure: Figure, sign: str = "") -> str:
+def written(figure: Figure, sign: str = "") -> str:
     if figure.value is None:
         return "-"
     text = f"{figure.value:{sign}.3f} [{figure.low:{sign}.2f}, {figure.high:{sign}.2f}]"
     return text.replace("0.", ".")
 
 
-def _percent(share: float | None) -> str:
+def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.0%}"

@@ -1,0 +1,142 @@
+"""The figures of one set of runs, with intervals from drawing whole tasks again."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from sidecar.calibration.traffic import Floats, Mask
+from sidecar.evaluation.bootstrap import FEWEST, Drawn, mean_of
+from sidecar.evaluation.results import Figure, figure
+from sidecar.evaluation.runs.scoring import ScoredRuns
+
+RANKINGS = ("length", "no_labels", "no_repeats", "few_labels", "all_labels")
+
+_DRAWS = 1000
+_TOO_FEW = f"it needs at least {FEWEST} wrong and {FEWEST} right runs that have it"
+_NO_REPEATS = "no task is repeated, or one is repeated too often to set its runs apart"
+_ONE_MODEL = "the runs do not name several models that were both right and wrong"
+
+
+class FlagRates(Struct, frozen=True):
+    right: Figure
+    wrong: Figure
+
+
+class FindingCount(Struct, frozen=True):
+    runs: int
+    wrong: int
+
+
+class RunsResult(Struct, frozen=True, kw_only=True):
+    task: str
+    n: int
+    errors: int
+    tasks: int
+    auroc: dict[str, Figure]
+    auroc_within_model: dict[str, Figure]
+    flagged: dict[str, FlagRates]  # With `no_labels` and with `all_labels`.
+    findings: dict[str, FindingCount]
+
+
+class TaskBootstrap:
+    """Runs of one task are alike, so drawing them apart would make intervals too narrow."""
+
+    def __init__(self, tasks: Sequence[str], wrong: Mask, seed: int) -> None:
+        names, places = np.unique(tasks, return_inverse=True)
+        even = np.full(len(names), 1 / len(names))
+        draws = np.random.default_rng(seed).multinomial(len(names), even, _DRAWS)
+        # How often each run is in each draw. The first row is the sample itself.
+        self._counts = np.vstack([np.ones(len(names)), draws]).astype(np.float32)[:, places]
+        self._wrong = wrong
+
+    def auroc(self, doubt: Floats, groups: Sequence[str] | None = None) -> Drawn | None:
+        """With `groups`, a wrong run is compared only with right runs of its own group."""
+        scored = ~np.isnan(doubt)
+        if min((scored & self._wrong).sum(), (scored & ~self._wrong).sum()) < FEWEST:
+            return None
+        group = np.zeros(len(doubt)) if groups is None else np.array(groups)
+        won, pairs = np.zeros((2, len(self._counts)))
+        for name in np.unique(group[scored]):
+            rows = np.flatnonzero(scored & (group == name))
+            rows = rows[np.argsort(doubt[rows], kind="stable")]
+            starts = np.unique(doubt[rows], return_index=True)[1]
+            right, wrong = (
+                np.add.reduceat(self._counts[:, rows] * kind[rows], starts, axis=1, dtype=float)
+                for kind in (~self._wrong, self._wrong)
+            )
+            won += ((right.cumsum(axis=1) - right / 2) * wrong).sum(axis=1)
+            pairs += right.sum(axis=1) * wrong.sum(axis=1)
+        return _ratio(won, pairs)
+
+    def share(self, rows: Mask, among: Mask) -> Drawn | None:
+        return _ratio(self._counts[:, rows & among].sum(axis=1), self._counts[:, among].sum(axis=1))
+
+
+def _ratio(above: Floats, below: Floats) -> Drawn | None:
+    with np.errstate(invalid="ignore"):  # A draw may hold no run of one kind.
+        values = above.astype(float) / below
+    return Drawn(float(values[0]), values[1:]) if below[0] else None
+
+
+class SetFigures:
+    def __init__(self, name: str, scored: ScoredRuns, seed: int) -> None:
+        self._name, self._scored = name, scored
+        runs = scored.runs
+        self._wrong = np.array([not run.correct for run in runs])
+        self._bootstrap = TaskBootstrap([run.task for run in runs], self._wrong, seed)
+        doubts = scored.doubts | {"length": np.array([run.length for run in runs], dtype=float)}
+        models = [run.model for run in runs]
+        self.overall = {key: self._bootstrap.auroc(doubt) for key, doubt in doubts.items()}
+        self.within = {
+            key: self._bootstrap.auroc(doubt, models) if len(set(models)) > 1 else None
+            for key, doubt in doubts.items()
+        }
+
+    def result(self) -> RunsResult:
+        scored = self._scored
+        codes = [{found.code for found in each.assessment.findings} for each in scored.answers]
+        has = {code: np.array([code in each for each in codes]) for code in set().union(*codes)}
+        first = np.array([bool(each.verdict.flagged) for each in scored.answers])
+        return RunsResult(
+            task=self._name,
+            n=len(scored.runs),
+            errors=int(self._wrong.sum()),
+            tasks=len({run.task for run in scored.runs}),
+            auroc=_figures(self.overall, _TOO_FEW),
+            auroc_within_model=_figures(self.within, _ONE_MODEL),
+            flagged={
+                "no_labels": self._rates(first),
+                "all_labels": self._rates(scored.learned_flags == 1),
+            },
+            findings={
+                code: FindingCount(int(has[code].sum()), int(self._wrong[has[code]].sum()))
+                for code in sorted(has)
+            },
+        )
+
+    def _rates(self, flagged: Mask) -> FlagRates:
+        shares = (self._bootstrap.share(flagged, kind) for kind in (~self._wrong, self._wrong))
+        return FlagRates(*(figure(share, "there is no such run") for share in shares))
+
+
+def means(sets: Sequence[SetFigures]) -> dict[str, dict[str, Figure]]:
+    """Each set counts the same."""
+    return {
+        "auroc": _mean([each.overall for each in sets]),
+        "auroc_within_model": _mean([each.within for each in sets]),
+    }
+
+
+def _mean(sets: Sequence[dict[str, Drawn | None]]) -> dict[str, Figure]:
+    found = {key: [drawn for each in sets if (drawn := each.get(key))] for key in RANKINGS}
+    return {
+        key: figure(mean_of(parts) if len(parts) == len(sets) else None, "a set lacks it")
+        for key, parts in found.items()
+    }
+
+
+def _figures(drawn: dict[str, Drawn | None], reason: str) -> dict[str, Figure]:
+    return {
+        key: figure(drawn.get(key), reason if key in drawn else _NO_REPEATS) for key in RANKINGS
+    }

@@ -1,0 +1,149 @@
+"""Sends one set of runs and its labels through a sidecar's own intake and calibration."""
+
+import random
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+from msgspec.structs import replace
+
+from sidecar.calibration.traffic import Floats
+from sidecar.config.settings import Settings
+from sidecar.domain.answer import Scored
+from sidecar.domain.errors import InvalidInputError
+from sidecar.evaluation.runs.reading import LabelledRun
+from sidecar.pipeline.context import Context
+from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
+from sidecar.pipeline.records import store_records
+from sidecar.store import answers, snapshots
+from sidecar.store.schema import migrate
+from sidecar.workers.calibrator import Calibrator
+
+FOLDS = 5
+FEW_LABELS = 100
+
+_BATCH = 200
+_SERVICE = "runs"
+_MAX_REPEATS = 50
+# The user's database, brokers, webhooks and model servers are left out.
+_SECTIONS = {"flag", "tools", "calibration"}
+
+Progress = Callable[[str, int, int], None]
+
+
+@dataclass(frozen=True)
+class ScoredRuns:
+    runs: Sequence[LabelledRun]
+    answers: Sequence[Scored]  # As they were before any label.
+    doubts: dict[str, Floats]  # By what the sidecar had to go on. NaN where it gave none.
+    learned_flags: Floats  # With all the labels of the other folds.
+
+
+def score_runs(
+    runs: Sequence[LabelledRun], given: Settings, seed: int, progress: Progress
+) -> ScoredRuns:
+    with _sidecar(given) as context:
+        scored = _send(context, runs, [_SERVICE] * len(runs), "Scoring", progress)
+        learned, flags = _learn(context, runs, scored, seed, progress)
+    doubts = {"no_labels": _doubts(scored), **learned}
+    services = _without_repeats(runs)
+    if 1 < len(set(services)) <= _MAX_REPEATS:
+        with _sidecar(given) as context:
+            doubts["no_repeats"] = _doubts(_send(context, runs, services, "Apart", progress))
+    return ScoredRuns(runs, scored, doubts, flags)
+
+
+@contextmanager
+def _sidecar(given: Settings) -> Iterator[Context]:
+    with tempfile.TemporaryDirectory(prefix="sidecar-runs-") as folder:
+        chosen = {name: getattr(given, name) for name in _SECTIONS}
+        context = Context(Settings.model_validate({**chosen, "database": f"sqlite:///{folder}/db"}))
+        try:
+            migrate(context.database)
+            yield context
+        finally:
+            context.database.close()
+
+
+def _send(
+    context: Context,
+    runs: Sequence[LabelledRun],
+    services: Sequence[str],
+    stage: str,
+    progress: Progress,
+) -> list[Scored]:
+    ids = [f"run-{number}" for number in range(len(runs))]
+    for start in range(0, len(runs), _BATCH):
+        numbers = range(start, min(start + _BATCH, len(runs)))
+        records = [replace(runs[n].record, id=ids[n], service=services[n]) for n in numbers]
+        with context.work() as work:
+            results = store_records(work, records)
+        for number, result in zip(numbers, results, strict=True):
+            if not isinstance(result, str):
+                raise InvalidInputError(f"the run {runs[number].name} was refused: {result}")
+        progress(stage, numbers.stop, len(runs))
+    with context.database.read() as connection:
+        stored = {each.id: each for each in answers.newest(connection, (), len(runs))}
+    return [stored[each] for each in ids]
+
+
+def _learn(
+    context: Context,
+    runs: Sequence[LabelledRun],
+    scored: Sequence[Scored],
+    seed: int,
+    progress: Progress,
+) -> tuple[dict[str, Floats], Floats]:
+    """Each run is judged by a fit to labels of other tasks: first a few of them, then all."""
+    chance = random.Random(seed)
+    tasks = sorted({run.task for run in runs})
+    chance.shuffle(tasks)
+    fold_of = {task: place % FOLDS for place, task in enumerate(tasks)}
+    doubts = {name: np.full(len(runs), np.nan) for name in ("few_labels", "all_labels")}
+    flags = np.full(len(runs), np.nan)
+    for fold in range(FOLDS):
+        held = [n for n, run in enumerate(runs) if fold_of[run.task] == fold]
+        others = [n for n, run in enumerate(runs) if fold_of[run.task] != fold]
+        chance.shuffle(others)
+        for name, new in (("few_labels", others[:FEW_LABELS]), ("all_labels", others[FEW_LABELS:])):
+            _label(context, {scored[n].id: runs[n].correct for n in new})
+            _refit(context)
+            judged = [context.scorer.judged(scored[n]) for n in held]
+            doubts[name][held] = _doubts(judged)
+        flags[held] = np.array([each.verdict.flagged for each in judged], dtype=float)
+        _label(context, dict.fromkeys(scored[n].id for n in others))
+        _refit(context)
+        progress("Learning", fold + 1, FOLDS)
+    return doubts, flags
+
+
+def _label(context: Context, labels: dict[str, bool | None]) -> None:
+    """None withdraws a label."""
+    items = [{"answer_id": answer_id, "correct": label} for answer_id, label in labels.items()]
+    accept_feedback(context, [FeedbackMessage(items, context.clock())], "api")
+
+
+def _refit(context: Context) -> None:
+    group = (_SERVICE, "")
+    with context.database.read() as connection:
+        stamp = snapshots.stamps(connection).get(group)
+    Calibrator(context).refit(group, stamp)
+    context.calibrations.refresh()
+
+
+def _without_repeats(runs: Sequence[LabelledRun]) -> list[str]:
+    """A service for each run, such that none sees a task twice."""
+    seen: Counter[str] = Counter()
+    sessions: dict[object, str] = {}
+    for number, run in enumerate(runs):
+        if (session := run.record.session_id or number) not in sessions:
+            seen[run.task] += 1
+            sessions[session] = f"{_SERVICE}-{seen[run.task]}"
+    return [sessions[run.record.session_id or number] for number, run in enumerate(runs)]
+
+
+def _doubts(scored: Sequence[Scored]) -> Floats:
+    return np.array([each.verdict.doubt for each in scored], dtype=float)
