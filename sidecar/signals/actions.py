@@ -80,9 +80,8 @@ def only_looks_up(call: RunCall) -> bool:
 
 
 def acts(call: RunCall) -> bool:
-    """Whether it worked, and its name says that it changes something. Many names say neither."""
-    is_named_so = not _ACTIONS.isdisjoint(key_words(call.name)) and not only_looks_up(call)
-    return is_named_so and call.failure is None
+    """Whether its name says that it changes something. Many names say neither."""
+    return not _ACTIONS.isdisjoint(key_words(call.name)) and not only_looks_up(call)
 
 
 def unmended(calls: Sequence[RunCall]) -> list[RunCall]:

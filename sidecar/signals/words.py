@@ -78,7 +78,7 @@ def is_english(text: str) -> bool | None:
     english, foreign = (sum(map(known.__contains__, words)) for known in (_ENGLISH, _FOREIGN))
     if english != foreign:
         return english > foreign
-    return False if len(words) > 12 and not english and text[0] not in "{[" else None
+    return False if len(set(words)) > 20 and not english and text[0] not in "{[" else None
 
 
 def sentences_in(text: str) -> Iterator[str]:

@@ -49,7 +49,8 @@ def show(
     results: Sequence[RunsResult], means: dict[str, dict[str, Figure]]
 ) -> Iterator[RenderableType]:
     for result in results:
-        yield f"{result.task}: {result.errors:,} of {result.n:,} runs are wrong ({result.tasks:,} tasks)"
+        tasks = f"({result.tasks:,} tasks)"
+        yield f"{result.task}: {result.errors:,} of {result.n:,} runs are wrong {tasks}"
         table = _aurocs(result.auroc, result.auroc_within_model, result)
         yield from (table, "")
         if reason := result.auroc["no_labels"].reason:

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sidecar.calibration.traffic import Floats
+from sidecar.config.load import settings_from
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import InvalidInputError
@@ -59,8 +60,8 @@ def score_runs(
 @contextmanager
 def _sidecar(given: Settings) -> Iterator[Context]:
     with tempfile.TemporaryDirectory(prefix="sidecar-runs-") as folder:
-        chosen = {name: getattr(given, name) for name in _SECTIONS}
-        context = Context(Settings.model_validate({**chosen, "database": f"sqlite:///{folder}/db"}))
+        chosen = given.model_dump(include=_SECTIONS, exclude_unset=True)
+        context = Context(settings_from(chosen | {"database": f"sqlite:///{folder}/runs.db"}))
         try:
             migrate(context.database)
             yield context
