@@ -86,7 +86,8 @@ def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLar
                 f"trace {trace_id} has more than {limit} spans and logs ([ingest] max_trace_parts)"
             )
         elif _adds_to(known, kept):
-            grown.append(Staged(trace_id, parts, work.now, waiting))
+            first = before[trace_id].received_at if trace_id in before else work.now
+            grown.append(Staged(trace_id, parts, work.now, waiting, first))
     assembled = _assembled(work, [trace for trace in grown if not trace.waiting], closing=False)
     finished = {trace.trace_id for trace, turns in assembled if all(t.replied for t in turns)}
     traces.remove(work.connection, before.keys() & {trace.trace_id for trace in grown})
@@ -129,6 +130,7 @@ def _store_turns(work: Work, assembled: _Assembled, closing: bool) -> None:
     _apply(work, reconciler, stored)
     labelling.join_waiting(work, {s.turn.trace_id for s in stored.values() if s.turn.trace_id})
     trace_ids = [trace.trace_id for trace, _ in assembled]
+    privacy.date_text(work, (trace for trace, _ in assembled), stored.values())
     privacy.unstage(work, trace_ids, [*stored.values(), *work.changes.new])
 
 

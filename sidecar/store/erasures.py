@@ -4,12 +4,12 @@ import hashlib
 from collections.abc import Collection, Iterable
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Table, Text, exists, or_, select
+from sqlalchemy import Column, Connection, Table, Text, exists, func, select
 
 from sidecar.domain.erasure import Kind
 from sidecar.store.batches import among
 from sidecar.store.database import insert
-from sidecar.store.tables import UtcTime, aliases, answers, metadata, traces
+from sidecar.store.tables import UtcTime, aliases, answers, feedback, metadata
 
 # Never deleted, since Kafka may be replayed at any time. A session id may itself name a person.
 erasures = Table(
@@ -24,7 +24,7 @@ _ERASED = select(erasures.c.kind, erasures.c.digest).where(among(erasures.c.dige
 
 
 def add(connection: Connection, ids: Iterable[tuple[Kind, str]], now: datetime) -> None:
-    keys = sorted({(_digest(name), kind) for kind, name in ids})
+    keys = sorted({(digest_of(name), kind) for kind, name in ids})
     if keys:
         rows = [{"digest": digest, "kind": kind, "erased_at": now} for digest, kind in keys]
         connection.execute(insert(connection, erasures).on_conflict_do_nothing(), rows)
@@ -32,7 +32,7 @@ def add(connection: Connection, ids: Iterable[tuple[Kind, str]], now: datetime) 
 
 def erased(connection: Connection, ids: Iterable[str | None]) -> set[tuple[Kind, str]]:
     """Those of these ids that were erased, each with what it named."""
-    names = {_digest(name): name for name in ids if name}
+    names = {digest_of(name): name for name in ids if name}
     rows = connection.execute(_ERASED, {"digests": names}) if names else ()
     return {(kind, names[digest]) for kind, digest in rows}
 
@@ -41,8 +41,10 @@ def has_any(connection: Connection) -> bool:
     return connection.scalar(select(erasures.c.kind).limit(1)) is not None
 
 
-def answers_of(connection: Connection, key: str, values: Collection[str], limit: int) -> set[str]:
-    """Some of the answers whose `id`, `trace_id` or `session_id` is one of these."""
+def answers_of(
+    connection: Connection, key: str, values: Collection[str], limit: int | None = None
+) -> set[str]:
+    """The answers whose `id`, `trace_id` or `session_id` is one of these."""
     own = select(answers.c.id).where(among(answers.c[key], "values"))
     aliased = select(aliases.c.answer_id).where(
         aliases.c.kind == key,
@@ -62,18 +64,35 @@ def stored_as(connection: Connection, key: str, values: Collection[str]) -> set[
 def other_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
     """The ids of these answers' twin traces, and of the answers that were merged into them."""
     query = select(aliases.c.kind, aliases.c.name).where(among(aliases.c.answer_id, "ids"))
+    query = query.where(aliases.c.kind.in_(("id", "trace_id")))
     rows = connection.execute(query, {"ids": answer_ids})
     return {("trace" if kind == "trace_id" else "answer", name) for kind, name in rows}
 
 
-def unanswered_traces(connection: Connection, after: str, limit: int) -> list[str]:
-    """Staged traces that may name a session which no answer names yet."""
-    answered = exists().where(answers.c.trace_id == traces.c.trace_id)
-    query = select(traces.c.trace_id).where(
-        traces.c.trace_id > after, or_(traces.c.waiting, ~answered)
-    )
-    return list(connection.scalars(query.order_by(traces.c.trace_id).limit(limit)))
+def own_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
+    """A record's trace id is only a link, which other people's records may share."""
+    is_record = answers.c.turn.contains('"is_record":true')
+    query = select(*answers.c["id", "response_id", "trace_id"], is_record)
+    rows = connection.execute(query.where(among(answers.c.id, "ids")), {"ids": answer_ids})
+    kinds: tuple[Kind, ...] = ("answer", "response", "trace")
+    return {
+        (kind, name)
+        for *names, recorded in rows
+        for kind, name in zip(kinds, names, strict=True)
+        if name and not (recorded and kind == "trace")
+    }
 
 
-def _digest(name: str) -> str:
+def count_labels(connection: Connection, answer_ids: Collection[str]) -> int:
+    query = select(func.count()).where(among(feedback.c.answer_id, "ids"))
+    return connection.scalar(query, {"ids": answer_ids}) or 0
+
+
+def waiting_labels(connection: Connection, targets: Collection[str]) -> list[str]:
+    """The target of each label that waits for one of these."""
+    waiting = feedback.c.answer_id.is_(None), among(feedback.c.target, "ids")
+    return list(connection.scalars(select(feedback.c.target).where(*waiting), {"ids": targets}))
+
+
+def digest_of(name: str) -> str:
     return hashlib.blake2b(name.encode(), digest_size=16).hexdigest()

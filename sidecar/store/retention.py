@@ -7,11 +7,13 @@ from typing import Literal
 from sqlalchemy import Column, Connection, Table, Text, select
 
 from sidecar.domain.answer import Scored
-from sidecar.store import groups
+from sidecar.domain.erasure import of_kind
+from sidecar.store import erasures, groups, subjects
 from sidecar.store.batches import among
 from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
 from sidecar.store.outbox import outbox
+from sidecar.store.receipts import early_text
 from sidecar.store.review_queue import leases, skips
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
@@ -20,7 +22,9 @@ from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedba
 Holds = Literal["text", "scores", "label"]
 # `deleted`: the last receipt of an answer that was deleted for its age.
 # `forgotten`: the same among those of which calibration keeps nothing.
-Mark = Literal["deleted", "forgotten"]
+# `unredacted`: the last time at which credentials may have been stored.
+# `redacted`: the receipt up to which they have since been taken out.
+Mark = Literal["deleted", "forgotten", "unredacted", "redacted"]
 
 marks = Table(
     "retention_marks",
@@ -60,10 +64,13 @@ def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Sco
     if not locked:
         return 0
     keys = {"ids": [scored.id for scored in locked]}
-    for table in (jobs, outbox, leases, skips, aliases, sent_signals):
+    twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
+    for table in (jobs, outbox, leases, skips, aliases, sent_signals, early_text):
         connection.execute(table.delete().where(among(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(among(feedback.c.answer_id, "ids")), keys)
     connection.execute(answers.delete().where(among(answers.c.id, "ids")), keys)
+    trace_ids = {scored.turn.trace_id for scored in locked if scored.turn.trace_id}
+    subjects.forget_unused(connection, {*keys["ids"], *trace_ids, *twins})
     groups.touch(connection, refit)
     # The log names answers. Without it, calibration reads the group's labels again.
     log = groups.label_changes

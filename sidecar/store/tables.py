@@ -181,6 +181,7 @@ traces = Table(
     "staged_traces",
     metadata,
     Column("trace_id", Text, primary_key=True),
+    Column("received_at", UtcTime),  # Of its first part.
     Column("updated_at", UtcTime, nullable=False),
     Column("waiting", Boolean, nullable=False),  # It has parts that have not been assembled.
     Column("finished", Boolean, nullable=False),  # Closing it would store nothing more.

@@ -15,7 +15,7 @@ _encode = msgspec.json.Encoder().encode
 _parts = msgspec.json.Decoder(list[Part]).decode
 
 _NAMED = among(traces.c.trace_id, "ids")
-_LOAD = select(*traces.c["trace_id", "parts", "updated_at", "waiting"]).where(_NAMED)
+_LOAD = select(*traces.c["trace_id", "parts", "updated_at", "waiting", "received_at"]).where(_NAMED)
 _REMOVE = traces.delete().where(_NAMED)
 _OLDEST_FINISHED = (
     select(*traces.c["trace_id", "updated_at"])
@@ -31,11 +31,12 @@ class Staged(Struct, frozen=True):
     parts: list[Part]
     updated_at: datetime
     waiting: bool  # It has parts that have not been assembled.
+    received_at: datetime  # Of its first part.
 
 
 def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, Staged]:
     rows = connection.execute(_LOAD, {"ids": trace_ids}).all() if trace_ids else ()
-    return {key: Staged(key, _parts(parts), at, waiting) for key, parts, at, waiting in rows}
+    return {key: Staged(key, _parts(parts), *rest) for key, parts, *rest in rows}
 
 
 def existing(connection: Connection, trace_ids: Collection[str]) -> set[str]:
@@ -47,6 +48,7 @@ def add(connection: Connection, staged: Sequence[Staged], finished: Container[st
     rows = [
         {
             "trace_id": trace.trace_id,
+            "received_at": trace.received_at,
             "updated_at": trace.updated_at,
             "waiting": trace.waiting,
             "finished": trace.trace_id in finished,

@@ -1,4 +1,4 @@
-"""Erases traces, sessions and answers."""
+"""Erases traces, sessions, users and answers."""
 
 from fastapi import APIRouter, Response
 
@@ -15,5 +15,8 @@ router = APIRouter(tags=["privacy"])
 @router.post("/v1/erasures", responses=returns(Erased), openapi_extra=takes(ErasureRequest))
 @needs("admin")
 def erase_ids(body: Body, context: ContextParameter) -> Response:
-    """Erases for good, and refuses these ids from now on. After an error, send it again."""
+    """Erases for good, and refuses these ids from now on. After an error, send it again.
+
+    With `dry_run` it only counts what it would remove.
+    """
     return json_response(erase(context, read_erasure(parse_json(body))))

@@ -11,7 +11,7 @@ from sidecar.store import outbox
 from sidecar.workers.resampler import ResampleWorker
 from sidecar.workers.retention import Retention
 from tests.support.model_server import Says, in_turn
-from tests.support.otlp import Trace, as_protobuf
+from tests.support.otlp import Trace, as_protobuf, key_values
 from tests.support.outcomes import called
 from tests.support.replayable import server_settings
 from tests.support.running import client_of
@@ -112,11 +112,14 @@ class Person:
             trace_in(self.session, site.context, f"{words}?", f"{words}.", result=result)
             for _ in range(3)
         )
+        self.user = f"user-{name}"
+        for trace in (self.answered, self.staged, self.broken):
+            trace.spans[0]["attributes"] += key_values({"user.id": self.user})
         self.answered.root()
         self.traces = [each.id for each in (self.answered, self.staged, self.broken)]
         # The first id is long enough to be given an alias.
         self.records = [f"{name}-voted-{'x' * 150}", f"{name}-searched", f"{name}-queued"]
-        self.ids = [self.session, *self.traces, *self.records]
+        self.ids = [self.session, self.user, *self.traces, *self.records]
 
     def plant(self):
         site, words = self._site, self._words
@@ -142,4 +145,5 @@ class Person:
 
     def _record(self, answer_id, **fields):
         own = {"id": answer_id, "session_id": self.session, "service": "clinic", "model": "m"}
+        own["user_id"] = self.user
         return {"question": f"{self._words}?", "answer": f"{self._words}."} | fields | own

@@ -11,10 +11,11 @@ from sidecar.pipeline.privacy.incoming import (
 )
 from sidecar.pipeline.privacy.letters import storable_letter, storable_reason
 from sidecar.pipeline.privacy.purging import erased_records, erased_statements, erased_traces
-from sidecar.pipeline.privacy.staging import unstage
+from sidecar.pipeline.privacy.staging import date_text, unstage
 
 __all__ = [
     "at_rest",
+    "date_text",
     "erased_records",
     "erased_statements",
     "erased_traces",

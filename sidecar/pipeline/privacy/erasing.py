@@ -3,93 +3,67 @@
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from typing import Any
 
-from sidecar.domain.erasure import Erased, ErasureRequest, Kind
-from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import canonical_trace_id
+from sidecar.domain.erasure import PERSONAL, Erased, ErasureRequest, Kind, Names, of_kind
 from sidecar.pipeline.context import Context, Work
-from sidecar.pipeline.privacy.letters import erase_letters
-from sidecar.pipeline.privacy.purging import AT_ONCE, Names, forbid, purge
-from sidecar.store import erasures, traces
+from sidecar.pipeline.privacy.copies import erase_copies
+from sidecar.pipeline.privacy.letters import erase_letter, letters_holding
+from sidecar.pipeline.privacy.purging import AT_ONCE, forbid, purge
+from sidecar.pipeline.privacy.surveying import refuse_mistaken, survey, unknown_ids
+from sidecar.store import erasures, subjects
 from sidecar.store.database import lock_space
 
-_COLUMNS: dict[Kind, str] = {
-    "trace": "trace_id",
-    "session": "session_id",
-    "answer": "id",
-    "response": "response_id",
-}
+_COUNTED = ("answers", "labels", "staged_traces", "dead_letters")
 
 
 def erase(context: Context, request: ErasureRequest) -> Erased:
-    eraser = _Eraser(context)
-    trace_ids = sorted(set(map(canonical_trace_id, request.trace_ids)))
-    names: Names = {("trace", key) for key in trace_ids}
-    names |= {("session", key) for key in request.session_ids}
-    names |= {("answer", key) for key in request.answer_ids}
-    _refuse_mistaken(context, names)
-    eraser.announce(names)
-    eraser.erase_traces([*trace_ids, *eraser.staged_in(request.session_ids)])
-    eraser.erase_answers("session_id", request.session_ids)
-    eraser.erase_answers("id", request.answer_ids)
-    eraser.erase_letters([name for _, name in names])
+    names = request.names()
+    refuse_mistaken(context.database, names)
+    if request.dry_run:
+        return survey(context.database, names)
+    unknown = unknown_ids(context.database, names)
+    eraser = _Eraser(context, names)
+    eraser.announce()
+    eraser.erase_traces(sorted(of_kind(names, "trace")))
+    for kind in PERSONAL:
+        eraser.erase_sightings(kind, of_kind(names, kind))
+    eraser.erase_answers("session_id", of_kind(names, "session"))
+    eraser.erase_answers("id", of_kind(names, "answer"))
+    unknown -= eraser.erase_letters()
     context.database.empty_log()
-    return Erased(**{name: eraser.removed[name, "erasure"] for name in Erased.__struct_fields__})
-
-
-def _refuse_mistaken(context: Context, names: Names) -> None:
-    """An id of the wrong kind would erase nothing, and leave its sender thinking that it had."""
-    given = {name for _, name in names}
-    # Some viewers show a trace id as a UUID.
-    spelt = {name: canonical_trace_id(name.replace("-", "")) for name in given}
-    with context.database.read() as connection:
-        stored = {
-            (kind, name)
-            for kind, column in _COLUMNS.items()
-            for name in erasures.stored_as(connection, column, {*given, *spelt.values()})
-        }
-    unasked = stored - names
-    for name in sorted(given - {name for _, name in stored & names}):
-        for kind, meant in [*((kind, name) for kind in _COLUMNS), ("trace", spelt[name])]:
-            if (kind, meant) in unasked:
-                way = "its answer" if kind == "response" else f"the {kind} {meant!r}"
-                raise InvalidInputError(
-                    f"nothing was erased: {name!r} is the id of a stored {kind}; ask to erase {way}"
-                )
+    counts: dict[str, Any] = {name: eraser.removed[name, "erasure"] for name in _COUNTED}
+    return Erased(**counts, not_found=tuple(sorted(unknown)))
 
 
 class _Eraser:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+    def __init__(self, context: Context, names: Names) -> None:
+        self._context, self._names = context, names
         self.removed: Counter[tuple[str, str]] = Counter()
 
-    def announce(self, names: Names) -> None:
+    def announce(self) -> None:
         """When this returns, every writer that could not see the erasure has committed."""
         with self._work() as work:
-            erasures.add(work.connection, names, work.now)
+            erasures.add(work.connection, self._names, work.now)
         for space in ("trace", "answer", "letter"):
             with self._work() as work:
                 lock_space(work.connection, space)
         with self._work() as work:
-            forbid(work, names)
-
-    def staged_in(self, session_ids: Collection[str]) -> Iterator[str]:
-        sessions, after = set(session_ids), ""
-        while sessions:
-            with self._context.database.read() as connection:
-                page = erasures.unanswered_traces(connection, after, AT_ONCE)
-                staged = traces.load(connection, page)
-            if not page:
-                return
-            for trace in staged.values():
-                if any(p.reading and p.reading.session_id in sessions for p in trace.parts):
-                    yield trace.trace_id
-            after = page[-1]
+            forbid(work, self._names)
 
     def erase_traces(self, trace_ids: list[str]) -> None:
         for start in range(0, len(trace_ids), AT_ONCE):
             with self._work() as work:
-                purge(work, trace_ids[start : start + AT_ONCE], ())
+                self._purge(work, trace_ids[start : start + AT_ONCE], ())
+
+    def erase_sightings(self, kind: Kind, ids: Collection[str]) -> None:
+        while ids:
+            with self._work() as work:
+                found = subjects.targets_of(work.connection, kind, ids, AT_ONCE)
+                if not found:
+                    return
+                self._purge(work, of_kind(found, "trace"), of_kind(found, "answer"))
+                subjects.forget(work.connection, found)
 
     def erase_answers(self, key: str, values: Collection[str]) -> None:
         while values:
@@ -97,13 +71,21 @@ class _Eraser:
                 found = erasures.answers_of(work.connection, key, values, AT_ONCE)
                 if not found:
                     return
-                purge(work, (), found)
+                self._purge(work, (), found)
 
-    def erase_letters(self, ids: Collection[str]) -> None:
-        after: str | None = ""
-        while after is not None:
+    def erase_letters(self) -> set[str]:
+        """Gives the ids that were found in them."""
+        ids, found = {name for _, name in self._names}, set()
+        for key, held in letters_holding(self._context.database, ids):
+            found |= held
             with self._work() as work:
-                after = erase_letters(work, ids, after)
+                erase_letter(work, key)
+        return found
+
+    def _purge(self, work: Work, trace_ids: Collection[str], answer_ids: Collection[str]) -> None:
+        gone = purge(work, trace_ids, answer_ids)
+        # The rest of an erased session goes whole.
+        erase_copies(work, [s for s in gone if ("session", s.turn.session_id) not in self._names])
 
     @contextmanager
     def _work(self) -> Iterator[Work]:

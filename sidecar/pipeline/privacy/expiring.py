@@ -5,22 +5,48 @@ from datetime import datetime, timedelta
 
 from sidecar.domain.answer import Scored
 from sidecar.pipeline import labelling
+from sidecar.pipeline.assembly import TRACES_AT_ONCE, score_quiet
 from sidecar.pipeline.context import Work
 from sidecar.pipeline.locks import lock_traces
+from sidecar.pipeline.privacy.backlog import redact_backlog
+from sidecar.pipeline.privacy.copies import expire_copies
 from sidecar.pipeline.privacy.letters import withhold_letters
 from sidecar.pipeline.privacy.staging import unstage
 from sidecar.pipeline.privacy.stripping import EXPIRED, NOT_STORED, without_text
 from sidecar.pipeline.settling import give_up
 from sidecar.pipeline.variants import forget_variants
-from sidecar.store import answers, erasures, feedback, paraphrases, past_traffic, retention
+from sidecar.store import (
+    answers,
+    erasures,
+    feedback,
+    paraphrases,
+    past_runs,
+    past_traffic,
+    receipts,
+    retention,
+    subjects,
+)
 
 AT_ONCE = 200
+
+
+def expire_staged(work: Work) -> bool:
+    """A trace that is still open is closed. What it then gives loses its text in the next step."""
+    before = work.now - work.settings.privacy.text_period
+    due = receipts.staged_before(work.connection, before, TRACES_AT_ONCE)
+    if due:
+        score_quiet(work, due, work.now, closing=True)
+    return len(due) == TRACES_AT_ONCE
 
 
 def expire_text(work: Work) -> bool:
     before = work.now - work.settings.privacy.text_period
     due = retention.due(work.connection, "text", before, AT_ONCE)
-    work.changes.removed["text", "retention"] += _remove_text(work, due, EXPIRED)
+    due |= receipts.early_before(work.connection, before, AT_ONCE - len(due))
+    locked = _remove_text(work, due, EXPIRED)
+    past_runs.forget(work.connection, [scored.id for scored in locked], work.now)
+    expire_copies(work, locked)
+    work.changes.removed["text", "retention"] += len(locked)
     return len(due) == AT_ONCE
 
 
@@ -29,7 +55,7 @@ def drop_settled_text(work: Work) -> bool:
     if work.settings.privacy.store_text:
         return False
     due = retention.due(work.connection, "text", work.now, AT_ONCE, only_settled=True)
-    work.changes.removed["text", "store_text"] += _remove_text(work, due, NOT_STORED)
+    work.changes.removed["text", "store_text"] += len(_remove_text(work, due, NOT_STORED))
     return len(due) == AT_ONCE
 
 
@@ -80,15 +106,24 @@ def expire_loose_text(work: Work) -> bool:
     return AT_ONCE in (cleared, gone)
 
 
+def expire_sightings(work: Work) -> bool:
+    """The session ids and user ids of traces that closed with no answer."""
+    due = subjects.to_check(work.connection, work.now, AT_ONCE)
+    if due:
+        lock_traces(work, due)
+        subjects.check(work.connection, due, work.now + work.settings.ingest.revision_window)
+    return len(due) == AT_ONCE
+
+
 STEPS = (
-    *(drop_settled_text, expire_text, expire_unlabelled, expire_labelled),
-    *(expire_past_traffic, expire_letters, expire_loose_text),
+    *(expire_staged, drop_settled_text, expire_text, expire_unlabelled, expire_labelled),
+    *(expire_past_traffic, expire_letters, expire_loose_text, expire_sightings, redact_backlog),
 )
 
 
-def _remove_text(work: Work, due: dict[str, str | None], why: str) -> int:
+def _remove_text(work: Work, due: dict[str, str | None], why: str) -> list[Scored]:
     if not due:
-        return 0
+        return []
     twins = (name for kind, name in erasures.other_names(work.connection, due) if kind == "trace")
     trace_ids = {*filter(None, due.values()), *twins}
     lock_traces(work, trace_ids)
@@ -98,9 +133,10 @@ def _remove_text(work: Work, due: dict[str, str | None], why: str) -> int:
     changed = [new for new, old in zip(bare, locked, strict=True) if new is not old]
     answers.save(work.connection, changed)
     retention.advance(work.connection, due, to="scores")
+    receipts.forget_early(work.connection, due)
     labelling.relabel(work, {key for _, key, _ in feedback.worded(work.connection, due)})
     unstage(work, trace_ids, bare)
-    return len(locked)
+    return locked
 
 
 def _settled(work: Work, ids: Collection[str], why: str) -> list[Scored]:

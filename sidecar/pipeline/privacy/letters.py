@@ -2,22 +2,24 @@
 
 import base64
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
 from sidecar.domain.encodings import wide_encoding
+from sidecar.domain.erasure import Name
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.redaction import Redactor
 from sidecar.domain.values import canonical_trace_id, load_json
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.privacy.masking import COMPRESSED, masked
+from sidecar.pipeline.privacy.masking import COMPRESSED, batch_pieces, masked
 from sidecar.pipeline.privacy.stripping import without_quotes
 from sidecar.store import dead_letters, erasures
-from sidecar.store.database import lock
+from sidecar.store.database import Database, lock
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.traces import read_payload, turn_of
 
@@ -38,12 +40,12 @@ _PROTOBUF_VALUE = re.compile(rb"[\x0a\x4a](?=([\x01-\x7f]))")
 _MOST_NAMES = 200_000
 _DISTINCTIVE = 12  # An id this long is not found in a payload by chance.
 _LETTERS_AT_ONCE = 20
-_BYTES_AT_ONCE = 4 * 2**20
 
 
 def storable_letter(work: Work, letter: DeadLetter) -> DeadLetter:
     lock(work.connection, "letter", [letter.topic or ""])
-    if erasures.has_any(work.connection) and _holds_erased(work, letter, ()):
+    connection = work.connection
+    if erasures.has_any(connection) and _holds_erased(connection, letter, _ids_on_arrival(letter)):
         return _withheld(letter, _ERASED)
     settings = work.settings.privacy
     letter = replace(letter, reason=Redactor(settings.patterns).text(letter.reason))
@@ -64,22 +66,31 @@ def without_credentials(letter: DeadLetter, settings: PrivacySettings) -> DeadLe
     return _withheld(letter, _NOT_MASKED) if payload is None else replace(letter, payload=payload)
 
 
-def erase_letters(work: Work, ids: Collection[str], after: str) -> str | None:
-    """Go through the next few letters. Gives where to go on, or None at the end.
+def letters_holding(
+    database: Database, ids: Set[str], also_erased: Set[Name] = frozenset()
+) -> Iterator[tuple[str, set[str]]]:
+    """The letters that may hold one of these ids or what was erased, each with the ids found."""
+    after = ""
+    while True:
+        with database.read() as connection:
+            page = dead_letters.with_payloads(connection, after, _LETTERS_AT_ONCE)
+        if not page:
+            return
+        for after in page:
+            with database.read() as connection:
+                if not (letter := dead_letters.get(connection, after)):
+                    continue
+                names = _ids_in(letter, ids)
+                holds = _holds_erased(connection, letter, names, also_erased)
+            if (found := set(ids) & (names or set())) or holds:
+                yield after, found
 
-    The rows stay, so that the same messages are not kept again when Kafka is replayed.
-    """
-    page = dead_letters.with_payloads(work.connection, after, _LETTERS_AT_ONCE)
-    read = 0
-    for key in page:
-        if letter := dead_letters.get(work.connection, key):
-            read += len(letter.payload)
-            if _holds_erased(work, letter, ids):
-                dead_letters.rewrite(work.connection, key, _withheld(letter, _ERASED))
-                work.changes.removed["dead_letters", "erasure"] += 1
-        if read > _BYTES_AT_ONCE:
-            return key
-    return page[-1] if page else None
+
+def erase_letter(work: Work, key: str) -> None:
+    """Its row stays, so that the same message is not kept again when Kafka is replayed."""
+    if letter := dead_letters.get(work.connection, key):
+        dead_letters.rewrite(work.connection, key, _withheld(letter, _ERASED))
+        work.changes.removed["dead_letters", "erasure"] += 1
 
 
 def withhold_letters(work: Work) -> bool:
@@ -106,22 +117,47 @@ def _withheld(letter: DeadLetter, why: str) -> DeadLetter:
     return replace(letter, payload=b"", reason=reason, altered=why)
 
 
-def _holds_erased(work: Work, letter: DeadLetter, ids: Collection[str]) -> bool:
+def _holds_erased(
+    connection: Connection,
+    letter: DeadLetter,
+    names: set[str] | None,
+    also_erased: Set[Name] = frozenset(),
+) -> bool:
     """What cannot be searched is taken to hold it."""
+    if names is None:
+        return True
+    erased = erasures.erased(connection, names) | {n for n in also_erased if n[1] in names}
+    # Some servers give every reply the same id, so only a label is known by one.
+    kinds = {kind for kind, _ in erased}
+    return bool(kinds if letter.kind == "feedback" else kinds - {"response"})
+
+
+def _ids_on_arrival(letter: DeadLetter) -> set[str] | None:
+    """A whole batch is inflated this once. To do so for each erasure would take too long."""
+    if not letter.altered:
+        return _ids_in(letter)
+    names: set[str] = set()
+    with suppress(InvalidInputError):
+        for piece in batch_pieces(letter.payload):
+            names.update(_names(piece, piece.decode(errors="replace")))
+            if len(names) > _MOST_NAMES:
+                return None
+        return names
+    return None
+
+
+def _ids_in(letter: DeadLetter, wanted: Set[str] = frozenset()) -> set[str] | None:
+    """None when it cannot be searched."""
     payload = letter.payload
     if letter.altered or payload.startswith(tuple(COMPRESSED)):  # Altered: a whole Kafka batch.
-        return True
+        return None
     text = payload.decode(wide_encoding(payload[:8]) or "utf-8", "replace")
-    if any(len(name) >= _DISTINCTIVE and name in text for name in ids):
-        return True
-    names = set()
+    names = {name for name in wanted if len(name) >= _DISTINCTIVE and name in text}
     for name in _names(payload, text):
         names.add(name)
         if len(names) > _MOST_NAMES:
-            return True
-    # Some servers give every reply the same id, so only a label is known by one.
-    kinds = {kind for kind, _ in erasures.erased(work.connection, names)}
-    return bool(kinds if letter.kind == "feedback" else kinds - {"response"})
+            return None
+    return names
 
 
 def _names(payload: bytes, text: str) -> Iterator[str]:
@@ -139,5 +175,5 @@ def _names(payload: bytes, text: str) -> Iterator[str]:
             yield raw.hex()
     with suppress(Exception):  # It may be a letter for the very reason that reading it fails.
         read = read_payload(payload)
-        yield from (part.reading.session_id or "" for part in read.parts if part.reading)
+        yield from (key for part in read.parts for key in (*part.sessions, *part.user_ids))
         yield from (turn_of(record).id for record in read.records)

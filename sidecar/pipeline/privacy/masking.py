@@ -42,7 +42,8 @@ def masked(payload: bytes, is_batch: bool) -> bytes | None:
     codec = next((name for magic, name in COMPRESSED.items() if payload.startswith(magic)), None)
     try:
         if is_batch or codec:
-            return None if _inflates_to_credentials(payload, codec) else payload
+            pieces = _pieces(payload, codec) if codec else batch_pieces(payload)
+            return None if any(map(_has_credential, _or_rest(pieces, payload))) else payload
         if encoding := wide_encoding(payload[:8]):
             return None if any(credentials_in(payload.decode(encoding, "replace"))) else payload
         return _as_json(payload) or _overwritten(payload)
@@ -50,28 +51,34 @@ def masked(payload: bytes, is_batch: bool) -> bytes | None:
         return None
 
 
-def _inflates_to_credentials(payload: bytes, codec: str | None) -> bool:
-    if codec is None and len(payload) > _HEADER:
-        codec, payload = _BATCH_CODECS.get(payload[_CODEC_BYTE] & _CODEC_BITS), payload[_HEADER:]
+def batch_pieces(batch: bytes) -> Iterator[bytes]:
+    """The plain bytes of a Kafka record batch, in pieces that overlap."""
+    codec = len(batch) > _HEADER and _BATCH_CODECS.get(batch[_CODEC_BYTE] & _CODEC_BITS)
+    return _pieces(batch[_HEADER:], codec) if codec else iter([batch])
+
+
+def _pieces(data: bytes, codec: str) -> Iterator[bytes]:
     tail = b""
-    for piece in _pieces(payload, codec):
-        # Protobuf puts a string's length before it, which may read as a letter.
-        if any(credentials_in(_STRING_START.sub(b"  ", tail + piece).decode("latin-1"))):
-            return True
+    for piece in inflate(data, codec, _MOST_SEARCHED, "it"):
+        yield tail + piece
         tail = piece[-_OVERLAP:]
-    return False
 
 
-def _pieces(payload: bytes, codec: str | None) -> Iterator[bytes]:
+def _or_rest(pieces: Iterator[bytes], payload: bytes) -> Iterator[bytes]:
     """Of a damaged stream, as much as can still be read."""
     try:
-        yield from inflate(payload, codec, _MOST_SEARCHED, "it") if codec else [payload]
+        yield from pieces
     except TooLargeError:
         raise
     except InvalidInputError:
         yield payload
         with suppress(zlib.error):
             yield zlib.decompressobj(_GZIP_OR_ZLIB).decompress(payload, 16 * _MOST_PARSED)
+
+
+def _has_credential(piece: bytes) -> bool:
+    """Protobuf puts a string's length before it, which may read as a letter."""
+    return any(credentials_in(_STRING_START.sub(b"  ", piece).decode("latin-1")))
 
 
 def _as_json(payload: bytes) -> bytes | None:

@@ -1,14 +1,30 @@
-"""Drops the staged spans of answers that have lost their text."""
+"""Makes staged spans obey retention, and drops those of answers that have lost their text."""
 
 from collections.abc import Collection, Iterable
+from datetime import datetime, timedelta
 
 from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
 from sidecar.pipeline.context import Work
-from sidecar.store import answers, traces
+from sidecar.store import answers, receipts, traces
 from sidecar.store.traces import Staged
 from sidecar.traces import assemble
+
+_NOTICEABLE = timedelta(minutes=1)
+
+
+def date_text(work: Work, staged: Iterable[Staged], stored: Iterable[Scored]) -> None:
+    """A new answer's text is as old as the spans that waited for it."""
+    answered = {scored.turn.trace_id for scored in stored}
+    # In a trace with several turns, the first receipt belongs to the first of them.
+    since: dict[str | None, datetime] = {
+        trace.trace_id: trace.updated_at if trace.trace_id in answered else trace.received_at
+        for trace in staged
+    }
+    before = work.now - min(work.settings.privacy.text_period / 100, _NOTICEABLE)
+    times = {each.id: since.get(each.turn.trace_id, work.now) for each in work.changes.new}
+    receipts.add_early(work.connection, {key: at for key, at in times.items() if at < before})
 
 
 def unstage(work: Work, trace_ids: Collection[str], related: Iterable[Scored]) -> None:

@@ -1,3 +1,4 @@
+import random
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from tests.support import labelled
 from tests.support.canary import PLACES, Person, deliver, places, retain, trace_in
 from tests.support.captures import CAPTURES
 from tests.support.model_server import HttpError
-from tests.support.otlp import Trace, as_protobuf, text
+from tests.support.otlp import Trace, as_protobuf, asks, text
 from tests.support.records import iris_record
 from tests.support.replayable import replayable_record
 from tests.support.running import client_of, total
@@ -263,3 +264,66 @@ def test_expired_text_leaves_sqlites_main_file(context, api, database_url):
     retain(context, days=31)
 
     assert b"canary" not in file.read_bytes()
+
+
+def on_disk(tmp_path):
+    return b"".join(path.read_bytes() for path in tmp_path.glob("sidecar.db*"))
+
+
+@on_one_database
+def test_expired_text_is_in_none_of_sqlites_files(context, api, tmp_path):
+    """Rows of many sizes, some of them changed again, so that pages are split and joined."""
+    sizes = random.Random(1)
+    for word in ("canary", "kept"):
+        records = [
+            iris_record(f"{n}-{sizes.random()}", question=f"{word} {n} " * sizes.randint(1, 300))
+            for n in range(250)
+        ]
+        api.post("/v1/answers", json=records).raise_for_status()
+        api.post("/v1/feedback", json=[{"id": r["id"], "correct": True} for r in records[::3]])
+        context.clock.advance(days=16)
+    assert b"canary" in on_disk(tmp_path)
+
+    retain(context)
+
+    assert b"canary" not in on_disk(tmp_path)
+    assert b"kept 7" in on_disk(tmp_path)
+
+
+def unfinished(context):
+    trace = Trace(start=int(context.clock().timestamp() * 1e9))
+    trace.chat([text("user", "canary?")], asks(("c1", "lookup", {"q": "canary"})))
+    return trace
+
+
+@pytest.mark.parametrize(("keep", "swept_after"), [(1, None), (1, 0.5), (20, 16), (20, 21)])
+def test_an_unfinished_trace_keeps_its_text_no_longer_than_any_other(
+    make_context, tmp_path, keep, swept_after
+):
+    context = make_context(privacy={"keep_text": f"{keep}m"})
+    api = client_of(context)
+    send(api, unfinished(context).spans)
+    if swept_after:
+        sweep(context, minutes=swept_after)
+    assert places(context, "canary")
+
+    retain(context, minutes=max(keep - (swept_after or 0), 0) + 0.1)
+
+    assert places(context, "canary") == set()
+    assert b"canary" not in on_disk(tmp_path)
+    assert [(each["status"], each["text"]) for each in stored(api)] == [("incomplete", "removed")]
+
+
+@on_one_database
+def test_a_trace_that_never_goes_quiet_loses_its_first_text_in_time(make_context):
+    context = make_context(privacy={"keep_text": "30m"})
+    api, trace = client_of(context), unfinished(context)
+    send(api, trace.spans)
+
+    for number in range(3):
+        assert places(context, "canary")
+        sweep(context, minutes=10.1)
+        send(api, [trace.tool("wait", {"n": number}, "Not yet.")])
+        retain(context)
+
+    assert places(context, "canary") == set()

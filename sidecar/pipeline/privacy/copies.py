@@ -1,0 +1,98 @@
+"""Removes the copies of one turn's text that other answers of its conversation hold."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sidecar.domain.answer import Scored
+from sidecar.domain.turn import Turn
+from sidecar.pipeline.context import Work
+from sidecar.pipeline.locks import lock_traces
+from sidecar.pipeline.settling import give_up
+from sidecar.store import answers, past_runs, quoting, traces
+from sidecar.traces import assemble
+
+_REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
+_TURNS_AFTER = 200
+_TURNS_BEFORE = 3
+_DISTINCTIVE = 20  # A text this long is not found inside another by chance.
+
+
+def erase_copies(work: Work, erased: Sequence[Scored]) -> None:
+    """Those answers keep their own question, reply, tools and scores."""
+    before = {
+        key for each in erased for key in quoting.earlier(work.connection, each, _TURNS_BEFORE)
+    }
+    after = _later(work, erased)
+    lock_traces(work, (each.turn.trace_id for each in answers.lock(work.connection, after)))
+    _rewrite(work, before, _without_reaction)
+    _rewrite(work, after, _without_earlier_quotes)
+    repeating = [
+        each
+        for each in answers.lock(work.connection, after)
+        if any(_repeats(each.turn, gone.turn) for gone in erased)
+    ]
+    give_up(work, [each for each in repeating if each.status == "resampling"], _REPEATED_ERASED)
+    _rewrite(work, {each.id for each in repeating}, _without_prompt)
+    past_runs.forget(work.connection, [each.id for each in repeating], work.now)
+    staged = traces.load(work.connection, {each.turn.trace_id or "" for each in repeating})
+    done = [key for key, trace in staged.items() if all(t.replied for t in assemble(trace.parts))]
+    traces.remove(work.connection, done)
+
+
+def expire_copies(work: Work, expired: Sequence[Scored]) -> None:
+    """A later prompt was received anew, but what a signal quoted from a stored turn was not."""
+    named = {each.turn.session_id for each in expired if each.turn.session_id}
+    sessions = quoting.sessions_that_read_turns(work.connection, named)
+    after = _later(work, (each for each in expired if each.turn.session_id in sessions))
+    _rewrite(work, after, lambda old: _without_earlier_quotes(old) if old.turns_read else old)
+
+
+def _later(work: Work, gone: Iterable[Scored]) -> set[str]:
+    return {
+        key
+        for each in gone
+        if each.turn.session_id
+        for key in quoting.later(work.connection, each, _TURNS_AFTER)
+    }
+
+
+def _rewrite(work: Work, ids: set[str], change: Callable[[Scored], Scored]) -> None:
+    locked = answers.lock(work.connection, ids)
+    answers.save(work.connection, [new for old in locked if (new := change(old)) != old])
+
+
+def _repeats(later: Turn, gone: Turn) -> bool:
+    requests = filter(None, (later.request, later.partial_request, later.call_request))
+    messages = [message for request in requests for message in request.messages]
+    if gone.text_removed:  # There is nothing to compare, so any earlier turn may be that one.
+        return any(each.role == "assistant" and not each.tool_calls for each in messages)
+    texts = [text for text in (gone.question, gone.answer) if text and text != later.question]
+    return any(
+        text == said or (len(text) >= _DISTINCTIVE and text in said)
+        for said in (message.content or "" for message in messages)
+        for text in texts
+    )
+
+
+def _without_prompt(scored: Scored) -> Scored:
+    gaps = scored.turn.gaps | {"request": _REPEATED_ERASED}
+    turn = replace(scored.turn, request=None, partial_request=None, call_request=None, gaps=gaps)
+    return replace(scored, turn=turn)
+
+
+def _without_reaction(scored: Scored) -> Scored:
+    bare = _without_quotes(scored, lambda turns_ago: turns_ago < 0)
+    return replace(bare, turn=replace(scored.turn, next_message=None))
+
+
+def _without_earlier_quotes(scored: Scored) -> Scored:
+    return _without_quotes(scored, lambda turns_ago: turns_ago > 0)
+
+
+def _without_quotes(scored: Scored, is_meant: Callable[[int], bool]) -> Scored:
+    findings = tuple(
+        replace(each, quote=None, detail=None) if is_meant(each.turns_ago) else each
+        for each in scored.assessment.findings
+    )
+    return replace(scored, assessment=replace(scored.assessment, findings=findings))

@@ -1,0 +1,47 @@
+"""Finds the other answers of a conversation, which may hold copies of one turn's text."""
+
+from collections.abc import Collection
+
+from sqlalchemy import ColumnElement, Connection, literal, select, tuple_
+
+from sidecar.domain.answer import Scored
+from sidecar.store.batches import among
+from sidecar.store.tables import UtcTime, answers
+
+_ORDER = tuple_(answers.c.time, answers.c.arrival)
+_HAS_TEXT = answers.c.holds == "text"
+
+
+def later(connection: Connection, scored: Scored, limit: int) -> list[str]:
+    """The next answers of its session that still have their text."""
+    query = select(answers.c.id).where(*_beside(scored), _place(scored) <= _ORDER, _HAS_TEXT)
+    return list(connection.scalars(query.order_by(answers.c.time, answers.c.arrival).limit(limit)))
+
+
+def earlier(connection: Connection, scored: Scored, limit: int) -> list[str]:
+    """The answers that its question may have been a reaction to."""
+    if scored.turn.session_id:
+        query = select(answers.c.id).where(*_beside(scored), _place(scored) >= _ORDER)
+    elif scored.disputes is not None:
+        disputed = answers.c.exchange == scored.disputes, answers.c.session_id.is_(None)
+        query = select(answers.c.id).where(*disputed, answers.c.time <= scored.time)
+    else:
+        return []
+    newest = query.order_by(answers.c.time.desc(), answers.c.arrival.desc()).limit(limit)
+    return list(connection.scalars(newest))
+
+
+def sessions_that_read_turns(connection: Connection, sessions: Collection[str]) -> set[str]:
+    """Those with an answer that has its text and whose signals read stored earlier turns."""
+    query = select(answers.c.session_id).distinct()
+    query = query.where(among(answers.c.session_id, "ids"), answers.c.turns_read > 0, _HAS_TEXT)
+    return set(connection.scalars(query, {"ids": sessions})) if sessions else set()
+
+
+def _beside(scored: Scored) -> tuple[ColumnElement[bool], ...]:
+    turn = scored.turn
+    return answers.c.session_id == turn.session_id, answers.c.service == turn.service
+
+
+def _place(scored: Scored) -> ColumnElement[tuple[object, ...]]:
+    return tuple_(literal(scored.time, UtcTime()), literal(scored.arrival))
