@@ -62,6 +62,8 @@ def make_traffic(features, wrong, flagged, **columns):
         "true_share": np.full(size, np.nan),
         "group": np.zeros(size, dtype=np.intp),
         "classes": np.full(size, None),
+        "shown_risk": np.full(size, np.nan),
+        "terms": np.full(size, None),
     }
     defaults["classes"].fill(())
     flag = np.where(flagged, FLAGGED, UNFLAGGED)
@@ -138,12 +140,12 @@ def estimate_error_rate(random, second=None):
 
 def predict(random):
     traffic = reviewed(simulate(random, 10_000), random)
-    models, risk = learn(traffic).models, true_risk(QUANTILES)
-    foreseen = expit(ranks(Ranking(models), population()))
+    model, risk = learn(traffic).model, true_risk(QUANTILES)
+    foreseen = expit(ranks(Ranking(model=model), population()))
     gaps = (foreseen - risk)[np.argsort(foreseen)].reshape(10, -1).mean(axis=1)
     calibration_error, excess = np.abs(gaps).mean(), np.mean((foreseen - risk) ** 2)
     x = random.standard_normal()
-    _, low, high = models[0].p_correct({SCORE: entropy(x)})
+    _, low, high = model.p_correct({SCORE: entropy(x)})
     auroc_low, auroc_high = ScoreStudy(traffic, SCORE).figures().auroc_interval
     return {
         "calibration error": calibration_error,
@@ -165,7 +167,7 @@ def certify(random, follow_flags=False, size=50_000, batch=2_500):
             new = world.take(rows)
             new = replace(new, flag=np.where(flagged_now(new, progress.gate), FLAGGED, UNFLAGGED))
             seen.flag[rows], seen.wrong[rows] = new.flag, reviewed(new, random).wrong
-        progress = advance(progress, as_stored(seen.take(np.arange(end))), (), flag, end, np.inf)
+        progress = advance(progress, as_stored(seen.take(np.arange(end))), None, flag, end, np.inf)
         flag_rate = 1.0
         if progress.gate:
             flagged = flagged_now(population(), progress.gate)
@@ -191,10 +193,10 @@ def add_useless_scores(random, biased, labels=150):
     if biased:
         traffic = reviewed(traffic, random)
         traffic = traffic.take(np.arange(np.flatnonzero(traffic.labelled)[labels]))
-    models = learn(traffic).models
-    if not models:
+    model = learn(traffic).model
+    if not model:
         return {"refused": True}
-    score = ranks(Ranking(models), with_added(population()))
+    score = ranks(Ranking(model=model), with_added(population()))
     return {
         "refused": False,
         "AUROC lost": true_auroc() - expected_auroc(score, true_risk(QUANTILES)),

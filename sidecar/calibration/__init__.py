@@ -4,6 +4,7 @@ The names exported here serve the hot path, and load neither NumPy nor SciPy.
 """
 
 from sidecar.calibration.fitted import Fitted
+from sidecar.calibration.unlabelled import check_thresholds
 from sidecar.calibration.verdict import is_learned, judge, near_decision
 
-__all__ = ["Fitted", "is_learned", "judge", "near_decision"]
+__all__ = ["Fitted", "check_thresholds", "is_learned", "judge", "near_decision"]

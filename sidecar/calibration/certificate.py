@@ -5,15 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr, expit
 
+from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.fitted import Ranking
 from sidecar.calibration.risk import learn, ranks
-from sidecar.calibration.traffic import UNJUDGED, Floats, Mask, Traffic, mass_bins
+from sidecar.calibration.traffic import Floats, Mask, Traffic, mass_bins
 from sidecar.calibration.weights import weigh_by_lead
 
 _CANDIDATES = 100
 # The ranking learns from the labels that thinning leaves over, topped up from the sample.
 _ENOUGH_TO_TRAIN = 300
 _TOP_UP = (0.05, 1 / 3)
+_ENOUGH_WITH_DOUBT = 500
 _TIE = 9  # Ranks equal to this many decimals are tied: NumPy and `math` round differently.
 
 
@@ -48,11 +50,11 @@ class Trial:
 
 def split_labels(traffic: Traffic) -> Split:
     """Thin every block to the rate of the least labelled one, without looking at outcomes."""
-    rows = np.flatnonzero(traffic.flag != UNJUDGED)
+    rows = np.flatnonzero(traffic.judged)
     test = np.zeros(len(traffic), dtype=bool)
     if not len(rows):
         return Split(0, test)
-    judged = traffic.where(traffic.flag != UNJUDGED)
+    judged = traffic.where(traffic.judged)
     _, blocks = np.unique(weigh_by_lead(judged).blocks, return_inverse=True)
     counts, masses = np.bincount(blocks, judged.labelled), np.bincount(blocks, judged.mass)
     # Half a label of slack, or one tiny block without a label would empty the sample.
@@ -68,8 +70,9 @@ def split_labels(traffic: Traffic) -> Split:
 
 def prepare(traffic: Traffic, split: Split, target: float, scales: dict[str, float]) -> Trial:
     """Learn a ranking from the training labels alone, and count the test labels under it."""
-    models = learn(traffic.keep_labels(~split.test)).models
-    ranking = Ranking(models) if models else Ranking(scales=scales)
+    # A certificate is frozen, and words must be forgotten with the text that they came from.
+    model = learn(traffic.keep_labels(~split.test), words=False).model
+    ranking = Ranking(model=model) if model else label_free_ranking(traffic, scales)
     rank = ranks(ranking, traffic)
     ranked = ~np.isnan(rank)
     cuts = _candidates(rank[ranked], traffic.mass[ranked])
@@ -80,12 +83,19 @@ def prepare(traffic: Traffic, split: Split, target: float, scales: dict[str, flo
         return np.cumsum(np.bincount(position, values, len(cuts)), dtype=float)
 
     labels = below(np.ones(len(position)))
-    if models:  # Start where the test is likeliest to pass.
+    if model:  # Start where the test is likeliest to pass.
         room = (target * labels - below(expit(rank[tested]))) / np.sqrt(np.maximum(labels, 1))
         start = int(np.argmax(np.where(labels > 0, room, -np.inf)))
     else:
         start = int(np.searchsorted(labels, 0.75 * labels[-1]))
     return Trial(ranking, cuts, labels, below(traffic.wrong[tested]), start)
+
+
+def label_free_ranking(traffic: Traffic, scales: dict[str, float]) -> Ranking:
+    """By the doubt, unless most answers were stored before there was one."""
+    has_doubt = traffic.has([DOUBT_FEATURE])
+    enough = has_doubt.sum() >= _ENOUGH_WITH_DOUBT or traffic.share(has_doubt, traffic.judged) > 0.5
+    return Ranking(by_doubt=True) if enough else Ranking(scales=scales)
 
 
 def _candidates(rank: Floats, mass: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Builds `Traffic` from stored columns, as `features_of` reads one assessment."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,13 +8,22 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import REPLACED, feature_name, free_name
-from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED, Floats, Mask, Traffic
+from sidecar.calibration.features import DOUBT_FEATURE, REPLACED, feature_name, free_name
+from sidecar.calibration.traffic import (
+    FLAGGED,
+    UNFLAGGED,
+    UNJUDGED,
+    Floats,
+    Integers,
+    Mask,
+    Traffic,
+)
 from sidecar.domain.scores import MEASURES, SCORE_NAMES, Assessment, Scores
 
 Columns = Mapping[str, list[Any]]
 
 _assessment = msgspec.json.Decoder(Assessment).decode
+_signal_values = msgspec.json.Decoder(dict[str, float]).decode
 _free_scores = msgspec.json.Decoder(Scores).decode
 
 
@@ -32,11 +42,13 @@ def traffic_of(columns: Columns) -> Traffic:
         audit=_numbers(columns["audit"]) == 1,
         audit_rate=_numbers(columns["audit_rate"]),
         lot=_numbers(columns["lot"]),
-        time=_numbers(columns["received_at"]),
+        time=_numbers(columns["time"]),
         tokens=_numbers(columns["tokens_spent"]),
         true_share=_numbers(list(map(_true_share, columns["assessment"], columns["true_label"]))),
         group=np.zeros(len(flagged), dtype=np.intp),
         classes=_classes(columns),
+        shown_risk=1 - _numbers(columns["p_correct"]),
+        terms=np.array(columns["terms"], dtype=object),
     )
 
 
@@ -70,7 +82,9 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
 
     def put(name: str, values: Floats, rows: Mask) -> None:
         if rows.any():
-            features.setdefault(name, np.full(size, np.nan))[rows] = values[rows]
+            if name not in features:
+                features[name] = np.full(size, np.nan)
+            features[name][rows] = values[rows]
 
     for measure in MEASURES:
         values, free = _numbers(columns[measure]), np.full(size, np.nan)
@@ -88,7 +102,37 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
                 drawn &= np.isnan(free)
             if drawn.any():
                 bought[name] = bought.get(name, np.zeros(size, dtype=bool)) | drawn
-    return features, bought
+    return features | _signal_features(columns, kind, methods), bought
+
+
+def _signal_features(
+    columns: Columns, kind: Integers, methods: list[dict[str, str]]
+) -> dict[str, Floats]:
+    """`kind` gives each row's place in `methods`."""
+    features = {DOUBT_FEATURE: _numbers(columns["fixed_doubt"])}
+    for measure, values in _signals(columns["signals"]).items():
+        names = np.array([feature_name(measure, made_by) for made_by in methods])
+        for name in set(names.tolist()):
+            features[name] = np.where((names == name)[kind], values, np.nan)
+    return {name: values for name, values in features.items() if not np.isnan(values).all()}
+
+
+def _signals(texts: list[str | None]) -> dict[str, Floats]:
+    """Few sets of names recur, so the rows of each set are converted together."""
+    rows_of: defaultdict[tuple[str, ...], list[int]] = defaultdict(list)
+    values_of: defaultdict[tuple[str, ...], list[float]] = defaultdict(list)
+    for row, text in enumerate(texts):
+        if text is not None:
+            signals = _signal_values(text)
+            rows_of[names := tuple(signals)].append(row)
+            values_of[names] += signals.values()
+    columns: defaultdict[str, Floats] = defaultdict(lambda: np.full(len(texts), np.nan))
+    for names, rows in rows_of.items():
+        places = np.array(rows)
+        table = np.array(values_of[names]).reshape(len(rows), len(names))
+        for name, values in zip(names, table.T, strict=True):
+            columns[name][places] = values
+    return columns
 
 
 def _classes(columns: Columns) -> NDArray[np.object_]:

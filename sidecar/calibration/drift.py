@@ -3,7 +3,7 @@
 import numpy as np
 
 from sidecar.calibration.features import measure_of
-from sidecar.calibration.fitted import Z95
+from sidecar.calibration.model import Z95
 from sidecar.calibration.results import Drift, Estimate, ScoreDrift
 from sidecar.calibration.separation import Labelled, ks_test
 from sidecar.calibration.traffic import Floats, Mask, Traffic
@@ -20,7 +20,7 @@ _MIN_DEVIATIONS = 3.3
 
 def drift(traffic: Traffic, features: list[str], risk: Floats) -> Drift:
     scores = tuple(filter(None, (_score_drift(traffic, feature) for feature in features)))
-    few = f"needs {4 * _MIN_ON_EACH_SIDE} answers with one score, received at different times"
+    few = f"needs {4 * _MIN_ON_EACH_SIDE} answers with one score, given at different times"
     gap, drifted = _calibration_drift(traffic, risk)
     return Drift(scores, None if scores else few, gap, drifted)
 
@@ -38,7 +38,7 @@ def _newest(time: Floats, mass: Floats) -> Mask | None:
 
 
 def _score_drift(traffic: Traffic, feature: str) -> ScoreDrift | None:
-    usable = traffic.unselected(feature)
+    usable = traffic.only(feature).unselected(feature)
     recent = _newest(usable.time, usable.mass)
     if recent is None:
         return None

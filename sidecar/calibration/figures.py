@@ -5,15 +5,25 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from sidecar.calibration import separation
-from sidecar.calibration.features import measure_of, method_of
+from sidecar.calibration.features import (
+    DOUBT_FEATURE,
+    RISK,
+    falls_with_doubt,
+    feature_name,
+    is_own,
+    measure_of,
+    method_of,
+)
 from sidecar.calibration.rates import error_rate, label_warnings, range_warnings
 from sidecar.calibration.results import Calibration, Query, ScoreFigures
 from sidecar.calibration.separation import Labelled
-from sidecar.calibration.traffic import RISK, Traffic
+from sidecar.calibration.traffic import Traffic
 from sidecar.calibration.weights import lead_feature, weigh, weigh_by_lead
-from sidecar.domain.scores import HIGH_IS_CERTAIN
+from sidecar.domain.scores import MEASURES
+from sidecar.signals.registry import SIGNALS
 
 _NEED_BOTH = ("ks_statistic", "ks_pvalue", "auroc", "auroc_interval", "catch_curve")
+_LARGEST = 1e290  # Weighted sums of larger values would overflow.
 _DECIMALS = 9  # Sums in another order differ in their last bits, which must not break a tie.
 
 
@@ -21,7 +31,7 @@ def ranked_variants(traffic: Traffic, measure: str) -> list[str]:
     """A score's features, one for each method: the one with most usable labels first."""
 
     def support(feature: str) -> tuple[int, float]:
-        usable = traffic.unselected(feature)
+        usable = traffic.only(feature).unselected(feature)
         return int(usable.labelled.sum()), float(usable.mass.sum())
 
     names = traffic.variants(measure)
@@ -33,10 +43,12 @@ class ScoreStudy:
 
     def __init__(self, traffic: Traffic, feature: str) -> None:
         self.feature = feature
-        self.usable = traffic.unselected(feature)
+        self.usable = traffic.only(feature, DOUBT_FEATURE).unselected(feature)
         self.coverage = traffic.share(traffic.has([feature])) if len(traffic) else None
         self.from_audit = traffic.is_selective(feature)
-        self.values = np.round(self.usable.column(feature), _DECIMALS)
+        self.own = is_own(measure_of(feature))
+        values = self.usable.column(feature)
+        self.values = np.clip(values, -_LARGEST, _LARGEST) if self.own else values.round(_DECIMALS)
         self.weighting = weigh(self.usable, self.values)
         rows = self.usable.labelled
         wrong = self.usable.wrong[rows] == 1
@@ -48,6 +60,7 @@ class ScoreStudy:
         figures = ScoreFigures(
             score=measure,
             method=method_of(self.feature),
+            direction=None if self.own else "low" if falls_with_doubt(measure) else "high",
             basis="audit" if self.from_audit else "all",
             coverage=self.coverage,
             mean=self._mean(),
@@ -57,29 +70,39 @@ class ScoreStudy:
         if not len(sample.values):
             missing = (*_NEED_BOTH, "histogram", "reliability")
             return replace(figures, unavailable=dict.fromkeys(missing, absent or self._no_labels()))
-        is_share = measure in HIGH_IS_CERTAIN or measure == RISK
-        top = max(float(sample.values.max()), 1.0 if is_share else 0.1)
         figures = replace(
             figures,
-            histogram=separation.histogram(sample, top),
+            histogram=separation.histogram(sample, *self._range()),
             reliability=separation.reliability(sample),
         )
         if not (figures.n_correct and figures.n_incorrect):
             kind = "incorrect" if figures.n_correct else "correct"
             reason = f"uncalibrated: no answer with {measure} is labelled {kind} yet; label more"
             return replace(figures, unavailable=dict.fromkeys(_NEED_BOTH, reason))
-        statistic, pvalue = separation.ks_test(sample)
-        sign = -1 if measure in HIGH_IS_CERTAIN else 1
+        statistic, pvalue = separation.ks_test(sample, exact=measure in (*MEASURES, RISK))
+        low_is_doubtful = (
+            separation.auroc_terms(sample)[0] < 0.5 if self.own else falls_with_doubt(measure)
+        )
+        sign = -1 if low_is_doubtful else 1
         by_doubt = Labelled(sign * sample.values, sample.wrong, sample.weights)
         area, low, high = separation.auroc(by_doubt)
         return replace(
             figures,
+            direction="low" if low_is_doubtful else "high",
             ks_statistic=statistic,
             ks_pvalue=pvalue,
             auroc=area,
             auroc_interval=(low, high),
             catch_curve=separation.catch_curve(by_doubt),
         )
+
+    def _range(self) -> tuple[float, float]:
+        measure = measure_of(self.feature)
+        least, most = float(self.sample.values.min()), float(self.sample.values.max())
+        if self.own:
+            return least, most if most > least else least + max(abs(least), 1.0)
+        unit = SIGNALS[measure].unit if measure in SIGNALS else None
+        return min(least, 0.0), max(most, 0.1 if unit == "nats" else 1.0)
 
     def _mean(self) -> float | None:
         return (
@@ -104,7 +127,9 @@ def calibrate(
     """`traffic` is the service and model asked for. `no_risk` says why it lacks that score."""
     measure = query.score or measure_of(lead_feature(traffic) or RISK)
     variants = ranked_variants(traffic, measure)
-    feature = f"{measure}/{query.method}" if query.method else next(iter(variants), f"{measure}/")
+    feature = feature_name(measure, {measure: query.method or ""})
+    if variants and not query.method:
+        feature = variants[0]
     fallback = None
     if query.class_name is not None:
         members = traffic.of_class(query.class_name)

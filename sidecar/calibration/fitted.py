@@ -1,27 +1,20 @@
-"""What a refit learned, as plain numbers that judge one answer quickly."""
+"""What a refit learned, and what it must remember."""
 
-import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from operator import mul
 
 from msgspec import Struct
 
-from sidecar.calibration.features import doubt, measure_of
+from sidecar.calibration.features import DOUBT_FEATURE, doubt, measure_of
+from sidecar.calibration.model import MAX_DEVIATIONS, RiskModel, with_interval
 from sidecar.config.flag import FlagSettings, Goal
-
-Z95 = 1.959963984540054
-MAX_DEVIATIONS = 5.0  # A score further out than this says no more than one at this distance.
-
-
-def sigmoid(logit: float) -> float:
-    return 1 / (1 + math.exp(-max(-30.0, min(30.0, logit))))
 
 
 class Logistic(Struct, frozen=True):
-    """The log-odds of a wrong answer, for answers that have all of `features`.
+    """A model as release 0.1.0 stored it, for answers that have all of `features`.
 
-    The terms are 1, each standardised feature, and the positive part of the first feature,
-    which is the best single score.
+    A certificate holds only with the ranking that it was tested on, so these stay readable.
+    The terms are 1, each standardised feature, and the positive part of the first feature.
     """
 
     features: tuple[str, ...]
@@ -37,52 +30,70 @@ class Logistic(Struct, frozen=True):
         ]
         return [1.0, *scaled, max(scaled[0], 0.0)]
 
-    def logit(self, values: Mapping[str, float]) -> float:
+    def covers(self, values: Mapping[str, float]) -> bool:
+        return all(name in values for name in self.features)
+
+    def logit(self, values: Mapping[str, float], _: Collection[int] = (), /) -> float:
         return float(sum(map(mul, self.coefficients, self.terms(values))))
 
-    def p_correct(self, values: Mapping[str, float]) -> tuple[float, float, float]:
-        """The probability, and the two ends of its 95% interval."""
+    def p_correct(
+        self, values: Mapping[str, float], _: Collection[int] = (), /
+    ) -> tuple[float, float, float]:
         terms = self.terms(values)
-        logit = sum(map(mul, self.coefficients, terms))
         variance = sum(map(mul, terms, (sum(map(mul, row, terms)) for row in self.covariance)))
-        margin = Z95 * math.sqrt(max(variance, 0.0))
-        return sigmoid(-logit), sigmoid(-logit - margin), sigmoid(-logit + margin)
-
-
-def model_for(models: tuple[Logistic, ...], values: Mapping[str, float]) -> Logistic | None:
-    """The first model that needs no score which the answer lacks."""
-    return next((m for m in models if all(name in values for name in m.features)), None)
+        return with_interval(self.logit(values), variance)
 
 
 class Ranking(Struct, frozen=True):
-    """Orders answers by doubt: by learned log-odds, or with no models by `scales` alone."""
+    """Orders answers by one of: `model`, `models`, the label-free doubt, the papers' scores."""
 
     models: tuple[Logistic, ...] = ()
     scales: dict[str, float] = {}
+    model: RiskModel | None = None
+    by_doubt: bool = False
 
-    def rank(self, values: Mapping[str, float]) -> float | None:
-        if self.models:
-            model = model_for(self.models, values)
-            return model.logit(values) if model else None
+    @property
+    def learned(self) -> bool:
+        return bool(self.model or self.models)
+
+    def rank(self, values: Mapping[str, float], terms: Collection[int] = ()) -> float | None:
+        if self.learned:
+            model = model_for(self, values)
+            return model.logit(values, terms) if model else None
+        if self.by_doubt:
+            return values.get(DOUBT_FEATURE)
         measures = ((measure_of(name), value) for name, value in values.items())
         doubts = (doubt(m, value, self.scales[m]) for m, value in measures if m in self.scales)
         return max(doubts, default=None)
 
 
 class Gate(Struct, frozen=True):
-    """A learned threshold, frozen with the ranking and the target that it was certified for."""
+    """A learned threshold, with the ranking and the target that it was made for."""
 
     ranking: Ranking
     cut: float | None  # Ranks above it are flagged. None: the target holds with nothing flagged.
     goal: Goal
+    # The risk rests on this score, so it cannot clear a flagged answer that lacks it.
+    rests_on: str | None = None
+
+    def holds_for(self, flag: FlagSettings) -> bool:
+        """Settings may have changed since it was made."""
+        return self.goal == flag.goal and (flag.has_target or not flag.thresholds.chosen)
 
 
 class Fitted(Struct, frozen=True):
     """The calibration of one service and model."""
 
-    models: tuple[Logistic, ...] = ()  # Best first.
+    models: tuple[Logistic, ...] = ()  # Until a snapshot of release 0.1.0 is refitted.
     gate: Gate | None = None
-    uncalibrated: str | None = None  # Why there are no models.
+    uncalibrated: str | None = None  # Why there is no model.
+    model: RiskModel | None = None
+    labels: int = 0  # That the model learned from.
+
+
+def model_for(holder: Ranking | Fitted, values: Mapping[str, float]) -> RiskModel | Logistic | None:
+    models: tuple[RiskModel | Logistic | None, ...] = (holder.model, *holder.models)
+    return next((model for model in models if model and model.covers(values)), None)
 
 
 class Progress(Struct, frozen=True, kw_only=True):
@@ -97,4 +108,4 @@ class Progress(Struct, frozen=True, kw_only=True):
     certified_at: float | None = None
 
     def gate_for(self, flag: FlagSettings) -> Gate | None:
-        return self.gate if self.goal == flag.goal else None
+        return self.gate if self.gate and self.gate.holds_for(flag) else None

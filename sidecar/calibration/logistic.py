@@ -1,125 +1,159 @@
-"""A logistic model of errors, shrunk towards the best single score."""
+"""A logistic model of errors, averaged over beliefs about how much labels should move it.
 
-from collections.abc import Sequence
+A belief says whether the label-free doubt holds in this app, whether one input stands out, how
+much the other inputs may add, and how much words may. Each counts by how well it explains the
+labels. scikit-learn has no prior for each term, and gives neither covariance nor evidence.
+"""
+
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logit, softmax
 
-from sidecar.calibration.fitted import MAX_DEVIATIONS, Logistic
-from sidecar.calibration.traffic import Floats, Mask, Traffic
-from sidecar.calibration.weights import effective_size, strength
+from sidecar.calibration.traffic import Floats, Mask
 
-FOLDS = 5
+# Priors, in log-odds for one standard deviation of an input, each with the belief in it.
+_INTERCEPT_SPREAD = 10.0
+_DOUBT_MEANS = ((1.0, 0.8), (0.0, 0.2))
+_DOUBT_SPREAD = 0.25
+_OTHER_SPREADS = ((0.02, 0.4), (0.2, 0.4), (0.5, 0.15), (1.2, 0.05))
+_BEND_SPREAD = 0.5
+_STANDOUT_SPREAD = 2.0
+_STANDOUT_BELIEF = 0.5
+# Near-copies of a request make words look better than they prove on new ones, so these stay low.
+_WORD_SPREADS = ((0.02, 0.1), (1.3, 0.9))
+_LENDER_SPREAD = 1.0  # How far the error rate of a service's other models may be from this one's.
+_MAX_STEPS = 30
+_SETTLED = 0.01  # The largest change of a label's log-odds at which a fit is done.
+_LONGEST_STEP = 3.0
+_NEGLIGIBLE = 1e-3
 
-# Priors, as standard deviations of the log-odds for one standard deviation of a score.
-_INTERCEPT_PRIOR = 10.0
-_LEAD_PRIOR = 2.5
-# For every other term, with the belief in each: mostly, that the best score says it all.
-_OTHER_PRIORS = ((0.01, 0.6), (0.15, 0.2), (0.5, 0.15), (1.5, 0.05))
-# Weights remove bias and add variance, so they take half effect at this many labels.
-_HALF_WEIGHT_LABELS = 500
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns: the intercept, the inputs, the words, and whether the label is borrowed."""
+
+    inputs: int  # The last is the bend.
+    words: int
+    doubt: int | None  # The label-free doubt's place among the inputs.
+
+    @property
+    def of_inputs(self) -> slice:
+        return slice(1, 1 + self.inputs)
+
+    @property
+    def of_words(self) -> slice:
+        return slice(1 + self.inputs, 1 + self.inputs + self.words)
 
 
 @dataclass(frozen=True)
 class Examples:
-    features: tuple[str, ...]
-    values: Floats  # A row for each label, a column for each feature.
+    values: Floats  # A row for each label.
     wrong: Floats
     weights: Floats
 
     def where(self, rows: Mask) -> "Examples":
-        return Examples(self.features, self.values[rows], self.wrong[rows], self.weights[rows])
+        return Examples(self.values[rows], self.wrong[rows], self.weights[rows])
 
 
-def matrix(traffic: Traffic, features: Sequence[str]) -> Floats:
-    return np.column_stack([traffic.column(name) for name in features])
+@dataclass(frozen=True)
+class _Posterior:
+    """Under one pair of spreads. Each column of `means` is a belief about the rest."""
+
+    means: Floats
+    evidence: Floats  # A logarithm for each column, with the belief before the labels.
+    covariance: Floats  # With no input standing out.
+    widening: Floats  # For each column: what standing out adds, along that input's covariances.
 
 
-def fit(examples: Examples) -> Logistic:
-    """Average the fits under each prior by how well it explains the labels."""
-    strengths = [strength(column, examples.wrong) for column in examples.values.T]
-    order = np.argsort(np.negative(strengths), kind="stable")
-    values = examples.values[:, order]
-    centres = np.average(values, axis=0, weights=examples.weights)
-    spreads = np.sqrt(np.average((values - centres) ** 2, axis=0, weights=examples.weights))
-    spreads[spreads < 1e-9] = 1.0
-    terms = _terms(values, centres, spreads)
-    count = len(examples.wrong)
-    weights = examples.weights ** (count / (count + _HALF_WEIGHT_LABELS))
-    weights *= effective_size(weights) / weights.sum()
+def fit(examples: Examples, layout: Layout) -> tuple[Floats, Floats]:
+    """The mean and covariance of the coefficients.
 
-    fits, start = [], np.zeros(terms.shape[1])
-    for prior, _ in _OTHER_PRIORS:
-        priors = np.array([_INTERCEPT_PRIOR, _LEAD_PRIOR] + [prior] * len(order))
-        fits.append(_posterior(terms, examples.wrong, weights, priors**-2, start))
-        start = fits[-1][0]
-    means, covariances, evidence = (np.array(part) for part in zip(*fits, strict=True))
-    beliefs = softmax(evidence + np.log([belief for _, belief in _OTHER_PRIORS]))
-    mean = beliefs @ means
-    between = (means - mean).T * beliefs @ (means - mean)
-    covariance = np.tensordot(beliefs, covariances, axes=1) + between
-    return Logistic(
-        features=tuple(examples.features[index] for index in order),
-        centres=tuple(centres.tolist()),
-        spreads=tuple(spreads.tolist()),
-        coefficients=tuple(mean.tolist()),
-        covariance=tuple(tuple(row) for row in covariance.tolist()),
-    )
-
-
-def logits(model: Logistic, features: Sequence[str], values: Floats) -> Floats:
-    """`Logistic.logit` for many answers at once."""
-    columns = values[:, [features.index(name) for name in model.features]]
-    terms = _terms(columns, np.array(model.centres), np.array(model.spreads))
-    return np.asarray(terms @ np.array(model.coefficients))
+    Each step approximates the likelihood by a normal one around the last mean. Every belief's
+    posterior and evidence then have a closed form.
+    """
+    values, wrong, weights = examples.values, examples.wrong, examples.weights
+    mean = np.zeros(values.shape[1])
+    mean[0] = logit((weights @ wrong + 0.5) / (weights.sum() + 1))
+    spreads = list(product(_OTHER_SPREADS, _WORD_SPREADS if layout.words else _WORD_SPREADS[:1]))
+    for step in range(_MAX_STEPS):
+        log_odds = values @ mean
+        risk = expit(log_odds)
+        information = weights * risk * (1 - risk)
+        scaled = values * np.sqrt(information)[:, None]
+        gram = scaled.T @ scaled
+        pull = values.T @ (information * log_odds + weights * (wrong - risk))
+        posteriors = [_posterior(gram, pull, layout, *pair) for pair in spreads]
+        beliefs = softmax(np.array([each.evidence for each in posteriors]))
+        move = sum(each.means @ b for each, b in zip(posteriors, beliefs, strict=True)) - mean
+        longest = np.abs(values @ move).max()
+        # Later steps are halved, or two beliefs could take turns for ever.
+        mean = mean + move * min(1 if step < 8 else 0.5, _LONGEST_STEP / max(longest, 1e-9))
+        if longest < _SETTLED:
+            break
+        if step >= 2:
+            spreads = [s for s, b in zip(spreads, beliefs, strict=True) if b.sum() > _NEGLIGIBLE]
+    within, between = _covariances(posteriors, beliefs, mean, layout)
+    # Unequal weights make a fit noisier than its likelihood says.
+    excess = scaled.T * weights @ scaled - gram
+    return mean, within + within @ excess @ within + between
 
 
-def held_out_logits(examples: Examples, lots: Floats) -> Floats:
-    """Each label's log-odds from a model that never saw it, not even to choose the best score."""
-    folds = np.empty(len(lots), dtype=int)
-    folds[np.lexsort((lots, examples.wrong))] = np.arange(len(lots)) % FOLDS
-    result = np.empty(len(lots))
-    for fold in range(FOLDS):
-        held = folds == fold
-        result[held] = logits(fit(examples.where(~held)), examples.features, examples.values[held])
-    return result
+def _posterior(
+    gram: Floats,
+    pull: Floats,
+    layout: Layout,
+    others: tuple[float, float],
+    words: tuple[float, float],
+) -> _Posterior:
+    precision = np.full(len(pull), _LENDER_SPREAD**-2)
+    precision[0] = _INTERCEPT_SPREAD**-2
+    precision[layout.of_inputs], precision[layout.of_words] = others[0] ** -2, words[0] ** -2
+    if layout.doubt is not None:
+        precision[1 + layout.doubt] = max(_DOUBT_SPREAD, others[0]) ** -2
+    precision[layout.inputs] = max(_BEND_SPREAD, others[0]) ** -2
+    hessian = gram + np.diag(precision)
+    covariance = np.linalg.inv(hessian).astype(float)
+    shared = (np.log(precision).sum() - np.linalg.slogdet(hessian)[1]) / 2
+    shared += np.log(others[1] * words[1])
+
+    # Widening one input's prior changes the Hessian by rank one.
+    inputs = layout.of_inputs
+    change = _STANDOUT_SPREAD**-2 - precision[inputs]
+    ratio = 1 + change * covariance.diagonal()[inputs]
+    widening = -change / ratio
+    odds = _STANDOUT_BELIEF / (1 - _STANDOUT_BELIEF) / layout.inputs
+    cost = np.log(odds) - np.log(_STANDOUT_SPREAD**2 * precision[inputs] * ratio) / 2
+
+    means, evidence = [], []
+    for slope, belief in _DOUBT_MEANS if layout.doubt is not None else ((0.0, 1.0),):
+        prior = np.zeros(len(pull))
+        if layout.doubt is not None:
+            prior[1 + layout.doubt] = slope
+        residual = pull - gram @ prior
+        shift = covariance @ residual
+        plain = shared + np.log(belief) + (prior @ (pull + residual) + residual @ shift) / 2
+        mean = (prior + shift)[:, None]
+        means += [mean, mean + covariance[:, inputs] * (widening * shift[inputs])]
+        evidence += [[plain], plain + cost + widening * shift[inputs] ** 2 / 2]
+    return _Posterior(np.hstack(means), np.concatenate(evidence), covariance, widening)
+
+
+def _covariances(
+    posteriors: list[_Posterior], beliefs: Floats, mean: Floats, layout: Layout
+) -> tuple[Floats, Floats]:
+    """Within the beliefs, and between them."""
+    within, between = np.zeros((2, len(mean), len(mean)))
+    for each, shares in zip(posteriors, beliefs, strict=True):
+        standing_out = shares.reshape(-1, 1 + layout.inputs).sum(axis=0)[1:]
+        columns = each.covariance[:, layout.of_inputs]
+        within += shares.sum() * each.covariance
+        within += columns * (standing_out * each.widening) @ columns.T
+        apart = each.means - mean[:, None]
+        between += apart * shares @ apart.T
+    return within, between
 
 
 def log_loss(log_odds: Floats, wrong: Floats, weights: Floats) -> float:
     return float(weights @ (np.logaddexp(0, log_odds) - wrong * log_odds))
-
-
-def _terms(values: Floats, centres: Floats, spreads: Floats) -> Floats:
-    scaled = np.clip((values - centres) / spreads, -MAX_DEVIATIONS, MAX_DEVIATIONS)
-    return np.column_stack([np.ones(len(scaled)), scaled, np.maximum(scaled[:, 0], 0)])
-
-
-def _posterior(
-    terms: Floats, wrong: Floats, weights: Floats, precision: Floats, start: Floats
-) -> tuple[Floats, Floats, float]:
-    """Laplace's approximation: the mode, its sandwich covariance, and the log evidence.
-
-    scikit-learn has no penalty for each term, and gives neither of the last two.
-    """
-
-    def loss(coefficients: Floats) -> float:
-        penalty = float(precision @ coefficients**2) / 2
-        return log_loss(terms @ coefficients, wrong, weights) + penalty
-
-    mode, lowest = start, loss(start)
-    for _ in range(50):
-        risk = expit(terms @ mode)
-        information = weights * risk * (1 - risk)
-        hessian = terms.T * information @ terms + np.diag(precision)
-        gradient = terms.T @ (weights * (risk - wrong)) + precision * mode
-        step = np.linalg.solve(hessian, gradient)
-        if gradient @ step < 1e-6:
-            break
-        while (reached := loss(mode - step)) > lowest and np.abs(step).max() > 1e-12:
-            step /= 2
-        mode, lowest = mode - step, reached
-    inverse = np.linalg.inv(hessian)
-    noise = terms.T * (weights * information) @ terms + np.diag(precision)
-    evidence = -lowest + (np.log(precision).sum() - np.linalg.slogdet(hessian)[1]) / 2
-    return mode, inverse @ noise @ inverse, float(evidence)

@@ -4,9 +4,15 @@ import math
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from sidecar.calibration.drift import drift
-from sidecar.calibration.features import measure_of
+from sidecar.calibration.features import (
+    DOUBT,
+    DOUBT_FEATURE,
+    RISK_FEATURE,
+    measure_of,
+)
 from sidecar.calibration.figures import ScoreStudy, ranked_variants
 from sidecar.calibration.fitted import Progress
 from sidecar.calibration.rates import error_rate, label_warnings, weighted_share
@@ -17,14 +23,15 @@ from sidecar.calibration.results import (
     GroupReport,
     Probability,
 )
-from sidecar.calibration.risk import Risk
+from sidecar.calibration.risk import Risk, leading_features, shortfall
 from sidecar.calibration.separation import reliability
 from sidecar.calibration.targets import describe, unflagged_now
-from sidecar.calibration.traffic import RISK_FEATURE, Traffic
-from sidecar.calibration.weights import weigh_by_lead
+from sidecar.calibration.traffic import Traffic
+from sidecar.calibration.weights import lead_feature, weigh_by_lead
 from sidecar.calibration.worth import resampling_worth
 from sidecar.config.settings import Settings
 from sidecar.domain.scores import MEASURES
+from sidecar.signals.registry import FREE_SIGNALS
 
 _MAX_CLASSES = 20
 
@@ -34,11 +41,11 @@ def group_report(
 ) -> GroupReport:
     weighting = weigh_by_lead(traffic)
     audited = traffic.keep_labels(traffic.audit)
-    unflagged = unflagged_now(traffic, progress.gate_for(settings.flag))
-    variants = list(filter(None, (ranked_variants(traffic, measure) for measure in MEASURES)))
+    unflagged = unflagged_now(traffic, progress.gate_for(settings.flag), risk)
+    variants = [ranked_variants(traffic, measure) for measure in reported_measures(traffic)]
     studies = [ScoreStudy(traffic, feature) for names in variants for feature in names]
     probability = Probability(reason=risk.reason)
-    if risk.models:
+    if risk.model:
         studies.append(ScoreStudy(traffic.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE))
         probability = _probability(studies[-1], risk)
     return GroupReport(
@@ -53,13 +60,20 @@ def group_report(
         unflagged_error_rate=error_rate(traffic, weighting, unflagged),
         scores=tuple(study.figures() for study in studies),
         probability=probability,
-        threshold=describe(progress, traffic, settings.flag),
+        threshold=describe(progress, traffic, settings.flag, risk),
         drift=drift(traffic, [names[0] for names in variants], risk.values),
         resampling=resampling_worth(traffic),
         classes=_classes(traffic, settings.calibration.min_class_labels),
         true_label_share=_true_label_share(traffic),
         warnings=tuple(label_warnings(traffic, weighting)),
     )
+
+
+def reported_measures(traffic: Traffic) -> list[str]:
+    """Those that some answer has: the papers' scores, the doubt, free signals, the team's own."""
+    found = {measure_of(name) for name in traffic.features}
+    known = [name for name in (*MEASURES, DOUBT, *FREE_SIGNALS) if name in found]
+    return [*known, *sorted(found.difference(known))]
 
 
 def compare(first: GroupReport, second: GroupReport) -> Comparison:
@@ -85,9 +99,17 @@ def _difference(first: Estimate, second: Estimate) -> Estimate:
 
 def _probability(study: ScoreStudy, risk: Risk) -> Probability:
     sample = study.sample
+    names = (measure_of(name) for name in leading_features(risk))
+    known = Probability(scores=tuple(dict.fromkeys(names)), borrowed_labels=risk.borrowed_labels)
+    if risk.borrowed_labels and shortfall(sample.wrong.astype(float)):
+        reason = (
+            f"learned from {risk.borrowed_labels:,} labels of the service's other models, and "
+            "this one has too few to check it"
+        )
+        return replace(known, reason=reason)
     base_rate = float(np.average(sample.wrong, weights=sample.weights))
-    return Probability(
-        scores=tuple(dict.fromkeys(measure_of(name) for name in risk.models[0].features)),
+    return replace(
+        known,
         calibration_error=sum(b.share * abs(b.error_rate - b.score) for b in reliability(sample)),
         brier=float(np.average((sample.values - sample.wrong) ** 2, weights=sample.weights)),
         brier_without_scores=base_rate * (1 - base_rate),
@@ -97,7 +119,7 @@ def _probability(study: ScoreStudy, risk: Risk) -> Probability:
 def _classes(traffic: Traffic, min_labels: int) -> tuple[ClassFigures, ...]:
     """Those with most labels."""
     labels = Counter(name for names in traffic.classes[traffic.labelled] for name in names)
-    figures = []
+    figures, traffic = [], traffic.only(DOUBT_FEATURE, lead_feature(traffic) or "")
     for name in sorted(labels, key=lambda name: (-labels[name], name))[:_MAX_CLASSES]:
         members = traffic.of_class(name)
         rate = error_rate(members, weigh_by_lead(members))

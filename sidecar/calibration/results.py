@@ -53,11 +53,13 @@ class ScoreFigures(Struct, frozen=True, kw_only=True):
     """How well one score, made by one method, tells wrong answers from right ones.
 
     `basis` is `audit` when only audited answers count, as others got the score by selection.
+    `direction` is the doubtful end; for a team's own signal, the end that labels point to.
     Every null figure has its reason in `unavailable`.
     """
 
     score: str
     method: str | None = None
+    direction: Literal["high", "low"] | None = None
     basis: Literal["all", "audit"] = "all"
     coverage: float | None = None
     mean: float | None = None
@@ -98,25 +100,36 @@ class Calibration(ScoreFigures, frozen=True, kw_only=True):
 
 
 class Probability(Struct, frozen=True):
-    """How good `p_correct` is, on labels that it was not fitted to."""
+    """How good `p_correct` is, on labels that it was not fitted to.
+
+    `scores` are its inputs, the weightiest first. `borrowed_labels` are of the
+    service's other models.
+    """
 
     scores: tuple[str, ...] = ()
     calibration_error: float | None = None
     brier: float | None = None
     brier_without_scores: float | None = None
     reason: str | None = None
+    borrowed_labels: int = 0
 
 
 class ThresholdState(Struct, frozen=True, kw_only=True):
-    """`fixed`: no target is set. `waiting`: one is, and the fixed thresholds still apply."""
+    """Which rule flags, and why.
 
-    state: Literal["fixed", "waiting", "certified"]
+    With no target it is `fixed`, or `learned` once labels show that the risk ranks better. With
+    one it is `waiting`, under the fixed rules, and then `certified`.
+    """
+
+    state: Literal["fixed", "learned", "waiting", "certified"]
     target_error_rate: float | None
     target_flag_rate: float | None
     confidence: float
     flag_rate: float
     labels_needed: int | None = None
     reason: str | None = None
+    auroc_fixed: float | None = None
+    auroc_risk: float | None = None
 
 
 class ScoreDrift(Struct, frozen=True):

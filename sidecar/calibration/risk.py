@@ -1,30 +1,56 @@
-"""Learns the risk of a wrong answer from whichever scores each answer has."""
+"""Learns the risk of a wrong answer from whichever signals each answer has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 from scipy.special import expit
 
 from sidecar.calibration import logistic
-from sidecar.calibration.features import doubt_line, measure_of
+from sidecar.calibration.features import DOUBT_FEATURE, doubt_line, measure_of
 from sidecar.calibration.fitted import Logistic, Ranking
-from sidecar.calibration.traffic import UNJUDGED, Floats, Mask, Traffic
-from sidecar.calibration.weights import weigh_by_lead
+from sidecar.calibration.inputs import inputs_for, numbers
+from sidecar.calibration.logistic import Examples, Layout
+from sidecar.calibration.model import MAX_DEVIATIONS, Input, RiskModel
+from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join
+from sidecar.calibration.vocabulary import directions_of, effects
+from sidecar.calibration.weights import effective_size, strength, weigh_by_lead
 
 MIN_LABELS = 30
 MIN_OF_EACH = 5
-_MAX_EXAMPLES = 20_000  # More would slow a refit and change nothing that can be seen.
-_MAX_PATTERNS = 6
-_MAX_FEATURES = 48
-
-Pattern = tuple[str, ...]
+# With this many labels of its own, a model of a service learns from no other.
+ENOUGH_ALONE = 1000
+_BORROWED_WORTH = 300  # Other models' labels together count for at most this many.
+_MAX_EXAMPLES = 10_000  # More would slow a refit and change nothing that can be seen.
+_FOLDS = 5
+# Weights remove bias and add variance, so they take half effect at this many labels.
+_HALF_WEIGHT_LABELS = 500
 
 
 @dataclass(frozen=True)
 class Risk:
-    models: tuple[Logistic, ...]  # Best first.
-    values: Floats  # For each row, from a model that never saw its label; NaN without a model.
-    reason: str | None  # Why there are no models.
+    """`traffic` is what it learned from: a group's own rows first, then any that it borrowed."""
+
+    traffic: Traffic
+    own: int  # How many of those rows are its own.
+    log_odds: Floats  # For each row, from a model that never saw its label; NaN without a model.
+    model: RiskModel | None = None
+    reason: str | None = None  # Why there is no model.
+
+    @cached_property
+    def values(self) -> Floats:
+        """The chance that each of the group's own answers is wrong."""
+        return np.asarray(expit(self.log_odds[: self.own]))
+
+    @property
+    def labels(self) -> int:
+        return int(self.traffic.labelled.sum())
+
+    @property
+    def borrowed_labels(self) -> int:
+        return int(self.traffic.labelled[self.own :].sum())
 
 
 def shortfall(wrong: Floats) -> str | None:
@@ -38,96 +64,141 @@ def shortfall(wrong: Floats) -> str | None:
     )
 
 
-def learn(traffic: Traffic) -> Risk:
-    """Fit a model for each common set of scores. A fuller one must win on held-out labels."""
-    judged = traffic.flag != UNJUDGED
-    log_odds = np.full(len(traffic), np.nan)
-    if reason := shortfall(traffic.wrong[judged & traffic.labelled]):
-        return Risk((), log_odds, reason)
-    weights = weigh_by_lead(traffic).weights
-    models: list[Logistic] = []
-    common = _patterns(traffic, judged)
-    singles = [(name,) for name in _features(traffic) if (name,) not in common]
-    for pattern in common + singles:
-        rows = judged & traffic.has(pattern)
-        unserved = rows & np.isnan(log_odds)
-        if pattern in singles and not unserved.any():
-            continue
-        if shortfall(traffic.wrong[rows & traffic.labelled]):
-            continue
-        model, candidate = fit_pattern(traffic, pattern, rows, weights)
-        if _beats(candidate, log_odds, traffic, weights):
-            models.insert(0, model)
-            log_odds[rows] = candidate[rows]
-        elif unserved.any():
-            models.append(model)
-            log_odds[unserved] = candidate[unserved]
-    reason = None if models else "uncalibrated: too few labelled answers share a score"
-    return Risk(tuple(models), expit(log_odds), reason)
-
-
-def fit_pattern(
-    traffic: Traffic, pattern: Pattern, rows: Mask, weights: Floats
-) -> tuple[Logistic, Floats]:
-    """A model of some rows, and every row's log-odds with its own label held out."""
-    values = logistic.matrix(traffic, pattern)
-    used = np.flatnonzero(rows & traffic.labelled)
-    if len(used) > _MAX_EXAMPLES:
-        used = used[np.argsort(traffic.lot[used])[:_MAX_EXAMPLES]]
-    examples = logistic.Examples(pattern, values[used], traffic.wrong[used], weights[used])
-    model = logistic.fit(examples)
-    log_odds = np.where(rows, logistic.logits(model, pattern, values), np.nan)
-    log_odds[used] = logistic.held_out_logits(examples, traffic.lot[used])
-    return model, log_odds
+def learn(traffic: Traffic, lenders: Sequence[Traffic] = (), words: bool = True) -> Risk:
+    """`lenders` are the service's other models. Their labels count while they help this one."""
+    alone = _learn(traffic, len(traffic), words)
+    if not any(each.labelled.any() for each in lenders):
+        return alone
+    pooled = _learn(join([traffic, *lenders]), len(traffic), words)
+    if alone.model is None or pooled.model is None:
+        return alone if alone.model else pooled
+    both = alone.log_odds, pooled.log_odds[: len(traffic)]
+    rows = traffic.labelled & ~np.isnan(both[0] + both[1])
+    losses = [logistic.log_loss(x[rows], traffic.wrong[rows], np.ones(rows.sum())) for x in both]
+    return alone if losses[0] < losses[1] else pooled
 
 
 def ranks(ranking: Ranking, traffic: Traffic) -> Floats:
     """`Ranking.rank` for every row; NaN where it gives None or nothing was judged."""
     result = np.full(len(traffic), np.nan)
+    if ranking.model:
+        result = _logits(ranking.model, traffic)
+    elif ranking.by_doubt:
+        result = traffic.column(DOUBT_FEATURE)
     for model in ranking.models:
-        values = logistic.matrix(traffic, model.features)
-        result = np.where(np.isnan(result), logistic.logits(model, model.features, values), result)
+        result = np.where(np.isnan(result), _released_logits(model, traffic), result)
     for name, column in traffic.features.items():
-        if not ranking.models and measure_of(name) in ranking.scales:
+        if measure_of(name) in ranking.scales:
             offset, slope = doubt_line(measure_of(name), ranking.scales[measure_of(name)])
             result = np.fmax(result, offset + slope * column)
-    return np.where(traffic.flag == UNJUDGED, np.nan, result)
+    return np.where(traffic.judged, result, np.nan)
 
 
-def commonest_patterns(traffic: Traffic, rows: Mask, free_only: bool = False) -> list[Pattern]:
-    """The sets of scores that most of the traffic in some rows has, commonest first."""
-    names = _features(traffic)
-    codes = np.zeros(len(traffic), dtype=np.int64)
-    for bit, name in enumerate(names):
-        present = traffic.has([name])
-        if free_only and name in traffic.bought:
-            present &= ~traffic.bought[name]
-        codes |= present.astype(np.int64) << bit
-    distinct, position = np.unique(codes[rows], return_inverse=True)
-    order = np.argsort(-np.bincount(position, traffic.mass[rows]), kind="stable")
-    return [
-        tuple(name for bit, name in enumerate(names) if code >> bit & 1)
-        for code in distinct[order[:_MAX_PATTERNS]]
-        if code
-    ]
+def leading_features(risk: Risk) -> list[str]:
+    """Those that move the risk, the one that moves it most first."""
+    effect: dict[str, Floats] = {}
+    model, rows = risk.model, np.flatnonzero(risk.traffic.labelled)[:_MAX_EXAMPLES]
+    for each, slope in zip(model.inputs, model.coefficients[1:], strict=True) if model else ():
+        part = slope * numbers(each, risk.traffic.column(each.feature)[rows])
+        effect[each.feature] = effect.get(each.feature, 0) + part
+    spreads = {feature: float(part.std()) for feature, part in effect.items()}
+    return sorted(spreads, key=lambda feature: -spreads[feature])
 
 
-def _patterns(traffic: Traffic, rows: Mask) -> list[Pattern]:
-    found = commonest_patterns(traffic, rows) + commonest_patterns(traffic, rows, free_only=True)
-    return sorted(set(found), key=lambda pattern: (len(pattern), pattern))
-
-
-def _features(traffic: Traffic) -> list[str]:
-    """Those on most labels first."""
-    labelled = traffic.labelled
-    counts = {name: (traffic.has([name]) & labelled).sum() for name in traffic.features}
-    return sorted(counts, key=lambda name: (-counts[name], name))[:_MAX_FEATURES]
-
-
-def _beats(candidate: Floats, current: Floats, traffic: Traffic, weights: Floats) -> bool:
-    rows = traffic.labelled & ~np.isnan(candidate) & ~np.isnan(current)
-    new, old = (
-        logistic.log_loss(log_odds[rows], traffic.wrong[rows], weights[rows])
-        for log_odds in (candidate, current)
+def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
+    nothing = np.full(len(traffic), np.nan)
+    usable = traffic.judged & traffic.labelled
+    if reason := shortfall(traffic.wrong[usable]):
+        return Risk(traffic, own, nothing, reason=reason)
+    used = np.flatnonzero(usable)
+    used = used[np.argsort(traffic.lot[used], kind="stable")[:_MAX_EXAMPLES]]
+    inputs = inputs_for(traffic, usable)
+    if not inputs:
+        reason = "uncalibrated: too few labelled answers share a score"
+        return Risk(traffic, own, nothing, reason=reason)
+    wrong, borrowed = traffic.wrong[used], used >= own
+    columns = np.column_stack(
+        [numbers(each, traffic.column(each.feature)[used]) for each in inputs]
     )
-    return new < old
+    directions = directions_of(traffic.terms[used]) if words else None
+    of_words = directions.numbers(traffic.terms[used]) if directions else np.empty((len(used), 0))
+    # The column after the inputs is for the bend, which each fit chooses from its own labels.
+    values = np.column_stack([np.ones(len(used)), columns, np.zeros(len(used)), of_words, borrowed])
+    examples = Examples(values, wrong, _training_weights(traffic, used, borrowed))
+    names = [each.feature for each in inputs]
+    doubt = names.index(DOUBT_FEATURE) if DOUBT_FEATURE in names else None
+    layout = Layout(len(inputs) + 1, of_words.shape[1], doubt)
+
+    lead, mean, covariance = _fit(examples, inputs, layout)
+    kept, in_words = slice(0, 1 + layout.inputs), layout.of_words
+    vocabulary = None
+    if directions:
+        second_moments = values.T @ values / len(values)
+        products = covariance * second_moments
+        added = products[in_words, in_words].sum() + 2 * products[kept, in_words].sum()
+        vocabulary = directions.vocabulary(mean[in_words], max(float(added), 0.0))
+    model = RiskModel(
+        inputs=(*inputs, replace(inputs[lead], form="upper")),
+        coefficients=tuple(mean[kept].tolist()),
+        covariance=tuple(map(tuple, np.round(covariance[kept, kept], 8).tolist())),
+        vocabulary=vocabulary,
+    )
+    log_odds = ranks(Ranking(model=model), traffic)
+    held_out = _held_out(examples, inputs, layout)
+    log_odds[used] = np.where(np.isnan(log_odds[used]), np.nan, held_out)
+    return Risk(traffic, own, log_odds, model)
+
+
+def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Floats:
+    """Each side's weights add up to the number of equal labels that would say as much."""
+    weights = weigh_by_lead(traffic).weights[used]
+    for rows, most in ((~borrowed, np.inf), (borrowed, _BORROWED_WORTH)):
+        if count := rows.sum():
+            tempered = weights[rows] ** (count / (count + _HALF_WEIGHT_LABELS))
+            weights[rows] = tempered * min(effective_size(tempered), most) / tempered.sum()
+    return weights
+
+
+def _fit(examples: Examples, inputs: list[Input], layout: Layout) -> tuple[int, Floats, Floats]:
+    """The input most related to errors may have another slope above its centre than below."""
+    candidates = [place for place, each in enumerate(inputs) if each.form == "value"]
+    lead = max(candidates, key=lambda at: strength(examples.values[:, 1 + at], examples.wrong))
+    bent = Examples(_bent(examples.values, lead, layout), examples.wrong, examples.weights)
+    return lead, *logistic.fit(bent, layout)
+
+
+def _bent(values: Floats, lead: int, layout: Layout) -> Floats:
+    values = values.copy()
+    values[:, layout.inputs] = np.maximum(values[:, 1 + lead], 0)
+    return values
+
+
+def _held_out(examples: Examples, inputs: list[Input], layout: Layout) -> Floats:
+    """Each label's log-odds, as the group's own answer, from a model that never saw it."""
+    count = len(examples.wrong)
+    folds, result = np.empty(count, dtype=int), np.empty(count)
+    order = np.lexsort((examples.wrong, examples.values[:, -1]))
+    folds[order] = np.arange(count) % _FOLDS
+    for fold in range(_FOLDS):
+        held = folds == fold
+        lead, mean, _ = _fit(examples.where(~held), inputs, layout)
+        result[held] = _bent(examples.values[held], lead, layout)[:, :-1] @ mean[:-1]
+    return result
+
+
+def _logits(model: RiskModel, traffic: Traffic) -> Floats:
+    result = np.full(len(traffic), model.coefficients[0])
+    covered = np.zeros(len(traffic), dtype=bool)
+    for each, slope in zip(model.inputs, model.coefficients[1:], strict=True):
+        result += slope * numbers(each, traffic.column(each.feature))
+        covered |= traffic.has([each.feature])
+    if model.vocabulary:
+        result += effects(model.vocabulary, traffic.terms)
+    return np.where(covered, result, np.nan)
+
+
+def _released_logits(model: Logistic, traffic: Traffic) -> Floats:
+    values = np.column_stack([traffic.column(name) for name in model.features])
+    scaled = np.clip((values - model.centres) / model.spreads, -MAX_DEVIATIONS, MAX_DEVIATIONS)
+    terms = np.column_stack([np.ones(len(scaled)), scaled, np.maximum(scaled[:, 0], 0)])
+    return np.asarray(terms @ np.array(model.coefficients))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit, kolmogorov, logit
 
-from sidecar.calibration.fitted import Z95
+from sidecar.calibration.model import Z95
 from sidecar.calibration.rates import weighted_share
 from sidecar.calibration.results import CatchPoint, Histogram, ReliabilityBin, Tails
 from sidecar.calibration.traffic import Floats, Integers, Mask, mass_bins, totals
@@ -111,8 +111,8 @@ def catch_curve(sample: Labelled) -> tuple[CatchPoint, ...]:
     )
 
 
-def histogram(sample: Labelled, top: float) -> Histogram:
-    edges = np.linspace(min(0.0, sample.values.min()), top, _HISTOGRAM_BINS + 1)
+def histogram(sample: Labelled, bottom: float, top: float) -> Histogram:
+    edges = np.linspace(bottom, top, _HISTOGRAM_BINS + 1)
 
     def shares(among: Mask) -> tuple[float, ...] | None:
         mass, _ = np.histogram(sample.values[among], edges, weights=sample.weights[among])

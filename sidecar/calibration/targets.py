@@ -5,11 +5,12 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from sidecar.calibration import certificate, schedule
-from sidecar.calibration.fitted import Gate, Logistic, Progress, Ranking
+from sidecar.calibration import certificate, schedule, takeover
+from sidecar.calibration.features import DOUBT_FEATURE
+from sidecar.calibration.fitted import Gate, Progress, Ranking
 from sidecar.calibration.rates import audit_disagreement, error_rate
 from sidecar.calibration.results import ThresholdState
-from sidecar.calibration.risk import ranks
+from sidecar.calibration.risk import Risk, ranks
 from sidecar.calibration.traffic import FLAGGED, UNJUDGED, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 from sidecar.config.flag import FlagSettings
@@ -22,7 +23,7 @@ _REFUTED = 1e-4
 def advance(
     progress: Progress,
     traffic: Traffic,
-    models: tuple[Logistic, ...],
+    risk: Risk | None,
     flag: FlagSettings,
     now: float,
     period: float,
@@ -34,48 +35,72 @@ def advance(
         progress = _renewed(progress, traffic, flag.target_error_rate, now, period)
         return _look(progress, traffic, flag, flag.target_error_rate, now)
     if flag.target_flag_rate is not None:
-        gate = _flag_rate_gate(traffic, models, flag, flag.target_flag_rate)
-        return replace(progress, gate=gate)
-    return progress
+        return replace(progress, gate=_flag_rate_gate(traffic, risk, flag, flag.target_flag_rate))
+    gate = takeover.contest(risk, flag, progress.gate is not None).gate if risk else None
+    return replace(progress, gate=gate)
 
 
-def describe(progress: Progress, traffic: Traffic, flag: FlagSettings) -> ThresholdState:
+def describe(
+    progress: Progress, traffic: Traffic, flag: FlagSettings, risk: Risk | None = None
+) -> ThresholdState:
     """Say where the threshold stands. It takes no look, so anyone may ask at any time."""
     if progress.goal != flag.goal:
         progress = Progress()
+    gate = progress.gate_for(flag)
     state = ThresholdState(
-        state="certified" if progress.gate else "waiting",
+        state="certified" if gate else "waiting",
         target_error_rate=flag.target_error_rate,
         target_flag_rate=flag.target_flag_rate,
         confidence=flag.confidence,
-        flag_rate=traffic.share(flagged_now(traffic, progress.gate)),
+        flag_rate=traffic.share(flagged_now(traffic, gate, risk)),
     )
-    if progress.gate:
+    if not flag.has_target:
+        return _without_target(state, gate, flag, risk)
+    if gate:
         return state
     if flag.target_error_rate is not None:
         look = progress.hopeful_look or progress.looks + 1
         held = certificate.split_labels(_trusted(_since_withdrawal(traffic, progress))).size
         needed = max(schedule.labels_at(look, flag.target_error_rate) - held, 0)
         return replace(state, labels_needed=needed, reason=_waiting(progress, needed))
-    if flag.target_flag_rate is not None:
-        least = math.ceil(math.log(1 - flag.confidence) / math.log(1 - flag.target_flag_rate))
-        return replace(state, reason=f"needs {least:,} scored answers, and a worker to refit")
-    reason = "set flag.target_error_rate or flag.target_flag_rate to learn a threshold"
-    return replace(state, state="fixed", reason=reason)
+    least = math.ceil(math.log(1 - flag.confidence) / math.log(1 - (flag.target_flag_rate or 0)))
+    return replace(state, reason=f"needs {least:,} scored answers, and a worker to refit")
 
 
-def flagged_now(traffic: Traffic, gate: Gate | None) -> Mask:
-    """What the threshold in force would flag; without a learned one, what was flagged."""
+def flagged_now(traffic: Traffic, gate: Gate | None, risk: Risk | None = None) -> Mask:
+    """What the threshold in force would flag; without a learned one, what was flagged.
+
+    A threshold that follows each refit is judged by `risk`, since its own model saw these labels.
+    """
     shown: Mask = traffic.flag == FLAGGED
     if gate is None:
         return shown
-    rank = ranks(gate.ranking, traffic)
-    return np.where(np.isnan(rank), shown, rank > (math.inf if gate.cut is None else gate.cut))
+    if risk and risk.model and gate.ranking.model and gate.goal[0] is None:
+        rank = risk.log_odds[: risk.own]
+    else:
+        rank = ranks(gate.ranking, traffic)
+    flagged = np.where(np.isnan(rank), shown, rank > (math.inf if gate.cut is None else gate.cut))
+    return flagged | takeover.keeps_fixed_flag(traffic, gate.rests_on)
 
 
-def unflagged_now(traffic: Traffic, gate: Gate | None) -> Mask:
-    judged: Mask = traffic.flag != UNJUDGED
-    return judged & ~flagged_now(traffic, gate)
+def unflagged_now(traffic: Traffic, gate: Gate | None, risk: Risk | None = None) -> Mask:
+    judged: Mask = traffic.judged if gate else traffic.flag != UNJUDGED
+    return judged & ~flagged_now(traffic, gate, risk)
+
+
+def _without_target(
+    state: ThresholdState, gate: Gate | None, flag: FlagSettings, risk: Risk | None
+) -> ThresholdState:
+    state = replace(state, state="learned" if gate else "fixed")
+    if risk is None:
+        return state
+    contest = takeover.contest(risk, flag, gate is not None)
+    reason = contest.reason
+    if (contest.gate is None) != (gate is None):
+        reason += "; the rule changes at the next refit, which a sidecar in the worker role runs"
+    return replace(
+        state, reason=reason, auroc_fixed=contest.auroc_fixed, auroc_risk=contest.auroc_risk
+    )
 
 
 def _renewed(
@@ -161,13 +186,19 @@ def _flags_less(new: Gate, old: Gate | None, traffic: Traffic) -> bool:
 
 
 def _flag_rate_gate(
-    traffic: Traffic, models: tuple[Logistic, ...], flag: FlagSettings, target: float
+    traffic: Traffic, risk: Risk | None, flag: FlagSettings, target: float
 ) -> Gate | None:
-    ranking = Ranking(models)
-    # Answers that no model covers would be flagged by the fixed thresholds, past the target.
-    if not models or (np.isnan(ranks(ranking, traffic)) & (traffic.flag == FLAGGED)).any():
-        ranking = Ranking(scales=flag.thresholds.active)
-    sample = ranks(ranking, traffic)[traffic.uniform]
+    # Answers that no model covers would be flagged by the fixed rules, past the target.
+    if risk and risk.model and not (np.isnan(risk.values) & (traffic.flag == FLAGGED)).any():
+        ranking = Ranking(model=risk.model)
+        own = np.arange(len(risk.traffic)) < risk.own
+        sample = risk.log_odds[takeover.like_future_answers(risk, own)]
+    else:
+        ranking = certificate.label_free_ranking(traffic, flag.thresholds.active)
+        rows = traffic.uniform
+        if ranking.by_doubt:  # Answers from before there was a doubt are not like those to come.
+            rows = rows & (traffic.has([DOUBT_FEATURE]) | ~traffic.judged)
+        sample = ranks(ranking, traffic)[rows]
     cut = certificate.flag_rate_cut(sample, target, flag.confidence)
     return None if cut is None else _gate(ranking, cut, flag)
 

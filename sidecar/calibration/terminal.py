@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from sidecar.calibration.features import DOUBT, is_own
 from sidecar.calibration.results import Comparison, Estimate, GroupReport, Report, ScoreFigures
 from sidecar.calibration.wording import (
     caught,
@@ -16,15 +17,20 @@ from sidecar.calibration.wording import (
     predicts_errors,
     probability_sentence,
     resampling_sentence,
+    shortlist,
     threshold_sentence,
 )
+from sidecar.domain.scores import MEASURES
 
 _SHOWN_REVIEW_RATES = (0.05, 0.1, 0.2, 0.5)
 
 
 def render(report: Report) -> RenderableType:
     if not report.groups:
-        return Text(f"Uncalibrated: no answers since {report.since:%Y-%m-%d}. Send some first.")
+        return Text(
+            f"Uncalibrated: no answers since {report.since:%Y-%m-%d}. Send some first, or widen "
+            "calibration.window to take in older ones."
+        )
     parts = [part for group in report.groups for part in _group(group)]
     parts += [_comparison(comparison, report) for comparison in report.comparisons]
     if report.groups_left_out:
@@ -40,10 +46,13 @@ def _group(group: GroupReport) -> Iterator[RenderableType]:
         f"Error rate: {percent(group.error_rate)}."
     )
     yield Text(headline(group))
-    # A score that never varies has a KS of 0, and nothing to show.
-    if judged := [score for score in group.scores if score.ks_statistic]:
-        yield _score_table(judged)
-        yield Text(probability_sentence(group.probability))
+    shown, others = shortlist(group.scores)
+    if shown:
+        yield _score_table(shown)
+        if weaker := sum(bool(score.ks_statistic) for score in others):
+            yield Text(f"Weaker signals left out: {weaker}. --json has them all.")
+    if shown or group.probability.borrowed_labels:
+        yield Text(_printable(probability_sentence(group.probability)))
     if group.unflagged_error_rate.estimate is not None:
         yield Text(f"Wrong among unflagged answers: {percent(group.unflagged_error_rate)}.")
     yield Text(threshold_sentence(group.threshold))
@@ -61,6 +70,8 @@ def _score_table(scores: list[ScoreFigures]) -> Table:
         name = score.score
         if sum(other.score == name for other in scores) > 1:
             name += f" ({score.method})"
+        if is_own(score.score):
+            name += f" ({score.direction} is doubtful)"
         low, high = score.auroc_interval or (0, 1)
         table.add_row(
             Text(name + (", audit only" if score.basis == "audit" else "")),
@@ -91,7 +102,8 @@ def _comparison(comparison: Comparison, report: Report) -> Table:
     else:
         table.caption = Text(f"For the true label's share of the votes, {shares[0].reason}.")
     first, second = ({(s.score, s.method): s for s in group.scores} for group in pair)
-    for key in (key for key in first if key in second):
+    shown = {score.score for group in pair for score in shortlist(group.scores)[0]}
+    for key in (key for key in first if key in second and key[0] in (*shown, DOUBT, *MEASURES)):
         both = (first[key], second[key])
         table.add_row(f"mean {key[0]}", *(_decimal(score.mean) for score in both))
         table.add_row("  its AUROC", *(_decimal(score.auroc) for score in both))

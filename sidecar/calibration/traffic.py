@@ -2,20 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import measure_of
+from sidecar.calibration.features import RISK as RISK
+from sidecar.calibration.features import is_own, measure_of
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 UNJUDGED, UNFLAGGED, FLAGGED = 0, 1, 2
-RISK = "risk"
-RISK_FEATURE = f"{RISK}/"
 
 # Other answers must have a resampled score this often, next to the audit, to count with it.
 _FULL_COVERAGE = 0.95
@@ -33,11 +33,13 @@ class Traffic:
     audit: Mask
     audit_rate: Floats
     lot: Floats
-    time: Floats  # Of receipt, in seconds.
+    time: Floats  # The answer's own, in seconds.
     tokens: Floats
     true_share: Floats  # The true label's share of the votes; NaN when either is unknown.
     group: Integers  # Tells services and models apart where several are joined.
     classes: NDArray[np.object_]  # For each row a tuple: its predicted class and its tools.
+    shown_risk: Floats  # 1 - `p_correct` as it is shown; NaN without one.
+    terms: NDArray[np.object_]  # By `packed_terms`; None where the text has been removed.
 
     def __len__(self) -> int:
         return len(self.wrong)
@@ -45,6 +47,12 @@ class Traffic:
     @property
     def labelled(self) -> Mask:
         return ~np.isnan(self.wrong)
+
+    @cached_property
+    def judged(self) -> Mask:
+        """Something that could show doubt was measured, if only by the team itself."""
+        own = (self.has([name]) for name in self.features if is_own(measure_of(name)))
+        return np.asarray(np.logical_or.reduce([self.flag != UNJUDGED, *own]))
 
     def has(self, features: Sequence[str]) -> Mask:
         present = np.ones(len(self), dtype=bool)
@@ -68,6 +76,11 @@ class Traffic:
         present = {name: values for name, values in features.items() if not np.isnan(values).all()}
         bought = {name: mask[rows] for name, mask in self.bought.items() if name in present}
         return Traffic(present, bought, **columns)
+
+    def only(self, *features: str) -> "Traffic":
+        """Without the other features, which every selection of rows would copy."""
+        kept = {name: self.features[name] for name in features if name in self.features}
+        return replace(self, features=kept)
 
     def of_class(self, name: str) -> "Traffic":
         return self.where(np.array([name in classes for classes in self.classes], dtype=bool))

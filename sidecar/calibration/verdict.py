@@ -1,16 +1,19 @@
 """Judges one answer by the thresholds and the calibration of the moment."""
 
 import math
+from collections.abc import Collection
 
 from sidecar.calibration import unlabelled
-from sidecar.calibration.features import features_of
+from sidecar.calibration.features import DOUBT_FEATURE, RISK, features_of, is_own, measure_of
 from sidecar.calibration.fitted import Fitted, Gate, model_for
+from sidecar.calibration.model import doubt_of, log_odds_of
 from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.scores import Assessment, Verdict
+from sidecar.domain.terms import terms_of
 from sidecar.domain.turn import Turn
 
-NO_LABELS = "uncalibrated: this service and model have no labels yet; send feedback"
+NO_LABELS = "uncalibrated: this service has no labels yet; send feedback"
 _NOTHING_MEASURED = "nothing that could show doubt was measured; see the reasons of the scores"
 _NEW_SCORES = "uncalibrated: too few labelled answers have this answer's scores; send feedback"
 
@@ -21,28 +24,33 @@ _RESAMPLING_SHIFT = 1.5
 def judge(
     assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, turn: Turn | None = None
 ) -> Verdict:
-    """Flag by the learned threshold where there is one for the target, else by the fixed ones."""
-    measures = measures_to_flag(assessment, flag.thresholds)
-    reasons = unlabelled.fixed_reasons(assessment, measures, flag.thresholds)
-    log_odds = unlabelled.log_odds(assessment, measures, flag.thresholds)
-    if not (reasons or assessment.informative or assessment.signal_log_odds is not None):
-        doubt = unlabelled.doubt_of(log_odds, False) if turn is None or turn.replied else None
-        return Verdict(uncalibrated=_NOTHING_MEASURED, doubt=doubt)
-    fixed = unlabelled.doubt_of(log_odds, bool(reasons))
-    features = features_of(assessment) if fitted else {}
-    margin = _margin(features, gate_in_force(flag, fitted))
-    if margin is not None:
-        reasons = ("risk",) if margin > 0 else ()
-    stage = unlabelled.stage_of(assessment, measures, flag.thresholds)
-    model = model_for(fitted.models, features) if fitted else None
+    """Flag by the learned threshold where one is in force, else by the fixed rules."""
+    thresholds = flag.thresholds
+    measures = measures_to_flag(assessment, thresholds)
+    reasons = unlabelled.fixed_reasons(assessment, measures, thresholds)
+    log_odds = unlabelled.log_odds(assessment, measures, thresholds)
+    fixed = doubt_of(log_odds, bool(reasons))
+    measured = bool(reasons) or unlabelled.is_measured(assessment, thresholds)
+    if not (measured or _knows_own_signal(fitted, assessment)):
+        shown = fixed if turn is None or turn.replied else None
+        return Verdict(uncalibrated=_NOTHING_MEASURED, doubt=shown, fixed_doubt=shown)
+    features = features_of(assessment) | {DOUBT_FEATURE: fixed} if fitted else {}
+    terms = _terms(fitted, turn)
+    gate = gate_in_force(flag, fitted)
+    margin = _margin(features, terms, gate)
+    if margin is not None and margin > 0:
+        reasons = (RISK,)
+    elif margin is not None and gate and (gate.rests_on is None or gate.rests_on in features):
+        reasons = ()
+    flagged = bool(reasons) if measured or margin is not None else None
+    stage = unlabelled.stage_of(assessment, measures, thresholds, reasons)
+    model = model_for(fitted, features) if fitted else None
     if model is None:
         why = (fitted.uncalibrated or _NEW_SCORES) if fitted else NO_LABELS
-        doubt = unlabelled.doubt_of(log_odds, bool(reasons))
-        return Verdict(bool(reasons), reasons, stage, None, None, why, doubt, fixed)
-    p_correct, low, high = model.p_correct(features)
-    return Verdict(
-        bool(reasons), reasons, stage, p_correct, (low, high), None, 1 - p_correct, fixed
-    )
+        doubt = doubt_of(log_odds, bool(reasons))
+        return Verdict(flagged, reasons, stage, uncalibrated=why, doubt=doubt, fixed_doubt=fixed)
+    right, low, high = model.p_correct(features, terms)
+    return Verdict(flagged, reasons, stage, right, (low, high), doubt=1 - right, fixed_doubt=fixed)
 
 
 def near_decision(
@@ -59,14 +67,19 @@ def near_decision(
     `votes` that it would run the ensemble.
     """
     gate = gate_in_force(flag, fitted)
-    if assessment.signal_flags and gate is None:
-        return 0.0
+    measures = measures_to_flag(assessment, flag.thresholds)
+    reasons = unlabelled.fixed_reasons(assessment, measures, flag.thresholds)
+    if gate is None and any(name not in measures for name in reasons):
+        return 0.0  # Samples cannot clear what a signal flags.
     if not assessment.informative:
         return 1.0
-    margin = _margin(features_of(assessment), gate) if gate else None
-    if margin is not None:
-        return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
-    measures = measures_to_flag(assessment, flag.thresholds)
+    log_odds = unlabelled.log_odds(assessment, measures, flag.thresholds)
+    if gate:
+        features = features_of(assessment) | {DOUBT_FEATURE: doubt_of(log_odds, bool(reasons))}
+        if (margin := _margin(features, _terms(fitted, turn), gate)) is not None:
+            if gate.ranking.by_doubt and gate.cut is not None:
+                margin = log_odds - log_odds_of(gate.cut)
+            return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
     doubts = stage_doubts(measures, flag.thresholds)
     if crossed(measures, flag.thresholds):
         calm = measures | {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
@@ -86,17 +99,28 @@ def near_decision(
 def is_learned(flag: FlagSettings, fitted: Fitted | None) -> bool:
     """Whether coefficients from labels decide the flag. It need not then rise with each score."""
     gate = gate_in_force(flag, fitted)
-    return gate is not None and bool(gate.ranking.models)
+    return gate is not None and gate.ranking.learned
 
 
 def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:
-    """The learned threshold, unless it was made for another target than the one now set."""
+    """The learned threshold, unless it was made for other settings than those now set."""
     gate = fitted.gate if fitted else None
-    return gate if gate and gate.goal == flag.goal else None
+    return gate if gate and gate.holds_for(flag) else None
 
 
-def _margin(features: dict[str, float], gate: Gate | None) -> float | None:
+def _knows_own_signal(fitted: Fitted | None, assessment: Assessment) -> bool:
+    inputs = fitted.model.inputs if fitted and fitted.model else ()
+    names = (measure_of(each.feature) for each in inputs)
+    return any(name in assessment.signals and is_own(name) for name in names)
+
+
+def _terms(fitted: Fitted | None, turn: Turn | None) -> Collection[int]:
+    wanted = fitted and fitted.model and fitted.model.vocabulary
+    return terms_of(turn) if wanted and turn and not turn.text_removed else ()
+
+
+def _margin(features: dict[str, float], terms: Collection[int], gate: Gate | None) -> float | None:
     """How far above the learned threshold an answer ranks; None where it does not apply."""
-    if gate is None or (rank := gate.ranking.rank(features)) is None:
+    if gate is None or (rank := gate.ranking.rank(features, terms)) is None:
         return None
     return -math.inf if gate.cut is None else rank - gate.cut

@@ -1,5 +1,8 @@
 """A report's figures as plain sentences, for the terminal and the pages."""
 
+from collections.abc import Sequence
+
+from sidecar.calibration.features import DOUBT, RISK
 from sidecar.calibration.results import (
     Drift,
     Estimate,
@@ -9,7 +12,10 @@ from sidecar.calibration.results import (
     ScoreFigures,
     ThresholdState,
 )
+from sidecar.domain.scores import MEASURES
 
+_SCORES_SHOWN = 10
+_DRIFTS_SHOWN = 3
 _WORTH = {
     "earned": "Resampling earned its tokens",
     "not earned": "Resampling did not earn its tokens",
@@ -28,6 +34,24 @@ def predicts_errors(score: ScoreFigures) -> str:
     """`yes`, `reversed` (doubtful answers are right more often) or `unclear`."""
     low, high = score.auroc_interval or (0, 1)
     return "yes" if low > 0.5 else "reversed" if high < 0.5 else "unclear"
+
+
+def shortlist(scores: Sequence[ScoreFigures]) -> tuple[list[ScoreFigures], list[ScoreFigures]]:
+    """The scores worth a first look, best first, and the others.
+
+    The risk, the doubt and the papers' scores are always among the first, if they ever vary.
+    """
+
+    def sureness(score: ScoreFigures) -> tuple[bool, float]:
+        low, high = score.auroc_interval or (0, 1)
+        return score.score not in (RISK, DOUBT, *MEASURES), -max(low - 0.5, 0.5 - high)
+
+    # A score that never varies has a KS of 0, and nothing to show.
+    varying = sorted((score for score in scores if score.ks_statistic), key=sureness)
+    always = sum(not sureness(score)[0] for score in varying)
+    shown = varying[: max(_SCORES_SHOWN, always + 3)]
+    ranked = sorted(scores, key=lambda score: -(score.auroc or 0))
+    return [s for s in ranked if s in shown], [s for s in ranked if s not in shown]
 
 
 def headline(group: GroupReport) -> str:
@@ -55,7 +79,13 @@ def probability_sentence(probability: Probability) -> str:
 
 def threshold_sentence(threshold: ThresholdState) -> str:
     if threshold.state == "fixed":
-        return f"The fixed thresholds flag {threshold.flag_rate:.1%} of answers."
+        why = f" They stay in force: {threshold.reason}." if threshold.reason else ""
+        return f"The fixed thresholds flag {threshold.flag_rate:.1%} of answers.{why}"
+    if threshold.state == "learned":
+        return (
+            f"The learned risk flags {threshold.flag_rate:.1%} of answers, within the fixed "
+            f"thresholds' rate: {threshold.reason}."
+        )
     if threshold.target_error_rate is None:
         promise = f"at most {_plain(threshold.target_flag_rate)} of answers are flagged"
     else:
@@ -79,11 +109,13 @@ def resampling_sentence(worth: ResamplingWorth) -> str:
 
 
 def drift_sentences(drift: Drift) -> list[str]:
+    moved = sorted((s for s in drift.scores if s.drifted), key=lambda score: -score.distance)
     sentences = [
         f"{score.score} has drifted in the newest answers (KS distance {score.distance:.2f})"
-        for score in drift.scores
-        if score.drifted
+        for score in moved[:_DRIFTS_SHOWN]
     ]
+    if others := moved[_DRIFTS_SHOWN:]:
+        sentences.append(f"others have drifted less: {', '.join(each.score for each in others)}")
     if drift.calibration_drifted:
         gap = percent(drift.calibration, "+")
         sentences.append(f"the recent error rate differs from what p_correct foresaw by {gap}")

@@ -3,11 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
-from sidecar.calibration.fitted import Z95
+from sidecar.calibration.features import DOUBT_FEATURE
+from sidecar.calibration.model import Z95
 from sidecar.calibration.results import Estimate, ResamplingWorth
-from sidecar.calibration.risk import Pattern, commonest_patterns, fit_pattern, shortfall
+from sidecar.calibration.risk import learn, shortfall
 from sidecar.calibration.separation import Labelled, auroc_terms
-from sidecar.calibration.traffic import Floats, Traffic
+from sidecar.calibration.traffic import Floats, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 
 _WORTHWHILE_GAIN = 0.02
@@ -26,16 +27,19 @@ def resampling_worth(traffic: Traffic) -> ResamplingWorth:
     if not resampled.any():
         return replace(worth, reason="no answer in the window was resampled; configure a backend")
     audited = resampled & traffic.audit
-    full = commonest_patterns(traffic, audited if audited.any() else resampled)[0]
+    full = _commonest_scores(traffic, audited if audited.any() else resampled)
     usable = traffic.unselected(*full)
-    free = tuple(name for name in full if not usable.is_bought(name))
+    # The label-free doubt holds the resampled scores, so neither side gets it.
+    free = [
+        name for name in usable.features if not (usable.is_bought(name) or name == DOUBT_FEATURE)
+    ]
     worth = replace(worth, labels=int(usable.labelled.sum()))
     if reason := shortfall(usable.wrong[usable.labelled]):
         where = " on audit answers" if traffic.is_selective(*full) else " on resampled answers"
         return replace(worth, reason=reason + where)
     weights = weigh_by_lead(usable).weights
     without, pull_without = _held_out_auroc(usable, free, weights)
-    with_all, pull_with = _held_out_auroc(usable, full, weights)
+    with_all, pull_with = _held_out_auroc(usable, [*free, *full], weights)
     gain, margin = with_all - without, Z95 * float(np.linalg.norm(pull_with - pull_without))
     worth = replace(
         worth,
@@ -50,9 +54,16 @@ def resampling_worth(traffic: Traffic) -> ResamplingWorth:
     return replace(worth, verdict="unclear")
 
 
-def _held_out_auroc(traffic: Traffic, pattern: Pattern, weights: Floats) -> tuple[float, Floats]:
-    log_odds = np.zeros(len(traffic))  # With no scores, every answer ties.
-    if pattern:
-        _, log_odds = fit_pattern(traffic, pattern, traffic.has(pattern), weights)
+def _commonest_scores(traffic: Traffic, rows: Mask) -> list[str]:
+    """The set of resampled scores that most of the traffic in some rows has."""
+    names = sorted(traffic.bought)
+    present = np.column_stack([traffic.has([name])[rows] for name in names])
+    sets, position = np.unique(present, axis=0, return_inverse=True)
+    commonest = sets[np.bincount(position.ravel(), traffic.mass[rows]).argmax()]
+    return [name for name, held in zip(names, commonest, strict=True) if held]
+
+
+def _held_out_auroc(traffic: Traffic, features: list[str], weights: Floats) -> tuple[float, Floats]:
+    log_odds = np.nan_to_num(learn(traffic.only(*features)).log_odds)  # With no model, all tie.
     rows = traffic.labelled
     return auroc_terms(Labelled(log_odds[rows], traffic.wrong[rows] == 1, weights[rows]))

@@ -9,7 +9,7 @@ from sidecar.config.section import Duration, Period, Section
 
 class CalibrationSettings(Section):
     window: Period = timedelta(days=30)
-    """Only answers received this recently count."""
+    """Only answers given this recently count, by their own time and not that of receipt."""
     max_labels: int = Field(100_000, ge=100)
     """With more labelled answers than this, the window is shortened to hold the newest."""
     sample_size: int = Field(10_000, ge=100)

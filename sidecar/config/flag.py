@@ -1,5 +1,6 @@
 """When an answer is flagged."""
 
+import difflib
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -21,8 +22,29 @@ Share = Annotated[Annotated[float, Field(ge=0, le=1)] | None, BeforeValidator(_n
 Goal = tuple[float | None, float | None, float]  # The two targets, and the confidence.
 
 
+class Bounds(Section):
+    above: float | None = None
+    """The signal flags above this value."""
+    below: float | None = None
+    """The signal flags below this value."""
+
+    @model_validator(mode="after")
+    def _bounded(self) -> Self:
+        if self.above is None and self.below is None:
+            raise ValueError("give above or below")
+        if self.above is not None and self.below is not None and self.below > self.above:
+            raise ValueError("below is more than above, which would flag every answer")
+        return self
+
+
+Limit = Annotated[Annotated[float, Field(ge=0)] | None, BeforeValidator(_number_or_off)]
+
+
 class ThresholdSettings(Section):
-    """An entropy flags above its threshold and a share below it. `"off"` switches one off."""
+    """An entropy flags above its threshold and a share below it. `"off"` switches one off.
+
+    Once any is set to a number, labels change the flags only through a target.
+    """
 
     tool_entropy: Nats = 0.6
     """About a 70/30 classifier. Unless set, it gives way to the sums that hold it."""
@@ -42,17 +64,61 @@ class ThresholdSettings(Section):
     """The served choice's share of the votes. A choice that loses the vote is below 0.5."""
     call_confidence: Share = 0.7
     """The probability of the tool call or the route, from its logprobs."""
+    free: dict[str, Limit] = {}
+    """Free signals, each a number or `"off"`. Their names can stand directly in this section."""
+    own: dict[str, Bounds] = {}
+    """Your own signals. `NAME = {below = 0.3}` can stand directly in `[flag.thresholds]`."""
 
     @cached_property
     def active(self) -> dict[str, float]:
-        """The thresholds that are switched on."""
-        return {name: limit for name, limit in self.model_dump().items() if limit is not None}
+        """The thresholds of the papers' scores that are switched on."""
+        limits = {name: getattr(self, name) for name in _SCORES}
+        return {name: limit for name, limit in limits.items() if limit is not None}
 
     @cached_property
     def scales(self) -> dict[str, float]:
         """A yardstick for every score: its threshold, or the default where that is off."""
-        defaults = {name: field.default for name, field in type(self).model_fields.items()}
-        return defaults | self.active
+        return {name: type(self).model_fields[name].default for name in _SCORES} | self.active
+
+    @cached_property
+    def signals(self) -> dict[str, float | Bounds | None]:
+        return {**self.free, **self.own}
+
+    @cached_property
+    def chosen(self) -> tuple[str, ...]:
+        """The scores and signals that were given a threshold, rather than left or switched off."""
+        scores = (name for name in self.active if name in self.model_fields_set)
+        return (*scores, *(name for name, limit in self.signals.items() if limit is not None))
+
+    @model_validator(mode="before")
+    @classmethod
+    def _sort_signals(cls, given: Any) -> Any:
+        """The signals' names are checked later, where their registry is known."""
+        if not isinstance(given, dict):
+            return given
+        result = {name: value for name, value in given.items() if name in cls.model_fields}
+        for name in (name for name in given if name not in cls.model_fields):
+            value = given[name]
+            if isinstance(value, dict):
+                table = "own"
+            elif _is_misplaced(name):
+                result[name] = value  # It is refused like any other unknown setting.
+                continue
+            else:
+                table = "free"
+            if isinstance(named := result.get(table, {}), dict):
+                result[table] = named | {name: value}
+        return result
+
+
+_SCORES = tuple(name for name in ThresholdSettings.model_fields if name not in ("free", "own"))
+
+
+def _is_misplaced(name: str) -> bool:
+    """A misspelt score, or a key of `[flag]`."""
+    return name in FlagSettings.model_fields or bool(
+        difflib.get_close_matches(name, _SCORES, 1, 0.8)
+    )
 
 
 class FlagSettings(Section):
@@ -69,6 +135,10 @@ class FlagSettings(Section):
     @property
     def goal(self) -> Goal:
         return self.target_error_rate, self.target_flag_rate, self.confidence
+
+    @property
+    def has_target(self) -> bool:
+        return self.target_error_rate is not None or self.target_flag_rate is not None
 
     @model_validator(mode="after")
     def _one_target(self) -> Self:

@@ -3,16 +3,25 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
+from sidecar.calibration.features import DOUBT, RISK
 from sidecar.calibration.results import Drift, GroupReport, ScoreFigures
+from sidecar.domain.scores import MEASURES
 from sidecar.metrics import catalog
 from sidecar.metrics.gauges import Figure, known
 from sidecar.metrics.limits import Limits
+from sidecar.signals.registry import FREE_SIGNALS
+
+_MAIN_SCORES = (*MEASURES, DOUBT, RISK)
 
 
 def calibration_figures(
     reports: Iterable[tuple[GroupReport, datetime]], limits: Limits
 ) -> Iterator[Figure]:
-    """Estimates cannot be added up under an overflow value, so the least labelled are left out."""
+    """Estimates cannot be added up under an overflow value, so the least labelled are left out.
+
+    The free signals' AUROCs take only the room that the groups' main figures leave.
+    """
+    admitted = []
     room, omitted = limits.series_for("calibration"), 0
     for report, fitted_at in sorted(reports, key=lambda each: _importance(each[0]), reverse=True):
         group = (report.service, report.model or "")
@@ -21,7 +30,14 @@ def calibration_figures(
             omitted += 1
             continue
         room -= len(figures)
+        admitted.append((group, report))
         yield from ((metric, group + labels, value) for metric, labels, value in figures)
+    for group, report in admitted:
+        aurocs = _most_labelled(each for each in report.scores if each.score in FREE_SIGNALS)
+        varying = [each for each in aurocs if each.ks_statistic]
+        if len(varying) <= room:
+            room -= len(varying)
+            yield from ((catalog.AUROC, (*group, each.score), each.auroc) for each in varying)
     yield catalog.OMITTED_GROUPS, (), omitted
 
 
@@ -43,23 +59,29 @@ def _of_group(report: GroupReport, fitted_at: datetime) -> Iterator[Figure]:
     yield catalog.LABELS_NEEDED, (), report.threshold.labels_needed
     for (state,) in catalog.THRESHOLD_STATE.known:
         yield catalog.THRESHOLD_STATE, (state,), state == report.threshold.state
-    yield from _of_scores(report.scores)
+    yield from _of_scores(each for each in report.scores if each.score in _MAIN_SCORES)
     yield from _of_drift(report.drift)
 
 
-def _of_scores(scores: Iterable[ScoreFigures]) -> Iterator[Figure]:
-    most_labelled: dict[str, ScoreFigures] = {}
+def _most_labelled(scores: Iterable[ScoreFigures]) -> Iterable[ScoreFigures]:
+    """Each score by its first method."""
+    first: dict[str, ScoreFigures] = {}
     for figures in scores:
-        most_labelled.setdefault(figures.score, figures)
-    for name, figures in most_labelled.items():
-        yield catalog.AUROC, (name,), figures.auroc
+        first.setdefault(figures.score, figures)
+    return first.values()
+
+
+def _of_scores(scores: Iterable[ScoreFigures]) -> Iterator[Figure]:
+    for figures in _most_labelled(scores):
+        yield catalog.AUROC, (figures.score,), figures.auroc
         if figures.auroc_interval:
-            yield catalog.AUROC_LOW, (name,), figures.auroc_interval[0]
+            yield catalog.AUROC_LOW, (figures.score,), figures.auroc_interval[0]
 
 
 def _of_drift(drift: Drift) -> Iterator[Figure]:
     """Of a score that is made by several methods, the one that moved most is shown."""
-    ranked = sorted(drift.scores, key=lambda each: (each.drifted, each.distance))
+    main = (each for each in drift.scores if each.score in _MAIN_SCORES)
+    ranked = sorted(main, key=lambda each: (each.drifted, each.distance))
     for name, worst in {each.score: each for each in ranked}.items():
         yield catalog.DRIFT_DISTANCE, (name,), worst.distance
         yield catalog.DRIFTED, (name,), worst.drifted

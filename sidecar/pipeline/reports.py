@@ -1,22 +1,24 @@
 """Answers questions about calibration from the database alone, so any replica gives the same."""
 
+import difflib
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
+from sidecar.calibration.features import DOUBT, RISK, RISK_FEATURE
 from sidecar.calibration.figures import calibrate
-from sidecar.calibration.report import compare, group_report
+from sidecar.calibration.report import compare, group_report, reported_measures
 from sidecar.calibration.results import Calibration, GroupReport, Query, Report
-from sidecar.calibration.risk import Risk, learn
-from sidecar.calibration.traffic import RISK, RISK_FEATURE, Traffic, join
+from sidecar.calibration.risk import ENOUGH_ALONE, Risk, learn
+from sidecar.calibration.traffic import Traffic, join
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Group
 from sidecar.domain.errors import InvalidInputError, NotFoundError
-from sidecar.domain.scores import MEASURES
+from sidecar.signals.registry import SIGNALS
 from sidecar.store import groups, snapshots
 from sidecar.store import traffic as traffic_store
 from sidecar.store.database import Database
@@ -25,6 +27,8 @@ MAX_GROUPS = 50
 _MIN_SAMPLE = 500
 _WORTH_CACHING = 2000  # Rows. A smaller window is read again for every question.
 _CACHED_WINDOWS = 8
+_MAX_LENDERS = 20
+_LENDER_SAMPLE = 250
 
 
 @dataclass(frozen=True)
@@ -33,10 +37,15 @@ class Window:
     labels: traffic_store.Labels
     state: tuple[int, datetime | None, int]  # Label version, last receipt and sample size.
     read_at: datetime
+    lenders: Callable[[], list[Traffic]]  # Reads the service's other models.
+
+    @property
+    def may_borrow(self) -> bool:
+        return len(self.labels.rows) < ENOUGH_ALONE
 
     @cached_property
     def risk(self) -> Risk:
-        return learn(self.traffic)
+        return learn(self.traffic, self.lenders() if self.may_borrow else ())
 
 
 class Reports:
@@ -50,15 +59,13 @@ class Reports:
         self._reading = threading.Lock()  # Those who ask together share one read.
 
     def calibration(self, query: Query) -> Calibration:
-        if query.score and query.score not in (RISK, *MEASURES):
-            names = ", ".join((*MEASURES, RISK))
-            raise InvalidInputError(f"there is no score {query.score[:100]!r}; use one of {names}")
         matching = self._groups(query.service, query.model)
         found = matching[:MAX_GROUPS]
         size = max(self._settings.calibration.sample_size // max(len(found), 1), _MIN_SAMPLE)
         # No group has an empty service, so that one gives an empty table.
         windows = [self.window(group, size) for group in sorted(found) or [("", "")]]
         parts, no_risk = [window.traffic for window in windows], None
+        _check_score(query.score, parts)
         if query.score == RISK:
             parts = [w.traffic.with_feature(RISK_FEATURE, w.risk.values) for w in windows]
             no_risk = windows[0].risk.reason
@@ -104,7 +111,7 @@ class Reports:
                     connection, group, since, limits.max_labels, known
                 )
                 rows = traffic_store.read(connection, group, since, labels, size)
-                window = Window(rows, labels, state, now)
+                window = Window(rows, labels, state, now, partial(self._lenders, group, since))
             if len(window.traffic) >= _WORTH_CACHING:
                 self._windows[group] = window
             if len(self._windows) > _CACHED_WINDOWS:
@@ -115,6 +122,21 @@ class Reports:
         """For a change of unlabelled answers, which no version shows."""
         with self._reading:
             self._windows.clear()
+
+    def _lenders(self, group: Group, since: datetime) -> list[Traffic]:
+        """The newest labels of the service's other models, each with a sample of its traffic."""
+        others = [each for each in self._groups(group[0], None) if each != group]
+        found, wanted = [], ENOUGH_ALONE
+        with self._database.read() as connection:
+            for other in others[:_MAX_LENDERS]:
+                labels = traffic_store.read_labels(connection, other, since, wanted)
+                if len(labels.rows):
+                    found.append(
+                        traffic_store.read(connection, other, since, labels, _LENDER_SAMPLE)
+                    )
+                if not (wanted := wanted - len(labels.rows)):
+                    break
+        return found
 
     def _groups(self, service: str | None, model: str | None) -> list[Group]:
         """Those with most feedback first."""
@@ -130,6 +152,20 @@ class Reports:
         with self._database.read() as connection:
             progress = snapshots.progress_of(connection, group)
         return group_report(group, window.traffic, window.risk, progress, self._settings)
+
+
+def _check_score(score: str | None, parts: list[Traffic]) -> None:
+    """A team's own signal is known by the answers that have it."""
+    known = [RISK, DOUBT, *SIGNALS]
+    if score is None or score in known:
+        return
+    known += sorted({name for part in parts for name in reported_measures(part)} - {*known})
+    if score not in known:
+        nearest = difflib.get_close_matches(score[:100], known, n=1)
+        hint = f"did you mean {nearest[0]}? Use" if nearest else "use"
+        raise InvalidInputError(
+            f"there is no score {score[:100]!r}; {hint} one of {', '.join(known)}"
+        )
 
 
 def _pairs(

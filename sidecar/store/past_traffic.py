@@ -12,12 +12,13 @@ from sqlalchemy import Column, Connection, Index, Table, select
 
 from sidecar.domain.scores import MEASURES
 from sidecar.store.batches import among
-from sidecar.store.tables import Serial, answers, metadata
+from sidecar.store.tables import Serial, UtcTime, answers, metadata
 
 _KEPT = (
     *("service", "model", "score_version", "received_at", "lot", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
     *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
+    *("fixed_doubt", "p_correct"),
 )
 
 past_traffic = Table(
@@ -25,17 +26,19 @@ past_traffic = Table(
     metadata,
     Column("number", Serial, primary_key=True),
     *(Column(each.name, each.type, nullable=each.nullable) for each in answers.c[_KEPT]),
+    Column("time", UtcTime),
     Index("past_traffic_by_age", "received_at"),
-    Index("past_traffic_by_group", "service", "model", "received_at"),
+    Index("past_traffic_by_group", "service", "model", "time"),
     Index("past_traffic_by_lot", "service", "model", "lot"),
 )
 
 
 def keep(connection: Connection, ids: Collection[str]) -> None:
-    """The lot is drawn anew and the time cut short, since both could lead back to an id."""
-    query = select(*answers.c[_KEPT]).where(among(answers.c.id, "ids"))
+    """The lot is drawn anew and the times cut short, since they could lead back to an id."""
+    query = select(*answers.c[_KEPT], answers.c.time).where(among(answers.c.id, "ids"))
     rows = [
-        {**row, "lot": random.random(), "received_at": row["received_at"].replace(microsecond=0)}
+        {**row, "lot": random.random()}
+        | {name: row[name].replace(microsecond=0) for name in ("time", "received_at")}
         for row in connection.execute(query, {"ids": ids}).mappings()
     ]
     if rows:

@@ -32,12 +32,13 @@ Rows = Select[*tuple[Any, ...]]
 
 _NAMES = (
     *MEASURES,
-    *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "lot", "received_at"),
+    *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "lot", "time"),
     *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label", "first_flag"),
+    *("signals", "fixed_doubt", "p_correct", "terms"),
 )
 _HAS_TRUE_SHARE = answers.c.true_label.is_not(None) & answers.c.ensemble_certainty.is_not(None)
 _COLUMNS = (*answers.c[_NAMES], case((_HAS_TRUE_SHARE, answers.c.assessment)).label("assessment"))
-_NEWEST_FIRST = answers.c.received_at.desc()
+_NEWEST_FIRST = answers.c.time.desc()
 _MAX_CHANGES = 5000
 _TIME_ROUNDING = 0.001
 _UNIX_EPOCH_IN_JULIAN_DAYS = 2440587.5
@@ -53,7 +54,7 @@ class Labels:
 
 
 def last_received(connection: Connection, group: Group) -> datetime | None:
-    query = select(answers.c.received_at).where(*_of(group)).order_by(_NEWEST_FIRST)
+    query = select(answers.c.received_at).where(*_of(group)).order_by(answers.c.received_at.desc())
     last: datetime | None = connection.scalar(query.limit(1))
     return last
 
@@ -80,12 +81,12 @@ def read(
     if labels.cut_short:
         since = datetime.fromtimestamp(labels.rows.time.min() - _TIME_ROUNDING, UTC)
     unlabelled = _unlabelled(connection, group, since)
-    time, lot = unlabelled.selected_columns.received_at, unlabelled.selected_columns.lot
+    time, lot = unlabelled.selected_columns.time, unlabelled.selected_columns.lot
     newest = unlabelled.order_by(time.desc())
     some = newest.with_only_columns(time).limit(sample_size + 1).subquery()
     if connection.scalar(select(func.count()).select_from(some)) != sample_size + 1:
         return _in_order(stack([labels.rows, _read(connection, unlabelled)]))
-    recent = _read(connection, newest.limit(2 * RECENT))
+    recent = _read(connection, newest.limit(min(2 * RECENT, 4 * sample_size)))
     sample = _read(connection, unlabelled.order_by(lot).limit(sample_size))
     rows, cut = stack([labels.rows, recent, sample]), sample.lot.max()
     certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.lot < cut
@@ -106,7 +107,7 @@ def _unlabelled(connection: Connection, group: Group, since: datetime) -> Rows:
     columns = (past.get(each.name, cast(null(), each.type)).label(each.name) for each in _COLUMNS)
     deleted = select(*columns).where(
         (past.service == group[0]) & (past.model == group[1]),
-        (past.score_version == SCORE_VERSION) & (past.received_at >= since),
+        (past.score_version == SCORE_VERSION) & (past.time >= since),
     )
     if not connection.scalar(select(deleted.exists())):
         return stored
@@ -142,7 +143,7 @@ def _of(group: Group) -> tuple[ColumnElement[bool], ...]:
 
 def _window(group: Group, since: datetime) -> Rows:
     current = answers.c.score_version == SCORE_VERSION
-    return select(*_COLUMNS).where(*_of(group), current, answers.c.received_at >= since)
+    return select(*_COLUMNS).where(*_of(group), current, answers.c.time >= since)
 
 
 def _read(connection: Connection, query: Rows) -> Traffic:
@@ -154,7 +155,7 @@ def _read(connection: Connection, query: Rows) -> Traffic:
     on_sqlite = connection.dialect.name == "sqlite"
 
     def packed(column: ColumnElement[Any]) -> ColumnElement[Any]:
-        if column.name == "received_at":
+        if column.name == "time":
             days = func.julianday(column) - _UNIX_EPOCH_IN_JULIAN_DAYS
             column = func.round(days * 86400 if on_sqlite else extract("epoch", column), 3)
         return func.json_group_array(column) if on_sqlite else cast(func.json_agg(column), Text)

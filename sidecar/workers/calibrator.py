@@ -27,6 +27,8 @@ class Calibrator:
         self._followed_labels = False  # Whether the last refit was for a change of labels.
         self._failed: dict[Group, datetime] = {}
         self._refitted: dict[Group, datetime] = {}  # A refit that changes nothing saves nothing.
+        # The other models' labels at a group's last refit; None when it needs none of them.
+        self._lent: dict[Group, int | None] = {}
         self._quiet: dict[Group, datetime] = {}  # When a group was last seen with no new traffic.
 
     def step(self) -> bool:
@@ -56,14 +58,18 @@ class Calibrator:
         context, settings = self._context, self._context.settings
         with context.database.read() as connection:
             progress = snapshots.progress_of(connection, group)
+            lent = _lent_version(group, groups.label_versions(connection))
         window, now = context.reports.window(group), context.clock()
         rows, risk = window.traffic, window.risk
+        self._lent[group] = lent if window.may_borrow else None
         period = settings.calibration.window.total_seconds()
-        progress = advance(progress, rows, risk.models, settings.flag, now.timestamp(), period)
+        progress = advance(progress, rows, risk, settings.flag, now.timestamp(), period)
         refit = Refit(
             label_version=window.labels.version,
             fitted_at=now,
-            fitted=Fitted(risk.models, progress.gate, risk.reason),
+            fitted=Fitted(
+                gate=progress.gate, uncalibrated=risk.reason, model=risk.model, labels=risk.labels
+            ),
             progress=progress,
             report=group_report(group, rows, risk, progress, settings) if len(rows) else None,
         )
@@ -87,12 +93,12 @@ class Calibrator:
         self._followed_labels = False
         for group in ready:
             stamp = stamps.get(group)
-            if not stamp or group in relabelled or self._stale(group, stamp):
+            if not stamp or group in relabelled or self._stale(group, stamp, versions):
                 self._followed_labels = group in relabelled
                 return group, stamp
         return None
 
-    def _stale(self, group: Group, stamp: Stamp) -> bool:
+    def _stale(self, group: Group, stamp: Stamp, versions: dict[Group, int]) -> bool:
         now, interval = self._context.clock(), self._context.settings.calibration.refit_interval
         # A snapshot from before this process started may be for other settings.
         if group not in self._refitted:
@@ -102,6 +108,8 @@ class Calibrator:
             return True
         if now - max(fitted_at, self._quiet.get(group, fitted_at)) < interval:
             return False
+        if self._lent[group] not in (None, _lent_version(group, versions)):
+            return True
         with self._context.database.read() as connection:
             last = traffic.last_received(connection, group)
         # An answer is stamped before it commits, so look back a little further than the refit.
@@ -109,3 +117,8 @@ class Calibrator:
             return True
         self._quiet[group] = now
         return False
+
+
+def _lent_version(group: Group, versions: dict[Group, int]) -> int:
+    """It rises whenever a label of another of the service's models changes."""
+    return sum(each for other, each in versions.items() if other[0] == group[0] and other != group)

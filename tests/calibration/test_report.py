@@ -23,7 +23,7 @@ SETTINGS = Settings(flag={"target_error_rate": 0.5})
 
 def report_of(traffic):
     risk = learn(traffic)
-    progress = advance(Progress(), traffic, risk.models, SETTINGS.flag, 0, np.inf)
+    progress = advance(Progress(), traffic, risk, SETTINGS.flag, 0, np.inf)
     return group_report(("shop", "small"), traffic, risk, progress, SETTINGS)
 
 

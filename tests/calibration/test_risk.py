@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from benchmarks.calibration import SCORE, SECOND, make_traffic, simulate
-from sidecar.calibration.fitted import Ranking, model_for
+from sidecar.calibration.fitted import Ranking
 from sidecar.calibration.risk import learn, ranks
 from sidecar.config.flag import ThresholdSettings
 
@@ -23,21 +23,23 @@ def test_with_many_labels_the_fit_is_that_of_plain_logistic_regression():
     world = simulate(np.random.default_rng(0), 8000, second="half")
     values = np.column_stack(list(world.features.values()))
     expected = LogisticRegression(C=1e6).fit(values, world.wrong).predict_proba(values)[:, 1]
-    found = expit(ranks(Ranking(learn(world).models), world))
+    found = expit(ranks(Ranking(model=learn(world).model), world))
     assert np.abs(found - expected).mean() < 0.004
 
 
-def test_each_answer_gets_the_fullest_model_that_its_scores_allow():
-    models = learn(partly_scored()).models
-    for names in ({SCORE}, {SECOND}, {SCORE, SECOND}):
-        assert set(model_for(models, dict.fromkeys(names, 1.0)).features) == names
+def test_an_answer_that_lacks_a_score_is_judged_by_the_rest():
+    world = partly_scored()
+    risk = learn(world).values
+    for rows in np.split(np.arange(3000), 3):
+        assert risk[rows].mean() == pytest.approx(world.wrong[rows].mean(), abs=0.02)
+        assert roc_auc_score(world.wrong[rows], risk[rows]) > 0.7
 
 
 @pytest.mark.parametrize("learned", [True, False])
 def test_one_answer_ranks_as_it_does_among_many(learned):
     world = partly_scored()
     ranking = (
-        Ranking(learn(world).models) if learned else Ranking(scales=ThresholdSettings().active)
+        Ranking(model=learn(world).model) if learned else Ranking(scales=ThresholdSettings().active)
     )
     together = ranks(ranking, world)
     for row in range(0, len(world), 50):
@@ -53,7 +55,7 @@ def test_noise_does_not_look_predictive_because_labels_are_held_out():
         traffic = make_traffic(noise, np.arange(80) < 20, np.zeros(80, bool))
         risk = learn(traffic)
         held_out.append(roc_auc_score(traffic.wrong, risk.values))
-        in_sample.append(roc_auc_score(traffic.wrong, ranks(Ranking(risk.models), traffic)))
+        in_sample.append(roc_auc_score(traffic.wrong, ranks(Ranking(model=risk.model), traffic)))
     assert np.mean(held_out) < 0.55 < 0.6 < np.mean(in_sample)
 
 
@@ -65,8 +67,8 @@ def test_a_score_that_runs_the_wrong_way_is_turned_round():
 
 def test_a_constant_score_gives_the_base_rate_and_a_perfect_one_no_certainty():
     wrong = np.arange(40) < 10
-    [constant] = learn(make_traffic({SCORE: np.zeros(40)}, wrong, wrong & False)).models
+    constant = learn(make_traffic({SCORE: np.zeros(40)}, wrong, wrong & False)).model
     assert constant.p_correct({SCORE: 0.0})[0] == pytest.approx(0.75, abs=0.01)
-    [perfect] = learn(make_traffic({SCORE: wrong * 1.0}, wrong, wrong)).models
+    perfect = learn(make_traffic({SCORE: wrong * 1.0}, wrong, wrong)).model
     p_correct, low, _ = perfect.p_correct({SCORE: 0.0})
     assert low < 0.9 < p_correct < 1

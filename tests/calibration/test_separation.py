@@ -40,7 +40,7 @@ def test_curves_account_for_every_label(rows):
     caught = [point.caught for point in separation.catch_curve(sample)]
     assert caught == sorted(caught)
     assert caught[-1] == pytest.approx(1)
-    assert sum(separation.histogram(sample, 6).incorrect) == pytest.approx(1)
+    assert sum(separation.histogram(sample, 0, 6).incorrect) == pytest.approx(1)
     overall = sum(part.share * part.error_rate for part in separation.reliability(sample))
     assert overall == pytest.approx(np.average(sample.wrong, weights=sample.weights))
 

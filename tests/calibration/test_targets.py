@@ -22,7 +22,7 @@ FLAG = FlagSettings(target_error_rate=0.05)
 
 
 def step(traffic, progress=None, flag=FLAG, period=np.inf):
-    return advance(progress or Progress(), traffic, (), flag, traffic.time.max(), period)
+    return advance(progress or Progress(), traffic, None, flag, traffic.time.max(), period)
 
 
 def test_the_looks_never_spend_more_than_the_error_probability():

@@ -190,7 +190,9 @@ def test_judging_loads_no_numerical_library():
 
 def signalled(log_odds, flags=(), **scores):
     base = assessed(**scores) if scores else Assessment(scores=Scores(), informative=False)
-    return replace(base, signal_log_odds=FLAG_LOG_ODDS + log_odds, signal_flags=flags)
+    parts = {"failed_calls": max(log_odds + 2, 0)}
+    margin = FLAG_LOG_ODDS + log_odds
+    return replace(base, signal_log_odds=margin, signal_parts=parts, signal_flags=flags)
 
 
 def test_free_signals_alone_flag_or_clear_an_answer_and_name_its_stage():
@@ -214,6 +216,14 @@ def test_doubt_rises_with_either_kind_of_evidence_and_flagged_answers_come_first
     doubts = [judge(each, DEFAULTS, None).doubt for each in rising]
     assert doubts == sorted(set(doubts))
     assert 0 < doubts[0] < doubts[3] < 0.5 < doubts[4] < doubts[-1] < 1
+
+
+def test_signals_at_their_usual_values_do_not_blur_the_order_of_the_scores():
+    calm = [
+        replace(signalled(level, tool=tool), signal_parts={})
+        for level, tool in ((-0.4, 0.01), (-5, 0.02))
+    ]
+    assert judge(calm[0], DEFAULTS, None).doubt < judge(calm[1], DEFAULTS, None).doubt
 
 
 def test_every_reply_has_a_doubt_even_when_nothing_was_measured():

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sqlalchemy import select
 
-from sidecar.calibration.features import features_of
+from sidecar.calibration.features import DOUBT_FEATURE, features_of
 from sidecar.domain.evidence import Evidence, Sample
 from sidecar.store import answers, traffic
 from sidecar.store.tables import answers as table
@@ -56,7 +56,7 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
     shares = {"setosa": 0.8, "other": 0.1, "third": 0.1}
     three_way = {"name": "classify", "result": {"probabilities": shares}}
     records = [
-        classified("a", 0.9),
+        classified("a", 0.9, signals={"policy/match": 1e300}),
         classified("b", 0.8, token_logprobs=[-0.2]) | {"tools": [three_way]},
         classified("c", 0.7, token_logprobs=[-0.1], samples=samples),
         classified("d", 0.6, samples=samples),
@@ -72,8 +72,10 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
         stored = answers.read(connection, select(table).order_by(table.c.lot))
     for number, scored in enumerate(stored):
         row = {name: v[number] for name, v in rows.features.items() if not np.isnan(v[number])}
-        assert row == pytest.approx(features_of(scored.assessment))
-        assert rows.time[number] == pytest.approx(scored.received_at.timestamp(), abs=0.002)
+        assert row == pytest.approx(
+            features_of(scored.assessment) | {DOUBT_FEATURE: scored.verdict.fixed_doubt}
+        )
+        assert rows.time[number] == pytest.approx(scored.time.timestamp(), abs=0.002)
     bought = {name.partition("/")[0]: mask.sum() for name, mask in rows.bought.items()}
     assert bought == {"predictive_entropy": 1, "sta_p": 1, "semantic_entropy": 1, "sta_s": 1}
     assert rows.has(rows.variants("tool_confidence")).sum() == 1

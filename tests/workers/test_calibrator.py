@@ -36,7 +36,7 @@ def test_labels_give_new_answers_a_probability_on_every_replica(api, context, ma
     assert sure["p_correct"] > 0.95
     assert unsure["p_correct_interval"][0] < unsure["p_correct"] < unsure["p_correct_interval"][1]
     assert unsure["p_correct"] == pytest.approx(0.6, abs=0.12)
-    assert score(other, 0.6, model="large")["p_correct"] is None
+    assert score(other, 0.6, service="shop")["p_correct"] is None
 
 
 def test_only_correct_labels_give_no_probability(api, context):
@@ -131,7 +131,8 @@ def test_a_refit_that_lost_a_race_is_dropped(api, context):
 
 
 def test_a_group_that_cannot_be_refitted_does_not_hold_up_the_others(api, context):
-    send(api, [(classified("a", 0.9), True), (classified("b", 0.9, model="tiny"), True)])
+    other = classified("b", 0.9, service="shop", model="tiny")
+    send(api, [(classified("a", 0.9), True), (other, True)])
     with context.database.transaction() as connection:
         connection.execute(table.update().where(table.c.id == "a").values(methods="{"))
     calibrator = Calibrator(context)

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
-from sidecar.calibration.results import CatchPoint, Histogram, ReliabilityBin, ScoreFigures
-from sidecar.calibration.traffic import RISK
-from sidecar.domain.scores import HIGH_IS_CERTAIN
+from sidecar.calibration.features import RISK
+from sidecar.calibration.results import CatchPoint, Histogram, ScoreFigures
 from sidecar.web.pages import words
 from sidecar.web.pages.charts import Axis, Chart, Column, Dot, Line, axis, share_axis
 from sidecar.web.pages.formats import percent
@@ -18,18 +17,19 @@ def charts_of(figures: ScoreFigures) -> list[Chart]:
     if figures.histogram is None:
         return []
     edges = figures.histogram.edges
-    scale = _scale(figures.score, edges[0], edges[-1])
+    scale = _scale(figures, edges[0], edges[-1])
     charts = [_distributions(figures, figures.histogram, scale)]
     if figures.reliability:
-        charts.append(_reliability(figures.score, figures.reliability, scale))
+        charts.append(_reliability(figures, scale))
     if figures.catch_curve:
         charts.append(_errors_caught(figures.catch_curve))
     return charts
 
 
-def _scale(score: str, low: float, high: float) -> Axis:
-    doubt = "lower" if score in HIGH_IS_CERTAIN else "higher"
-    title = f"{words.score(score)} ({doubt} is more doubtful)"
+def _scale(figures: ScoreFigures, low: float, high: float) -> Axis:
+    title = words.score(figures.score)
+    if figures.direction:
+        title += f" ({figures.direction}er is more doubtful)"
     return axis(title, low, high, lambda value: f"{value:.4g}")
 
 
@@ -70,8 +70,9 @@ def _mean(bins: Sequence[tuple[float, float]], shares: Sequence[float]) -> float
     )
 
 
-def _reliability(score: str, bins: Sequence[ReliabilityBin], scale: Axis) -> Chart:
-    calm, doubtful = (bins[-1], bins[0]) if score in HIGH_IS_CERTAIN else (bins[0], bins[-1])
+def _reliability(figures: ScoreFigures, scale: Axis) -> Chart:
+    score, bins = figures.score, figures.reliability
+    calm, doubtful = (bins[-1], bins[0]) if figures.direction == "low" else (bins[0], bins[-1])
     summary = (
         f"{percent(calm.error_rate)} of the least doubtful answers were wrong, "
         f"and {percent(doubtful.error_rate)} of the most doubtful."

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from sidecar.calibration import results, wording
+from sidecar.calibration.features import is_own
 from sidecar.calibration.results import GroupReport, ScoreFigures
 from sidecar.domain.answer import Group
 from sidecar.pipeline.context import Context
@@ -63,6 +64,7 @@ def calibration(
         class_name=class_name or None,
         fallback=fallback,
         wording=wording,
+        is_own=is_own,
     )
 
 
