@@ -95,6 +95,10 @@ class Evaluation(Struct, frozen=True):
     evaluator: str | None = None  # Its kind, where the tool says: `human`, `llm_judge` and so on.
 
 
+def is_langfuse_score(value: Any) -> bool:
+    return isinstance(value, dict) and "name" in value and "correct" not in value
+
+
 def read_feedback(value: Any) -> Feedback:
     """Check one cleaned JSON value."""
     try:

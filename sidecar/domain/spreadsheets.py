@@ -1,6 +1,7 @@
 """What a spreadsheet makes of text that looks like a number or a date, when it saves a file."""
 
 import re
+import unicodedata
 from decimal import Context, Decimal
 
 _DIGITS_KEPT = 15
@@ -20,8 +21,8 @@ _SPACE = re.compile(r"[\s\u200b\ufeff\x1a]+")
 
 
 def plain(text: str) -> str:
-    """Without the differences that saving makes to any text: white space and a guarding quote."""
-    return _SPACE.sub(" ", text).lstrip("' ").rstrip()
+    """Without what saving may change in any text: white space, composed accents, a guard."""
+    return _SPACE.sub(" ", unicodedata.normalize("NFC", text)).lstrip("' ").rstrip()
 
 
 def may_be_saved_as(text: str, cell: str) -> bool:

@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import (
@@ -15,6 +15,7 @@ from sidecar.domain.feedback import (
     SentSignals,
     Statement,
     address_of,
+    is_langfuse_score,
     read_feedback,
     statement_of,
 )
@@ -52,10 +53,6 @@ class LangfuseScore(Struct, frozen=True, rename="camel"):
     author_user_id: str | None = None
 
 
-def is_langfuse_score(value: Any) -> bool:
-    return isinstance(value, dict) and "name" in value and "correct" not in value
-
-
 def read_any_feedback(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
     """Our own feedback object, one of signals, or a Langfuse score."""
     if is_langfuse_score(value):
@@ -63,6 +60,18 @@ def read_any_feedback(value: Any, names: Collection[str]) -> Feedback | OwnSigna
     if isinstance(value, dict) and "signals" in value and "correct" not in value:
         return read_signals(value)
     return read_feedback(value)
+
+
+def time_given(value: Any, sent_at: datetime) -> datetime:
+    """A Langfuse score counts from its own time, so that scores can be copied in any order."""
+    stated = is_langfuse_score(value) and (value.get("updatedAt") or value.get("timestamp"))
+    if not stated:
+        return sent_at
+    try:
+        time: datetime = msgspec.convert(stated, Annotated[datetime, Meta(tz=True)])
+    except msgspec.ValidationError:
+        return sent_at
+    return time if _EPOCH < time < sent_at else sent_at
 
 
 def read_signals(value: Any) -> OwnSignals:

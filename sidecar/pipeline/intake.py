@@ -15,17 +15,18 @@ from sidecar.domain.feedback import (
     OwnSignals,
     SentSignals,
     Statement,
+    is_langfuse_score,
 )
 from sidecar.domain.record import MAX_BATCH
 from sidecar.pipeline import addressing, own_signals
 from sidecar.pipeline.assembly import store_parts
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.evaluations import (
-    is_langfuse_score,
     read_any_feedback,
     read_evaluations,
     read_signals,
     stamped,
+    time_given,
 )
 from sidecar.pipeline.labelling import store_feedback
 from sidecar.pipeline.records import store_records
@@ -95,8 +96,9 @@ def _accept(
     for message in messages:
         for index, item in enumerate(message.items):
             position = message.offset * MAX_BATCH + index
+            given_at = time_given(item, message.given_at)
             try:
-                found.append(stamped(read(item), source, message.given_at, position))
+                found.append(stamped(read(item), source, given_at, position))
             except InvalidInputError as error:
                 found.append(FeedbackResult("rejected", reason=str(error)))
     outcomes = zip(found, _store(context, found), strict=True)

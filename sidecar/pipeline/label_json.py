@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import TARGETS, read_feedback
+from sidecar.domain.feedback import TARGETS, is_langfuse_score, read_feedback
 from sidecar.domain.label_rows import (
     ExportedCells,
     ExportedVote,
@@ -15,10 +15,9 @@ from sidecar.domain.label_rows import (
     reviewers_of,
 )
 from sidecar.domain.values import clean
-from sidecar.pipeline.evaluations import is_langfuse_score
 from sidecar.pipeline.label_sheet import Row, columns_of, converted, verdict_of
 
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff\u200b\x1a\x1e]|(?:#|//)[^\n]*)*+")
+_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff\u200b\x1a\x1e]|(?:#|//|```)[^\n]*)*+")
 _START = re.compile(rf"{_BETWEEN_OBJECTS.pattern}(?:\{{\s*[\"'}}]|\Z)")
 _DECODER = json.JSONDecoder()
 

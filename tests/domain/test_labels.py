@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from sidecar.domain.feedback import Statement
-from sidecar.domain.labels import is_repeat, label_of
+from sidecar.domain.labels import SET_ASIDE, is_repeat, label_of
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -58,3 +59,11 @@ def test_a_label_whose_second_copy_came_first_is_a_repeat_unless_a_correction_is
     assert is_repeat(first, [second])
     assert not is_repeat(correction, [second])
     assert not is_repeat(first, [second, correction])
+
+
+def test_what_was_set_aside_neither_votes_nor_makes_a_later_label_a_repeat():
+    kept, aside, again = history(("a", True), ("a", False), ("a", False))
+    aside = replace(aside, source=SET_ASIDE)
+
+    assert label_of([kept, aside]) == (True, None)
+    assert not is_repeat(again, [kept, aside])
