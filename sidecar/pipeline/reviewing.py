@@ -41,10 +41,10 @@ class Desk:
     service: str | None = None
 
     def deal(self) -> Scored | None:
-        """The answer in hand, or else one drawn at random.
+        """The answer in hand; or else the most doubtful flagged one, or one of the audit sample.
 
-        Labels are weighted by flag and score alone. Any other order, even newest first, could
-        favour wrong answers in a way that the weights cannot undo.
+        The audit sample is dealt at random. Any other order, even newest first, could favour
+        wrong answers in a way that the labels' weights cannot undo.
         """
         with self._leases() as connection:
             answer_id = review_queue.in_hand(

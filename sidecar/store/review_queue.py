@@ -9,6 +9,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    Row,
     Select,
     Table,
     Text,
@@ -65,8 +66,8 @@ class Count:
 
 def size(connection: Connection, pool: Pool) -> Count:
     """Past a few hundred it is estimated: of n uniform lots, the k-th lowest is near k / n."""
-    lots = _to_review(answers.c.lot).where(*pool.conditions()).order_by(answers.c.lot)
-    lowest = lots.limit(_COUNTED_EXACTLY + 1).subquery()
+    lots = select(answers.c.lot).where(text(TO_REVIEW), *pool.conditions())
+    lowest = lots.order_by(answers.c.lot).limit(_COUNTED_EXACTLY + 1).subquery()
     count, highest = connection.execute(select(func.count(), func.max(lowest.c.lot))).one()
     if count <= _COUNTED_EXACTLY:
         return Count(count, exact=True)
@@ -74,15 +75,39 @@ def size(connection: Connection, pool: Pool) -> Count:
 
 
 def pick(connection: Connection, pool: Pool, holder: str, start: float) -> str | None:
-    """The first free answer at or after a point on the circle of lots. Call `expire` first."""
-    free = _to_review(answers.c.id).where(
+    """An audit answer at random, or the most doubtful flagged one. Call `expire` first.
+
+    `start` is a random number in [0, 1).
+    """
+    free = select(answers.c.id, answers.c.p_correct, answers.c.doubt).where(
         *pool.conditions(),
         ~exists().where(leases.c.answer_id == answers.c.id, leases.c.holder != holder),
         ~exists().where(skips.c.answer_id == answers.c.id, skips.c.holder == holder),
     )
+    drawn = _next_on_circle(connection, free.where(text(TO_REVIEW)), start)
+    if drawn is None or pool.audit:
+        return str(drawn.id) if drawn else None
+    # A doubt is a probability or only a rank, and in one order the ranks would keep the
+    # probabilities waiting. So the random answer chooses the scale.
+    order = answers.c["p_correct", "doubt", "lot"]
+    flagged = free.where(text(f"{TO_REVIEW} AND NOT audit")).limit(1)
+    if drawn.p_correct is not None:
+        first = flagged.where(answers.c.p_correct.is_not(None)).order_by(*order)
+    elif drawn.doubt is not None:
+        ranked = flagged.where(answers.c.p_correct.is_(None), answers.c.doubt.is_not(None))
+        first = ranked.order_by(*(column.desc() for column in order))
+    else:
+        return str(drawn.id)
+    return str(connection.scalar(first) or drawn.id)
+
+
+def _next_on_circle(
+    connection: Connection, query: Select[*tuple[Any, ...]], start: float
+) -> Row[*tuple[Any, ...]] | None:
+    """The first answer at or after a point on the circle of lots."""
     for side in (answers.c.lot >= start, answers.c.lot < start):
-        if found := connection.scalar(free.where(side).order_by(answers.c.lot).limit(1)):
-            return str(found)
+        if found := connection.execute(query.where(side).order_by(answers.c.lot).limit(1)).first():
+            return found
     return None
 
 
@@ -135,10 +160,6 @@ def count_skipped(connection: Connection, holder: str, since: datetime, service:
 def expire(connection: Connection, now: datetime) -> None:
     for table in (leases, skips):
         connection.execute(table.delete().where(table.c.expires_at <= now))
-
-
-def _to_review(column: ColumnElement[Any]) -> Select[Any]:
-    return select(column).where(text(TO_REVIEW))
 
 
 def _waiting(since: datetime, service: str | None) -> list[ColumnElement[bool]]:

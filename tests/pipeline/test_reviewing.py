@@ -48,16 +48,53 @@ def test_old_and_unsettled_answers_and_other_services_are_not_dealt(context, clo
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_draws_mix_in_the_audit_and_favour_no_score_age_or_lot(make_context):
-    context = make_context(flag={"audit_rate": 0.1}, review={"audit_share": 0.25})
+def test_the_audit_is_mixed_in_and_favours_no_score_age_or_lot(make_context):
+    context = make_context(flag={"audit_rate": 0.5}, review={"audit_share": 0.6})
     random.seed(1)
     tops = {f"a{number}": 0.5 + number / 3000 for number in range(500)}
     store(context, *(classified(key, top) for key, top in tops.items()))
     dealt = [Desk(context, f"reviewer {number}").deal() for number in range(80)]
-    assert stats.binomtest(sum(scored.audit for scored in dealt), 80, 0.25).pvalue > 0.01
+    audited = [scored.id for scored in dealt if scored.audit]
+    assert stats.binomtest(len(audited), 80, 0.6).pvalue > 0.01
     # An answer's number orders both its score and its arrival.
-    assert stats.kstest([int(scored.id[1:]) / 500 for scored in dealt], "uniform").pvalue > 0.01
-    assert stats.kstest([draw("lot", scored.id) for scored in dealt], "uniform").pvalue > 0.01
+    assert stats.kstest([int(each[1:]) / 500 for each in audited], "uniform").pvalue > 0.01
+    assert stats.kstest([draw("lot", each) for each in audited], "uniform").pvalue > 0.01
+
+
+def set_verdicts(context, **verdicts):
+    with context.work() as work:
+        locked = answers.lock(work.connection, list(verdicts))
+        changed = [replace(s, verdict=replace(s.verdict, **verdicts[s.id])) for s in locked]
+        answers.save(work.connection, changed)
+
+
+def test_flagged_answers_are_dealt_most_doubtful_first_to_all_reviewers(make_context):
+    context = make_context(flag={"audit_rate": 0})
+    numbers = random.Random(1).sample(range(8), 8)
+    store(context, *(classified(f"a{n}", 0.5 + n / 100, service=f"s{n % 2}") for n in numbers))
+    ann, bob = Desk(context, "ann"), Desk(context, "bob")
+    assert (ann.deal().id, bob.deal().id) == ("a0", "a1")
+    ann.skip("a0")
+    assert ann.deal().id == "a2"
+    assert Desk(context, "cy", "s1").deal().id == "a3"
+    assert [scored.id for scored in drain(bob)] == ["a1", "a0", "a4", "a5", "a6", "a7"]
+
+
+def test_doubts_that_are_only_ranks_do_not_keep_probabilities_or_old_answers_waiting(make_context):
+    context = make_context(flag={"audit_rate": 0})
+    random.seed(1)
+    verdicts = {
+        **{f"rank{n}": {"doubt": 0.99 - n / 100} for n in range(8)},
+        **{f"chance{n}": {"doubt": 0.5 - n / 100, "p_correct": 0.5 + n / 100} for n in range(8)},
+        **{f"old{n}": {"doubt": None} for n in range(4)},
+    }
+    store(context, *map(doubtful, verdicts))
+    set_verdicts(context, **verdicts)
+    dealt = [scored.id for scored in drain(Desk(context, "ann"))]
+    assert sorted(dealt) == sorted(verdicts)
+    for scale in ("rank", "chance"):
+        assert [each for each in dealt if scale in each] == [f"{scale}{n}" for n in range(8)]
+    assert dealt.index("chance0") < dealt.index("rank7")
 
 
 def test_reviewers_who_race_on_two_replicas_never_get_the_same_answer(make_context):
@@ -83,8 +120,7 @@ def test_a_lease_lasts_while_it_is_renewed_and_then_passes_on(context, clock):
 
 
 def test_an_answer_opened_by_its_link_is_kept_from_others_but_does_not_jump_the_queue(context):
-    random.seed(1)
-    store(context, *(doubtful(f"a{number}") for number in range(30)))
+    store(context, *(classified(f"a{number}", 0.5 + number / 300) for number in range(12)))
     ann = Desk(context, "ann")
     assert ann.hold("a7")
     assert ann.deal().id != "a7"
