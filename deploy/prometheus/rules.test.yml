@@ -113,10 +113,97 @@ tests:
     input_series:
       - series: 'sidecar_settled_total{service="clinic", model="small", coverage="covered", instance="a"}'
         values: 0+1x90
-      - series: 'sidecar_settled_total{service="clinic", model="small", coverage="no_signal", instance="a"}'
+      - series: 'sidecar_settled_total{service="clinic", model="small", coverage="not_recorded", instance="a"}'
         values: 0+9x90
     alert_rule_test:
       - {eval_time: 80m, alertname: SidecarCoverageFalling, exp_alerts: []}
+
+  - name: one code surges against its own past, and ends once it is the usual
+    interval: 1m
+    input_series:
+      - series: 'sidecar_settled_total{service="shop", model="small", coverage="covered", instance="a"}'
+        values: 0+20x400
+      - series: 'sidecar_findings_total{service="shop", model="small", code="failed_call", instance="a"}'
+        values: 0+1x180 190+10x219
+      - series: 'sidecar_findings_total{service="shop", model="small", code="unsupported_value", instance="a"}'
+        values: 0+12x400
+      - series: 'sidecar_settled_total{service="clinic", model="small", coverage="covered", instance="a"}'
+        values: 0+20x400
+      - series: 'sidecar_findings_total{service="clinic", model="small", code="failed_call", instance="a"}'
+        values: 0+10x400
+    alert_rule_test:
+      - {eval_time: 179m, alertname: SidecarFindingSurge, exp_alerts: []}
+      - eval_time: 215m
+        alertname: SidecarFindingSurge
+        exp_alerts:
+          - exp_labels: {severity: warning, service: shop, code: failed_call}
+            exp_annotations:
+              summary: 50% of the answers of shop have the finding failed_call, far more than usual.
+              runbook: docs/alerts.md#sidecarfindingsurge
+      - {eval_time: 400m, alertname: SidecarFindingSurge, exp_alerts: []}
+
+  - name: a new model's surge of a code that had no series is set against the service's past
+    interval: 1m
+    input_series:
+      - series: 'sidecar_settled_total{service="shop", model="small", coverage="covered", instance="a"}'
+        values: 0+20x120 2400x60
+      - series: 'sidecar_settled_total{service="shop", model="large", coverage="covered", instance="a"}'
+        values: _x121 20+20x60
+      - series: 'sidecar_findings_total{service="shop", model="large", code="failed_call", instance="a"}'
+        values: _x121 4+4x60
+    alert_rule_test:
+      - eval_time: 150m
+        alertname: SidecarFindingSurge
+        exp_alerts:
+          - exp_labels: {severity: warning, service: shop, code: failed_call}
+            exp_annotations:
+              summary: 20% of the answers of shop have the finding failed_call, far more than usual.
+              runbook: docs/alerts.md#sidecarfindingsurge
+
+  - name: more traffic, a small rise, a handful of answers and a short past are no surge
+    interval: 1m
+    input_series:
+      - series: 'sidecar_settled_total{service="busy", model="small", coverage="covered", instance="a"}'
+        values: 0+20x120 2600+200x60
+      - series: 'sidecar_findings_total{service="busy", model="small", code="failed_call", instance="a"}'
+        values: 0+2x120 260+20x60
+      - series: 'sidecar_settled_total{service="steady", model="small", coverage="covered", instance="a"}'
+        values: 0+1000x180
+      - series: 'sidecar_findings_total{service="steady", model="small", code="failed_call", instance="a"}'
+        values: 0+100x120 12150+150x60
+      - series: 'sidecar_settled_total{service="quiet", model="small", coverage="covered", instance="a"}'
+        values: 0+2x180
+      - series: 'sidecar_findings_total{service="quiet", model="small", code="failed_call", instance="a"}'
+        values: 0x120 0+0.25x60
+      - series: 'sidecar_settled_total{service="new", model="small", coverage="covered", instance="a"}'
+        values: _x100 0+1x40 60+20x40
+      - series: 'sidecar_findings_total{service="new", model="small", code="failed_call", instance="a"}'
+        values: _x100 0x40 20+20x40
+    alert_rule_test:
+      - {eval_time: 150m, alertname: SidecarFindingSurge, exp_alerts: []}
+      - {eval_time: 170m, alertname: SidecarFindingSurge, exp_alerts: []}
+
+  - name: logprobs that go are missed, and those that never came are not
+    interval: 1m
+    input_series:
+      - series: 'sidecar_settled_total{service="clinic", model="small", coverage="covered", instance="a"}'
+        values: 0+10x160
+      - series: 'sidecar_missing_scores_total{service="clinic", model="small", score="predictive_entropy", reason="no_logprobs", instance="a"}'
+        values: 0x120 10+10x40
+      - series: 'sidecar_settled_total{service="shop", model="small", coverage="covered", instance="a"}'
+        values: 0+10x160
+      - series: 'sidecar_missing_scores_total{service="shop", model="small", score="predictive_entropy", reason="no_logprobs", instance="a"}'
+        values: 0+10x160
+    alert_rule_test:
+      - {eval_time: 120m, alertname: SidecarScoreLost, exp_alerts: []}
+      - {eval_time: 150m, alertname: SidecarCoverageFalling, exp_alerts: []}
+      - eval_time: 150m
+        alertname: SidecarScoreLost
+        exp_alerts:
+          - exp_labels: {severity: warning, service: clinic, model: small, score: predictive_entropy}
+            exp_annotations:
+              summary: 100% of the answers of clinic now lack predictive_entropy.
+              runbook: docs/alerts.md#sidecarscorelost
 
   - name: the error rate alerts only when its whole interval is over the target
     interval: 1m

@@ -23,6 +23,56 @@ groups:
         expr: sum by (service, model) (service_model_coverage:sidecar_settled:increase10m)
       - record: service_model:sidecar_covered:increase10m
         expr: sum by (service, model) (service_model_coverage:sidecar_settled:increase10m{coverage="covered"})
+      # Findings are taken over all of a service's models, so that a new model has a past.
+      - record: service_code:sidecar_findings:increase30m
+        expr: |
+          sum by (service, code) (
+            (sidecar_findings_total unless last_over_time(sidecar_findings_total[5m] offset 30m))
+            or increase(sidecar_findings_total[30m])
+          )
+      - record: service:sidecar_settled:increase30m
+        expr: |
+          sum by (service) (
+            (sidecar_settled_total unless last_over_time(sidecar_settled_total[5m] offset 30m))
+            or increase(sidecar_settled_total[30m])
+          )
+      - record: service_code:sidecar_findings:share30m
+        expr: |
+          service_code:sidecar_findings:increase30m
+          / on (service) group_left () (service:sidecar_settled:increase30m > 0)
+      - record: service_code:sidecar_findings:usual_share
+        # Over the day before the last half hour, of at least 100 answers. Two answers with the
+        # finding and two without are added, since a short past does not prove a share of 0.
+        expr: |
+          (
+            (
+              sum_over_time(service_code:sidecar_findings:increase30m[1d:30m] offset 30m)
+              or 0 * service_code:sidecar_findings:increase30m
+            ) + 2
+          )
+          / on (service) group_left ()
+          ((sum_over_time(service:sidecar_settled:increase30m[1d:30m] offset 30m) >= 100) + 4)
+
+      - alert: SidecarFindingSurge
+        # The odds have tripled, in at least 10 answers. The share is also 4 standard errors up,
+        # since every code of every service is tested all day.
+        expr: |
+          service_code:sidecar_findings:share30m{service!="_other"}
+            > 3 * service_code:sidecar_findings:usual_share
+              / (1 + 2 * service_code:sidecar_findings:usual_share)
+          and service_code:sidecar_findings:increase30m >= 10
+          and service_code:sidecar_findings:share30m - service_code:sidecar_findings:usual_share
+            > 4 * sqrt(
+              service_code:sidecar_findings:usual_share
+              * (1 - service_code:sidecar_findings:usual_share)
+              / on (service) group_left service:sidecar_settled:increase30m
+            )
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the answers of {{ $labels.service }} have the finding {{ $labels.code }}, far more than usual."
+          runbook: docs/alerts.md#sidecarfindingsurge
 
       - alert: SidecarFlaggedShareHigh
         # A share of fewer than 20 answers is mostly chance.
@@ -49,6 +99,28 @@ groups:
         annotations:
           summary: "Only {{ $value | humanizePercentage }} of the answers of {{ $labels.service }} can be judged."
           runbook: docs/alerts.md#sidecarcoveragefalling
+
+      - record: service_model_score:sidecar_missing_scores:increase10m
+        expr: |
+          sum by (service, model, score) (
+            (sidecar_missing_scores_total unless last_over_time(sidecar_missing_scores_total[5m] offset 10m))
+            or increase(sidecar_missing_scores_total[10m])
+          )
+
+      - alert: SidecarScoreLost
+        # The free signals keep an answer covered when its logprobs or its tool's probabilities go.
+        expr: |
+          service_model_score:sidecar_missing_scores:increase10m{score=~"tool_entropy|predictive_entropy"}
+            / on (service, model) group_left () (service_model:sidecar_settled:increase10m >= 20)
+          > sum_over_time(service_model_score:sidecar_missing_scores:increase10m[1d])
+            / on (service, model) group_left sum_over_time(service_model:sidecar_settled:increase10m[1d])
+            + 0.2
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the answers of {{ $labels.service }} now lack {{ $labels.score }}."
+          runbook: docs/alerts.md#sidecarscorelost
 
   - name: sidecar-calibration
     rules:

@@ -7,7 +7,8 @@ from grafana_foundation_sdk.models.dashboard import DynamicConfigValue
 
 from grafana.source.board import ALL, POSTGRES, link
 
-_NEWEST = f"""SELECT time, id, service, model, stage_in_doubt, p_correct,
+_NEWEST = f"""SELECT time, id, service, model, doubt,
+  translate(finding_codes, '[]"', '') AS findings, stage_in_doubt, p_correct,
   tool_entropy, sta_p, sta_s, marginal_entropy, ensemble_certainty,
   CASE WHEN label THEN 'correct' WHEN NOT label THEN 'incorrect' END AS label
 FROM flagged_answers

@@ -14,7 +14,8 @@ _EXEMPLARS = "A dot is one answer, and links to its review page."
 
 
 def build() -> Dashboard:
-    rows = [_headline(), _traffic(), _causes(), _scores(), _tools(), _coverage(), [flagged_table()]]
+    leading = [_headline(), _findings(), _traffic(), _causes(), [flagged_table()]]
+    rows = [*leading, _scores(), _tools(), _coverage()]
     postgres = source_variable("postgres", POSTGRES, "Sidecar answers")
     return board("sidecar-quality", "Answer quality", rows, [postgres])
 
@@ -31,6 +32,23 @@ def _headline() -> Row:
             "Answers for which something that could show doubt was measured.",
             SHARE,
             f"{total(_COVERED)} / {total(_SETTLED)}",
+        ),
+    ]
+
+
+def _findings() -> Row:
+    found = rate(f"sidecar_findings_total{{{CHOSEN}}}", "code")
+    return [
+        graph(
+            "Findings by code",
+            f"The share of settled answers that has each kind of finding. {_EXEMPLARS}",
+            SHARE,
+            query(f"{found} / scalar({rate(_SETTLED)}) > 0", "{{code}}").exemplar(True),
+        ),
+        distribution(
+            "Doubt",
+            f"It ranks a service's answers, and is a probability only with labels. {_EXEMPLARS}",
+            f"sidecar_doubt_ratio_bucket{{{CHOSEN}}}",
         ),
     ]
 
@@ -54,13 +72,13 @@ def _causes() -> Row:
     return [
         graph(
             "Flags by reason",
-            "The score that crossed its threshold; risk is the learned one.",
+            "The signals that flagged an answer; risk is the one learned from labels.",
             "cps",
             query(f"{reasons} > 0", "{{reason}}"),
         ),
         graph(
             "Stage in doubt",
-            "The choice of tool, the tool's result, or the model's reply.",
+            "The call, the tool's result, the model's reply, or the user's reaction.",
             "cps",
             query(stages, "{{stage}}"),
         ),
@@ -117,7 +135,7 @@ def _coverage() -> Row:
         ),
         graph(
             "Missing scores",
-            "The share of answers that lacks each score. `sidecar doctor` names the fix.",
+            "The share of answers that lacks each of the papers' scores, which are optional.",
             SHARE,
             query(f"{missing} / scalar({rate(_SETTLED)}) > 0", "{{score}}: {{reason}}"),
         ),

@@ -5,8 +5,9 @@ from typing import Literal, get_args
 
 from sidecar.domain.job import OUTCOMES
 from sidecar.domain.notice import CHANNELS
-from sidecar.domain.scores import HIGH_IS_CERTAIN, MEASURES, Stage
+from sidecar.domain.scores import Stage
 from sidecar.metrics.coverage import COVERAGE, MISSING
+from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNALS
 
 Kind = Literal["counter", "histogram", "gauge"]
 # What a figure is about, and so how the figures of several replicas combine.
@@ -30,6 +31,11 @@ class Metric:
     def label_names(self) -> tuple[str, ...]:
         return self.labels + self.fixed
 
+    @property
+    def series_each(self) -> int:
+        """For one set of label values. A histogram also has +Inf, the sum and the count."""
+        return len(self.buckets) + 3 if self.buckets else 1
+
 
 ALL: list[Metric] = []
 
@@ -37,7 +43,10 @@ GROUP = ("service", "model")
 _NATS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
 _AMONG = ("all", "unflagged")
-_RANKED = (*MEASURES, "risk")
+_TENTHS = tuple(tenth / 10 for tenth in range(1, 10))
+_RANKED = (*SIGNALS, "risk", "doubt")
+# The free signals are counted by their findings: a histogram each would fill the cap on series.
+_PAPERS = [signal for name, signal in SIGNALS.items() if name not in FREE_SIGNALS]
 
 
 def _declare(
@@ -83,13 +92,20 @@ SETTLED = _counter(
 FLAGGED = _counter("flagged", "Answers flagged, each once, when it settles.", *GROUP)
 FLAG_REASONS = _counter(
     "flag_reasons",
-    "Scores that flagged an answer; one answer can have several.",
+    "Signals that flagged an answer; one answer can have several.",
     *GROUP,
-    reason=tuple(name for name in _RANKED if name != "tool_confidence"),
+    reason=(*(name for name in SIGNALS if name != "tool_confidence"), "risk"),
 )
 FLAG_STAGES = _counter(
     "flag_stages", "Flagged answers by the stage in doubt.", *GROUP, stage=get_args(Stage)
 )
+FINDINGS = _counter(
+    "findings",
+    "Settled answers with a finding of each code, in their own turn or in the user's reaction.",
+    *GROUP,
+    code=tuple(FINDING_KINDS),
+)
+DOUBT = _histogram("doubt_ratio", "The doubt of settled answers.", *GROUP, buckets=_TENTHS)
 MISSING_SCORES = _counter(
     "missing_scores",
     "Settled answers that lack a score, and why.",
@@ -102,14 +118,14 @@ ENTROPY = _histogram(
     "The scores of settled answers that rise with doubt.",
     *GROUP,
     buckets=_NATS,
-    score=tuple(name for name in MEASURES if name not in HIGH_IS_CERTAIN),
+    score=tuple(signal.name for signal in _PAPERS if signal.unit == "nats"),
 )
 CERTAINTY = _histogram(
     "certainty_ratio",
     "The scores of settled answers that fall with doubt.",
     *GROUP,
     buckets=_SHARES,
-    score=(*(name for name in MEASURES if name in HIGH_IS_CERTAIN), "p_correct"),
+    score=(*(signal.name for signal in _PAPERS if signal.unit == "share"), "p_correct"),
 )
 TOOL_ENTROPY = _histogram(
     "tool_entropy_nats", "The entropy of each tool call.", "service", "tool", buckets=_NATS
@@ -206,13 +222,13 @@ DRIFT_DISTANCE = _stored(
     "drift_distance",
     "The KS distance between the newest answers and the rest of the window.",
     *GROUP,
-    score=MEASURES,
+    score=(*SIGNALS, "doubt"),
 )
 DRIFTED = _stored(
     "drifted",
     "Whether a score has moved, or p_correct has stopped matching the labels.",
     *GROUP,
-    score=(*MEASURES, "p_correct"),
+    score=(*SIGNALS, "doubt", "p_correct"),
 )
 THRESHOLD_STATE = _stored(
     "threshold_state",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sidecar.domain.answer import Scored
 from sidecar.uncertainty.marginal import has_outcomes
+from sidecar.uncertainty.tools.failure import failure_of
 
 REASONS = {
     "covered": "Something that could show doubt was measured, so the flag is true or false.",
@@ -12,7 +13,6 @@ REASONS = {
     "result_cut": "A length limit cut a tool's result.",
     "tool_failed": "A tool failed, and so gave no result.",
     "tool_without_scores": "A classifier or a retriever gave no usable probabilities or scores.",
-    "no_signal": "No tool that can be unsure, no logprobs, and no resampling.",
     "no_logprobs": "The app did not record logprobs.",
     "unusable_logprobs": "The logprobs hold placeholders, or do not cover the text in question.",
     "no_call": "No tool was called, and the reply is not a route.",
@@ -27,7 +27,7 @@ _OF_TOOLS = ("incomplete", "not_recorded", "result_cut", "tool_failed", "tool_wi
 _OF_LOGPROBS = ("no_logprobs", "unusable_logprobs")
 _OF_DRAWS = ("no_request", "not_resampled", "resampling_failed", "unusable_draws")
 
-COVERAGE = ("covered", *_OF_TOOLS, "unusable_logprobs", "no_signal")
+COVERAGE = ("covered", "incomplete", "not_recorded")
 # The two sums are left out: each is missing exactly when one of its terms is.
 MISSING = {
     "tool_entropy": _OF_TOOLS,
@@ -40,13 +40,10 @@ MISSING = {
 
 
 def coverage_of(scored: Scored) -> str:
+    """The text of a reply is enough for the free signals."""
     if scored.verdict.flagged is not None:
         return "covered"
-    if not scored.turn.replied or scored.assessment.scores.tool_entropy is None:
-        return _of_tools(scored)
-    if scored.turn.answer is None:
-        return "not_recorded"
-    return "unusable_logprobs" if _has_logprobs(scored) else "no_signal"
+    return "not_recorded" if scored.turn.replied else "incomplete"
 
 
 def missing_scores(scored: Scored) -> Iterator[tuple[str, str]]:
@@ -75,7 +72,7 @@ def _of_tools(scored: Scored) -> str:
     if "tools" in turn.gaps or not unread:
         return "not_recorded"
     # A failed call is left out of the sum, so it is the cause only when nothing else is.
-    use = next((use for use in unread if use.error is None), None)
+    use = next((use for use in unread if failure_of(use) is None), None)
     if use is None:
         return "tool_failed"
     if use.result_state == "cut":

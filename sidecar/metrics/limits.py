@@ -2,28 +2,33 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Generic, Literal, TypeVar
 
 from sidecar.config.metrics import MetricsSettings
+from sidecar.metrics import catalog
 
 OVERFLOW = "_other"
 
 T = TypeVar("T")
 Key = tuple[str, ...]
-Part = Literal["counts", "reasons", "scores", "tools", "tokens", "calibration"]
+Part = Literal["counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration"]
 
 # Each part has a share of its own, so that histograms cannot crowd out what alerts need.
 _SHARES: dict[Part, float] = {
-    "counts": 0.24,
-    "reasons": 0.15,
-    "scores": 0.25,
-    "tools": 0.17,
+    "counts": 0.13,
+    "reasons": 0.13,
+    "findings": 0.15,
+    "doubt": 0.07,
+    "scores": 0.19,
+    "tools": 0.10,
     "tokens": 0.01,
-    "calibration": 0.18,
+    "calibration": 0.22,
 }
 # For the overflow series, and for those whose labels do not come from traces.
-_SET_ASIDE = 300
+_SET_ASIDE = 60 + sum(
+    len(metric.known) * metric.series_each for metric in catalog.ALL if metric.scope == "process"
+)
 _LONGEST_VALUE = 200
 
 
@@ -64,12 +69,22 @@ class Pool(Generic[T]):
         self._limits, self._labels, self._room = limits, labels, room
         self._make, self._on_overflow = make, on_overflow
         self._bundles: dict[Key, T] = {}
+        self._started: set[Key] = set()
         self._lock = threading.Lock()
 
     def get(self, *key: str) -> T:
         """The key starts with the values of the capped labels. Any further ones are kept."""
         bundle = self._bundles.get(key)
         return self._place(key) if bundle is None else bundle
+
+    def start(self, values: Key, known: Sequence[Key]) -> None:
+        """Make a bundle for each known ending, while half the room stays for those in use."""
+        if values in self._started or 2 * (len(self._bundles) + len(known)) > self._room:
+            return
+        if self._limits.admit(self._labels, values) == values:
+            self._started.add(values)
+            for ending in known:
+                self.get(*values, *ending)
 
     def _place(self, key: Key) -> T:
         capped = len(self._labels)

@@ -23,6 +23,9 @@ Bundle = dict[tuple[Metric, *tuple[str, ...]], Counter]
 
 _BOUNDS = sorted({bound for metric in catalog.ALL for bound in metric.buckets})
 _LABELS = {True: "correct", False: "incorrect", None: "withdrawn"}
+_REASONS = (catalog.FLAG_REASONS, catalog.FLAG_STAGES, catalog.MISSING_SCORES)
+_KNOWN_REASONS = [(metric.name, *known) for metric in _REASONS for known in metric.known]
+_KNOWN_FINDINGS = [(catalog.FINDINGS.name, *known) for known in catalog.FINDINGS.known]
 
 
 class Recorder:
@@ -36,9 +39,9 @@ class Recorder:
         self._counts = self._counter_pool(
             "counts", catalog.ANSWERS, catalog.SETTLED, catalog.FLAGGED, catalog.LABELS
         )
-        self._reasons = self._counter_pool(
-            "reasons", catalog.FLAG_REASONS, catalog.FLAG_STAGES, catalog.MISSING_SCORES
-        )
+        self._reasons = self._sparse_pool("reasons", *_REASONS)
+        self._findings = self._sparse_pool("findings", catalog.FINDINGS)
+        self._doubts = self._histogram_pool("doubt", catalog.DOUBT)
         self._tokens = self._counter_pool("tokens", catalog.TOKENS)
         self._scores = self._histogram_pool("scores", catalog.ENTROPY, catalog.CERTAINTY)
         self._tools = self._histogram_pool("tools", catalog.TOOL_ENTROPY)
@@ -54,6 +57,7 @@ class Recorder:
         for group, count in collections.Counter(each.group for each in changes.new).items():
             self._counts.get(*group)[catalog.ANSWERS,].inc(count)
         self._count_settled(changes.settled)
+        self._count_findings([(each, finding_codes(each)) for each in changes.settled])
         self._observe(changes.settled)
         for scored in changes.flagged:
             self._count_flagged(scored)
@@ -72,9 +76,16 @@ class Recorder:
         kinds = [(each.group, coverage_of(each), tuple(missing_scores(each))) for each in settled]
         for (group, coverage, missing), count in collections.Counter(kinds).items():
             self._counts.get(*group)[catalog.SETTLED, coverage].inc(count)
-            reasons = self._reasons.get(*group)
+            self._reasons.start(group, _KNOWN_REASONS)
+            self._findings.start(group, _KNOWN_FINDINGS)
             for score, reason in missing:
-                reasons[catalog.MISSING_SCORES, score, reason].inc(count)
+                self._reasons.get(*group, catalog.MISSING_SCORES.name, score, reason).inc(count)
+
+    def _count_findings(self, found: Iterable[tuple[Scored, Iterable[str]]]) -> None:
+        for scored, codes in found:
+            for code in codes:
+                counter = self._findings.get(*scored.group, catalog.FINDINGS.name, code)
+                counter.inc(exemplar=_exemplar(scored))
 
     def _observe(self, settled: Sequence[Scored]) -> None:
         """A bucket keeps only its last exemplar, so the others are not made."""
@@ -95,6 +106,8 @@ class Recorder:
         for name, value in scores.items():
             if value is not None and math.isfinite(value):
                 yield self._scores.get(service, model, name), value
+        if scored.verdict.doubt is not None and math.isfinite(scored.verdict.doubt):
+            yield self._doubts.get(service, model), scored.verdict.doubt
         for use, reading in zip(scored.turn.tools, scored.assessment.tools, strict=True):
             if reading.entropy is not None and math.isfinite(reading.entropy):
                 yield self._tools.get(service, use.name), reading.entropy
@@ -102,11 +115,10 @@ class Recorder:
     def _count_flagged(self, scored: Scored) -> None:
         group, verdict = scored.group, scored.verdict
         self._counts.get(*group)[catalog.FLAGGED,].inc(exemplar=_exemplar(scored))
-        reasons = self._reasons.get(*group)
         for reason in verdict.flag_reasons:
-            reasons[catalog.FLAG_REASONS, reason].inc()
+            self._reasons.get(*group, catalog.FLAG_REASONS.name, reason).inc()
         if verdict.stage_in_doubt:
-            reasons[catalog.FLAG_STAGES, verdict.stage_in_doubt].inc()
+            self._reasons.get(*group, catalog.FLAG_STAGES.name, verdict.stage_in_doubt).inc()
 
     def _add(self, metric: Metric, counts: Mapping[Any, int]) -> None:
         for key, count in counts.items():
@@ -128,6 +140,17 @@ class Recorder:
         make = partial(self._at_zero, metrics)
         return Pool(self._limits, metrics[0].labels, room, make, self._count_overflow)
 
+    def _sparse_pool(self, part: Part, *metrics: Metric) -> Pool[Counter]:
+        """Single series, by service, model, the metric's name and its fixed labels."""
+        counters = {metric.name: self._counters[metric] for metric in metrics}
+
+        def make(key: Key) -> Counter:
+            service, model, name, *fixed = key
+            return counters[name].labels(service, model, *fixed)
+
+        room = self._limits.series_for(part)
+        return Pool(self._limits, catalog.GROUP, room, make, self._count_overflow)
+
     def _histogram_pool(self, part: Part, *metrics: Metric) -> Pool[Histogram]:
         """Made only for the scores that an app has, since each takes many series."""
         owners = {known: metric for metric in metrics for known in metric.known}
@@ -136,12 +159,16 @@ class Recorder:
         def make(key: Key) -> Histogram:
             return self._histograms[owners[key[len(labels) :]]].labels(*key)
 
-        # Beside the buckets there are +Inf, the sum and the count.
-        room = self._limits.series_for(part) // max(len(metric.buckets) + 3 for metric in metrics)
+        room = self._limits.series_for(part) // max(metric.series_each for metric in metrics)
         return Pool(self._limits, labels, room, make, self._count_overflow)
 
     def _count_overflow(self) -> None:
         self._plain[catalog.OVERFLOWS,].inc()
+
+
+def finding_codes(scored: Scored) -> set[str]:
+    """A mistake of an earlier turn was counted with that turn's answer."""
+    return {found.code for found in scored.assessment.findings if found.turns_ago <= 0}
 
 
 def _counter(metric: Metric) -> Counter:

@@ -1,12 +1,13 @@
 """Writes the tables of the metrics page: python -m sidecar.metrics.reference docs/metrics.md"""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from sidecar.metrics import catalog
 from sidecar.metrics.catalog import Metric, Scope
 from sidecar.metrics.coverage import REASONS
+from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 
 MARK = "<!-- The rest is written by: python -m sidecar.metrics.reference docs/metrics.md -->\n"
 
@@ -29,8 +30,16 @@ def _metrics(scope: Scope) -> str:
 
 def _labels(metric: Metric) -> str:
     fixed = zip(metric.fixed, zip(*metric.known, strict=True), strict=True)
-    listed = [f"`{name}` ({', '.join(dict.fromkeys(values))})" for name, values in fixed]
+    listed = [f"`{name}` ({', '.join(_named(values))})" for name, values in fixed]
     return ", ".join([*(f"`{name}`" for name in metric.labels), *listed])
+
+
+def _named(values: Sequence[str]) -> list[str]:
+    """Signals and findings are listed on their own page, so a new one changes nothing here."""
+    for kind, names in (("a finding's code", FINDING_KINDS), ("a signal's name", SIGNALS)):
+        if set(values) >= set(names) - {"tool_confidence"}:
+            return [f"[{kind}](signals.md)", *(value for value in values if value not in names)]
+    return list(dict.fromkeys(values))
 
 
 def _table(head: list[str], rows: Iterable[list[str]]) -> str:

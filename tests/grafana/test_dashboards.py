@@ -27,6 +27,7 @@ from tests.support.doubt import doubtful
 from tests.support.labelled import calibrated_answers, send
 from tests.support.model_server import ModelServer
 from tests.support.receiver import Receiver
+from tests.support.refunds import refund
 from tests.support.replayable import play_the_app, replayable_record, server_settings
 from tests.support.services.kafka import Topics, unique_name
 from tests.support.services.postgres import fresh_database
@@ -92,6 +93,7 @@ def send_traffic(client, scraper, server, settings):
         server.before = lambda body, released=released: released.wait(60)
         queued = replayable_record(f"queued{turn}", model="replayed")
         client.post("/v1/answers", json=queued).raise_for_status()
+        client.post("/v1/answers", json=refund(f"refund{turn}")).raise_for_status()
         replay(client, part)
         send_labels(client, [recorded.outcome for recorded in part])
         send(client, calibrated_answers(240 - 180 * turn, seed=turn, prefix=f"round{turn}-"))
@@ -179,6 +181,10 @@ def test_the_table_lists_flagged_answers_and_links_to_their_pages(stack, reader)
     assert {row.model for row in table_rows(reader, model=["small"])} == {"small"}
     [odd] = table_rows(reader, service=[ODD_SERVICE, "nobody"])
     assert odd.id == ODD_ID
+    newest = table_rows(reader, service=["shop"])[0]
+    shown = stack.client.get(f"/v1/answers/{newest.id}").json()
+    assert newest.doubt == shown["doubt"]
+    assert set(newest.findings.split(",")) == {each["code"] for each in shown["findings"]}
 
     [override] = TABLE["fieldConfig"]["overrides"]
     link = override["properties"][0]["value"][0]["url"].removeprefix("${review_url:raw}")

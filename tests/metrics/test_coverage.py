@@ -33,18 +33,26 @@ def scored(evidence=None, **fields):
         ({"tools": (UNSURE,)}, "covered"),
         ({"tools": (HIDDEN,), "tokens": GOOD}, "covered"),
         ({"replied": False, "answer": None}, "incomplete"),
-        ({"tools": (HIDDEN,)}, "not_recorded"),
-        ({"gaps": {"tools": "any words at all"}}, "not_recorded"),
+        ({"tools": (PLAIN,)}, "covered"),
         ({"answer": None}, "not_recorded"),
-        ({"tools": (FAILED, CUT)}, "result_cut"),
-        ({"tools": (FAILED,)}, "tool_failed"),
-        ({"tools": (UNSURE, BARE)}, "tool_without_scores"),
-        ({"tokens": BAD}, "unusable_logprobs"),
-        ({"tools": (PLAIN,)}, "no_signal"),
     ],
 )
 def test_an_answer_without_a_flag_has_its_cause(fields, reason):
     assert coverage_of(scored(**fields)) == reason
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason"),
+    [
+        ({"tools": (HIDDEN,)}, "not_recorded"),
+        ({"gaps": {"tools": "any words at all"}}, "not_recorded"),
+        ({"tools": (FAILED, CUT)}, "result_cut"),
+        ({"tools": (FAILED,)}, "tool_failed"),
+        ({"tools": (UNSURE, BARE)}, "tool_without_scores"),
+    ],
+)
+def test_a_missing_tool_entropy_has_its_cause(fields, reason):
+    assert dict(missing_scores(scored(**fields)))["tool_entropy"] == reason
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,15 @@ from msgspec.structs import replace
 
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
+from sidecar.domain.findings import StoredFinding
 from sidecar.domain.record import Record
 from sidecar.domain.scores import MEASURES, Scores
 from sidecar.metrics import Metrics
 from sidecar.metrics.limits import OVERFLOW
 from sidecar.pipeline.scoring import Scorer
+from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 from tests.support.doubt import doubtful, label, store, sure
+from tests.support.refunds import refund
 from tests.support.scrapes import Scrape, scrape
 
 SCORER = Scorer(Settings())
@@ -42,7 +45,7 @@ def test_answers_flags_and_labels_are_counted_once(context):
     assert seen.value("settled_total", coverage="covered") == 3
     assert seen.value("flagged_total") == 2
     assert seen.value("flag_reasons_total", reason="tool_entropy") == 2
-    assert seen.by("stage", "flag_stages_total") == {"call": 0, "tool": 2, "answer": 0}
+    assert seen.by("stage", "flag_stages_total") == {"call": 0, "tool": 2, "answer": 0, "user": 0}
     assert seen.by("label", "labels_total") == {"correct": 1, "incorrect": 1, "withdrawn": 0}
     results = {"applied": 2, "pending": 1, "rejected": 0, "expired": 0}
     assert seen.by("result", "feedback_total") == results
@@ -83,15 +86,53 @@ def test_known_label_values_start_at_zero():
     assert fresh.value("notifications_total", channel="webhook", outcome="summarised") == 0
     seen = recorded([scored(sure("a1"))])
     assert seen.value("flagged_total") == 0
-    reasons = {*MEASURES, "risk"} - {"tool_confidence"}
+    reasons = {*SIGNALS, "risk"} - {"tool_confidence"}
     assert seen.by("reason", "flag_reasons_total") == dict.fromkeys(reasons, 0)
+    assert seen.by("code", "findings_total") == dict.fromkeys(FINDING_KINDS, 0)
+
+
+def with_findings(answer, *findings):
+    return replace(answer, assessment=replace(answer.assessment, findings=findings))
+
+
+def test_an_answer_counts_once_for_each_code_of_its_own_turn():
+    answer = with_findings(
+        scored(sure("a1")),
+        StoredFinding("twice", 1),
+        StoredFinding("twice", 3),
+        StoredFinding("earlier", 1, turns_ago=1),
+        StoredFinding("reaction", None, turns_ago=-1),
+    )
+    counted = recorded([answer]).by("code", "findings_total")
+    assert {code: count for code, count in counted.items() if count} == {"twice": 1, "reaction": 1}
+
+
+def test_an_agent_with_no_logprobs_has_findings_and_doubt_and_no_made_up_entropy(api, context):
+    for _ in range(2):
+        store(context, refund("a1"), refund("a2", failed=False))
+    shown = [api.get(f"/v1/answers/{name}").json() for name in ("a1", "a2")]
+    seen = scrape(context)
+    assert shown[0]["findings"]
+    for finding in shown[0]["findings"]:
+        assert seen.value("findings_total", service="shop", code=finding["code"]) == 1
+    assert seen.value("doubt_ratio_count") == 2
+    assert seen.value("doubt_ratio_sum") == pytest.approx(sum(each["doubt"] for each in shown))
+    assert seen.value("flag_reasons_total", reason=shown[0]["flag_reasons"][0]) == 1
+    for name in ("entropy_nats_count", "certainty_ratio_count"):
+        assert set(seen.by("score", name)) <= set(MEASURES)
+
+
+def test_past_the_room_for_zeros_a_finding_is_still_counted_under_its_own_service():
+    clean = [scored(sure(f"a{n}", service=f"s{n % 200}", model=f"m{n // 200}")) for n in range(200)]
+    seen = recorded([*clean, with_findings(clean[-1], StoredFinding("late", 0))])
+    assert seen.by("service", "findings_total", code="late") == {"s199": 1}
 
 
 def test_an_exemplar_leads_to_its_answer(api, context):
     for answer_id in ("a1", "a/b ?é", "x" * 119, "x" * 120, "é" * 200, 'a"\\\n'):
         store(context, doubtful(answer_id, trace_id="ab" * 16))
         exemplars = [each.exemplar.labels for each in scrape(context).samples if each.exemplar]
-        assert len(exemplars) == 3
+        assert len(exemplars) == 4
         for labels in exemplars:
             found = api.get(f"/v1/answers/{quote(labels['answer_id'], safe='')}").json()
             assert found["id"] == answer_id
@@ -109,7 +150,8 @@ def test_values_past_a_labels_cap_share_the_overflow_value():
 def varied(number, service, model, tool):
     record = doubtful(f"a{number}", service=f"s{service}", model=f"m{model}", **EVERY_SCORE)
     record["tools"][0]["name"] = f"classify{tool}"
-    return scored(record)
+    codes = sorted(FINDING_KINDS)
+    return with_findings(scored(record), StoredFinding(codes[number % len(codes)], 0))
 
 
 @settings(max_examples=5)
@@ -122,6 +164,7 @@ def test_the_caps_hold_and_no_count_is_lost(spread):
         assert len({s.labels[name] for s in seen.samples if name in s.labels} - {OVERFLOW}) <= 20
     for name in ("answers_total", "settled_total", "flagged_total", "tool_entropy_nats_count"):
         assert seen.value(name) == 150
+    assert seen.value("findings_total") == seen.value("doubt_ratio_count") == 150
     assert seen.value("entropy_nats_count", score="sta_s") == 150
 
 
