@@ -42,7 +42,9 @@ class Cell:
     tool: str | None
     flagged: bool | None
     stage: Stage | None
+    findings: tuple[str, ...]  # Their codes.
     count: int
+    with_signals: int
     with_score: dict[str, int]
 
 
@@ -68,7 +70,8 @@ def cells(connection: Connection, sample: Sample, since: datetime, step: timedel
     seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
     steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
     keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]
-    counts = [func.count(answers.c[name]).label(name) for name in SCORE_NAMES]
+    keys.append(answers.c.finding_codes)
+    counts = [func.count(answers.c[name]).label(name) for name in (*SCORE_NAMES, "signal_log_odds")]
     query = select(*keys, func.count().label("size"), *counts).where(*sample.conditions)
     return [
         Cell(
@@ -78,7 +81,9 @@ def cells(connection: Connection, sample: Sample, since: datetime, step: timedel
             tool=row.tool,
             flagged=row.flagged,
             stage=row.stage_in_doubt,
+            findings=msgspec.json.decode(row.finding_codes or "[]", type=tuple[str, ...]),
             count=row.size,
+            with_signals=row.signal_log_odds,
             with_score={name: getattr(row, name) for name in SCORE_NAMES},
         )
         for row in connection.execute(query.group_by(*keys))

@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 
 from sidecar.store.database import insert
-from sidecar.store.tables import TO_REVIEW, UtcTime, answers, metadata
+from sidecar.store.tables import TO_REVIEW, TO_REVIEW_BY_DOUBT, UtcTime, answers, metadata
 
 _COUNTED_EXACTLY = 500
 
@@ -90,7 +90,7 @@ def pick(connection: Connection, pool: Pool, holder: str, start: float) -> str |
     # A doubt is a probability or only a rank, and in one order the ranks would keep the
     # probabilities waiting. So the random answer chooses the scale.
     order = answers.c["p_correct", "doubt", "lot"]
-    flagged = free.where(text(f"{TO_REVIEW} AND NOT audit")).limit(1)
+    flagged = free.where(text(TO_REVIEW_BY_DOUBT)).limit(1)
     if drawn.p_correct is not None:
         first = flagged.where(answers.c.p_correct.is_not(None)).order_by(*order)
     elif drawn.doubt is not None:

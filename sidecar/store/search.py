@@ -25,6 +25,7 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.scores import Stage
 from sidecar.domain.values import canonical_trace_id, clean
 from sidecar.store import answers as stored
+from sidecar.store.filters import has_finding, has_tag, most_doubtful
 from sidecar.store.tables import UtcTime, answers
 
 Flag = Literal["true", "false", "unknown"]
@@ -56,6 +57,11 @@ class Filters(BaseModel):
     service: str | None = None
     model: str | None = None
     tool: str | None = None
+    finding: str | None = None
+    """The code of a finding in the answer's own turn, or in the user's reaction to it."""
+    tag: str | None = None
+    """KEY:VALUE."""
+    session_id: str | None = None
     flagged: Flag | None = None
     label: Label | None = None
     stage: Stage | None = None
@@ -96,6 +102,14 @@ def search(
     return Found(found, edge, gave_up=edge is not None)
 
 
+def search_by_doubt(connection: Connection, filters: Filters, limit: int, depth: int) -> Found:
+    """The most doubtful of the newest `depth` answers in the best index. `next` is the oldest."""
+    indexed, others = _conditions(connection, filters)
+    edge = _position_at(connection, indexed, None, depth)
+    within = [_position >= _as_sql(edge)] if edge else []
+    return Found(most_doubtful(connection, [*indexed, *others, *within], limit), edge)
+
+
 def _position_at(
     connection: Connection, indexed: Conditions, before: Position | None, depth: int
 ) -> Position | None:
@@ -117,6 +131,7 @@ def _conditions(connection: Connection, filters: Filters) -> tuple[Conditions, C
     named = _named(connection, filters.q.strip()) if filters.q else set()
     # The most selective first.
     leading: Conditions = [answers.c.id.in_(named)] if named else []
+    leading += stored.matching(session_id=filters.session_id)
     if filters.confident_wrong or filters.label not in (None, "none"):
         leading.append(_LABELS["any"])
     others = stored.matching(
@@ -134,6 +149,10 @@ def _conditions(connection: Connection, filters: Filters) -> tuple[Conditions, C
         others += [_LABELS["incorrect"], _FLAGS["false"]]
     if filters.tool:
         others.append(_used(filters.tool))
+    if filters.finding:
+        others.append(has_finding(filters.finding))
+    if filters.tag:
+        others.append(has_tag(filters.tag))
     if filters.q and not named:
         others += [_mentions(connection, word) for word in _words(filters.q)]
     return [*leading[:1], *_days(filters)], [*leading[1:], *others]

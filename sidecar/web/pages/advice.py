@@ -8,6 +8,9 @@ from sidecar.calibration import wording
 from sidecar.calibration.results import GroupReport
 from sidecar.domain.scores import Assessment, Stage
 from sidecar.pipeline.reviewing import Waiting
+from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
+from sidecar.signals.wording import reason_text
+from sidecar.store.overview import Cell
 from sidecar.web.pages import formats, words
 from sidecar.web.pages.links import link
 from sidecar.web.pages.traffic import Traffic
@@ -15,10 +18,17 @@ from sidecar.web.pages.traffic import Traffic
 _MOST_SHOWN = 5
 _OFTEN_MISSING = 0.2
 _LEAST_FLAGS = 5
-# What is lost without each kind of evidence; any one of its scores will do.
-_EVIDENCE = {
-    "the tool's doubt": ("tool_entropy",),
-    "the reply's doubt": ("predictive_entropy", "semantic_entropy"),
+# The reasons for a null free signal that a change to the app's tracing would remove.
+_MENDABLE = {
+    "text": "Record the text of replies",
+    "results": "Record the tools' whole results",
+    "no_definitions": "Record the tools' definitions",
+}
+_CHECKS: dict[Stage, str] = {
+    "call": "Check the tools' descriptions and schemas, and what the prompt says of them.",
+    "tool": "Check the tool or the index, and what the app does when it gets no usable result.",
+    "answer": "Check that the prompt keeps the model to what its tools returned.",
+    "user": "Read what the users said: it often names the mistake.",
 }
 _REMEDIES: dict[Stage, str] = {
     "call": "Make the tools' descriptions more distinct, or add examples to the prompt.",
@@ -46,6 +56,7 @@ def advise(
     found = [
         *(advice for report in reports for advice in _alarms(report)),
         *_missing_evidence(newest, service),
+        *_commonest_finding(traffic, newest, service),
         *_labels(reports, waiting, service),
         *_source_of_doubt(traffic, service),
     ]
@@ -67,20 +78,41 @@ def _alarms(report: GroupReport) -> Iterator[Advice]:
 
 
 def _missing_evidence(newest: Sequence[Assessment], service: str | None) -> Iterator[Advice]:
-    for what, scores in _EVIDENCE.items():
-        reasons = Counter(
-            each.unavailable[scores[0]]
-            for each in newest
-            if all(score in each.unavailable for score in scores)
+    """Logprobs are not asked for: many models have none, and the free signals need none."""
+    lacking: Counter[tuple[str, str]] = Counter()
+    for each in newest:
+        lacking.update(
+            {
+                (_MENDABLE[code], reason_text(name, code))
+                for name, code in each.unmeasured.items()
+                if code in _MENDABLE
+            }
         )
-        if reasons and reasons.total() >= _OFTEN_MISSING * len(newest):
-            detail = (
-                f"It is unknown for {reasons.total()} of the newest {len(newest)} answers. "
-                + formats.sentence(reasons.most_common(1)[0][0])
-            )
-            yield Advice(
-                f"Measure {what}", detail, "See answers", link("/answers", service=service)
-            )
+    for (title, reason), size in lacking.most_common():
+        if size >= _OFTEN_MISSING * len(newest):
+            detail = f"For {size} of the newest {len(newest)} answers, {reason}."
+            yield Advice(title, detail, "See answers", link("/answers", service=service))
+
+
+def _commonest_finding(
+    traffic: Traffic, newest: Sequence[Assessment], service: str | None
+) -> Iterator[Advice]:
+    """Among flagged answers, and only of a kind that is more common there than elsewhere."""
+    flagged, others = traffic.findings(True), traffic.findings(False)
+    for code, size in flagged.most_common():
+        share, signal = size / traffic.seen(True), SIGNAL_OF_FINDING.get(code)
+        if size < _LEAST_FLAGS or not signal or share * traffic.seen(False) < 2 * others[code]:
+            continue
+        tools = Counter(f.tool for each in newest for f in each.findings if f.code == code)
+        tool, times = next(iter(tools.most_common(1)), (None, 0))
+        lately = f"Lately it is mostly about “{formats.cut(tool, 60)}”. " if tool else ""
+        yield Advice(
+            f"{words.finding(code)}: {formats.percent(share)} of flagged answers",
+            (lately if 2 * times > tools.total() else "") + _CHECKS[signal.stage],
+            "See them",
+            link("/answers", service=service, flagged="true", finding=code),
+        )
+        return
 
 
 def _labels(
@@ -99,17 +131,26 @@ def _labels(
     yield Advice(title, detail, "Open the queue", link("/queue", service=service))
 
 
+def _flagged_by_scores(cell: Cell) -> bool:
+    """Its stage in doubt has one of the papers' scores, and no finding."""
+    found = (SIGNAL_OF_FINDING.get(code) for code in cell.findings)
+    scores = (SIGNALS[name] for name, count in cell.with_score.items() if count)
+    return any(each.stage == cell.stage for each in scores) and not any(
+        each and each.stage == cell.stage for each in found
+    )
+
+
 def _source_of_doubt(traffic: Traffic, service: str | None) -> Iterator[Advice]:
     flags: Counter[tuple[Stage, str | None]] = Counter()
     for cell in traffic.cells:
-        if cell.flagged and cell.stage:
+        if cell.flagged and cell.stage and _flagged_by_scores(cell):
             flags[cell.stage, cell.tool] += cell.count
     if flags.total() < _LEAST_FLAGS:
         return
     [((stage, tool), size)] = flags.most_common(1)
     where = f", in answers that use “{formats.cut(tool, 60)}”" if tool else ""
     yield Advice(
-        f"{words.DOUBTS[stage]}: {formats.percent(size / flags.total())} of flags",
+        f"{words.DOUBTS[stage]}: {formats.percent(size / traffic.seen(True))} of flags",
         f"This is the commonest doubt{where}. {_REMEDIES[stage]}",
         "See them",
         link("/answers", service=service, flagged="true", stage=stage, tool=tool),

@@ -10,12 +10,19 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.evidence import Branch, Vote
 from sidecar.domain.scores import Ensemble, ToolReading
 from sidecar.domain.turn import ToolUse
+from sidecar.signals.conversation import request_of, turns_of
+from sidecar.signals.registry import FREE_SIGNALS, SIGNALS
+from sidecar.signals.wording import worded
 from sidecar.uncertainty import group_meanings, known_labels, visible_text
-from sidecar.web.pages import formats
-from sidecar.web.pages.shading import Piece, probability_of, shade
+from sidecar.web.pages import formats, words
+from sidecar.web.pages.finding_view import FindingView, finding_views
+from sidecar.web.pages.passages import Passage
+from sidecar.web.pages.shading import Piece, probability_of
+from sidecar.web.pages.signal_rows import SignalTable, signal_table
 from sidecar.web.pages.stages import StageView, stages_of
+from sidecar.web.pages.turn_view import TurnView, earlier_turns, own_turn, totals
 
-_LONGEST_REPLY = 50_000
+_LONGEST_NEXT = 4000
 _MOST_TOKEN_BARS = 300
 _MOST_MEANINGS = 10
 _DOCUMENT_NAMES = ("content", "page_content", "text", "title", "id")
@@ -34,15 +41,23 @@ class Bar:
 
 @dataclass(frozen=True)
 class AnswerView:
-    reply: list[Piece]
+    headline: str
+    findings: list[FindingView]
+    turn: TurnView
+    seconds: float | None
+    tokens: int | None
+    instructions: list[str]
+    earlier: list[TurnView]
+    as_given: list[str]  # The turn's other user messages, such as a template with documents.
+    next_message: Passage | None
     token_bars: list[Piece]  # In place of shading, for logprobs that came without their text.
-    tools: list[tuple[ToolUse, ToolReading, list[Bar]]]
+    tool_bars: list[list[Bar]]  # For each of the turn's tools.
     meanings: list[Bar]
     outcomes: list[Bar]
     votes: list[Bar]
     stages: list[StageView]
+    signals: SignalTable
     suggested_labels: list[str]
-    thresholds: dict[str, float]
 
 
 def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
@@ -52,20 +67,53 @@ def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
     meanings = _meanings(scored, labels)
     ensemble = assessment.ensemble
     choices = (ensemble.tool or ensemble).votes if ensemble else ()
+    *before, last = turns_of(turn, ())
+    own, earlier = own_turn(scored), earlier_turns(before)
+    said_next = Passage("next", turn.next_message, _LONGEST_NEXT) if turn.next_message else None
+    findings = finding_views(list(map(worded, assessment.findings)), [*earlier, own], said_next)
+    stages = stages_of(scored, thresholds, [bar.length for bar in meanings])
+    seconds, used = totals(own.steps)
     return AnswerView(
-        reply=shade(formats.cut(turn.answer or "", _LONGEST_REPLY), tokens),
-        token_bars=[Piece("", probability_of(token)) for token in textless],
-        tools=[
-            (use, reading, _tool_bars(use, reading))
-            for use, reading in zip(turn.tools, assessment.tools, strict=True)
+        headline=_headline(scored, findings, stages),
+        findings=findings,
+        turn=own,
+        seconds=seconds,
+        tokens=used,
+        instructions=[
+            each.content
+            for each in request_of(turn).messages
+            if each.role == "system" and each.content
         ],
+        earlier=earlier,
+        as_given=[text for text in last.given if text != last.question],
+        next_message=said_next,
+        token_bars=[Piece("", probability_of(token)) for token in textless],
+        tool_bars=list(map(_tool_bars, turn.tools, assessment.tools)),
         meanings=meanings,
         outcomes=[_outcome(branch) for branch in scored.evidence.branches],
         votes=_votes(ensemble, scored.evidence.votes) if ensemble else [],
-        stages=stages_of(scored, thresholds, [bar.length for bar in meanings]),
+        stages=stages,
+        signals=signal_table(scored, thresholds.active),
         suggested_labels=list(dict.fromkeys([*labels, *choices])),
-        thresholds=thresholds.active,
     )
+
+
+def _headline(scored: Scored, findings: Sequence[FindingView], stages: Sequence[StageView]) -> str:
+    verdict = scored.verdict
+    if verdict.flagged is None:
+        return "Its doubt could not be measured"
+    if not verdict.flagged:
+        return "Not doubtful enough to flag"
+    first = next(iter(verdict.flag_reasons), "risk")
+    unsure = words.DOUBTS.get(verdict.stage_in_doubt or "user")
+    if unsure and first in SIGNALS.keys() - FREE_SIGNALS.keys():
+        return unsure
+    if lead := next((each for each in findings if not each.is_note), None):
+        return lead.title + (", in an earlier turn" if lead.is_earlier else "")
+    if first != "risk":
+        return words.score(first)
+    measured = any(each.stage == verdict.stage_in_doubt and each.doubt for each in stages)
+    return unsure if unsure and measured else "Answers like this one are often wrong"
 
 
 def _shares(shares: dict[str, float]) -> list[Bar]:

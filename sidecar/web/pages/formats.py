@@ -43,6 +43,12 @@ def ago(time: datetime, now: datetime) -> str:
     return next((f"{span} ago" for span in spans), "just now")
 
 
+def duration(seconds: float) -> str:
+    if seconds < 0.9995:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:,.0f} min"
+
+
 def sentence(text: str) -> str:
     """A reason, as the API gives it, set as a sentence. A name such as `sta_s` keeps its case."""
     start = text[:1] if "_" in text.partition(" ")[0] else text[:1].upper()
@@ -65,6 +71,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "counted": count,
     "moment": moment,
     "ago": ago,
+    "duration": duration,
     "sentence": sentence,
     "value": value,
     "cut": cut,

@@ -1,4 +1,4 @@
-"""The overview: traffic, flags, errors, coverage, and what to fix next."""
+"""The overview: traffic, findings, flags, errors, coverage, and what to fix next."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -10,6 +10,7 @@ from sidecar.domain.scores import SCORE_NAMES
 from sidecar.pipeline import reviewing
 from sidecar.store import overview, snapshots
 from sidecar.store.overview import Cell
+from sidecar.store.search import Filters, search_by_doubt
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.advice import advise
@@ -19,6 +20,7 @@ from sidecar.web.rights import needs
 
 _NEWEST_READ = 200
 _MOST_GROUPS = 20
+_MOST_DOUBTFUL = 5
 
 router = page_router()
 
@@ -43,6 +45,9 @@ def show_overview(
     with context.database.read() as connection:
         traffic = read_traffic(connection, PERIODS[period], service, context.clock())
         newest = overview.newest_assessments(connection, service, _NEWEST_READ)
+        doubtful = search_by_doubt(
+            connection, Filters(service=service), _MOST_DOUBTFUL, _NEWEST_READ
+        )
         reports = [snapshot.report for snapshot in snapshots.summaries(connection)]
     if traffic is None:
         address = context.settings.public_url or str(request.base_url)
@@ -64,6 +69,8 @@ def show_overview(
         # Models are not pooled: the headline is of the busiest one that has an estimate.
         headline=next((each for each in reports if each.error_rate.estimate is not None), None),
         advice=advise(traffic, reports, newest, waiting, service),
+        doubtful=[each for each in doubtful.answers if each.verdict.flagged],
+        newest_read=len(newest),
         scores=SCORE_NAMES,
     )
 

@@ -1,10 +1,10 @@
 """Search and filters."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 
-from sidecar.store.search import Filters, search
+from sidecar.store.search import Filters, search, search_by_doubt
 from sidecar.web.common import ContextParameter
 from sidecar.web.cursors import cursor_at, read_cursor
 from sidecar.web.pages import choices
@@ -19,6 +19,7 @@ router = page_router()
 
 
 class Search(Filters):
+    order: Literal["time", "doubt"] = "time"
     cursor: str | None = None
 
 
@@ -30,15 +31,19 @@ def answers(
     depth = context.settings.review.search_depth
     looked = depth * _FURTHER if wanted.cursor else depth
     with context.database.read() as connection:
-        found = search(connection, wanted, read_cursor(wanted.cursor), _PAGE, looked)
+        if wanted.order == "doubt":
+            found = search_by_doubt(connection, wanted, _PAGE, looked)
+        else:
+            found = search(connection, wanted, read_cursor(wanted.cursor), _PAGE, looked)
     groups = choices.groups(context)
     return render(
         request,
         "search",
         wanted=wanted,
-        filters=wanted.model_dump(mode="json", exclude_defaults=True, exclude={"cursor"}),
+        filters=wanted.model_dump(mode="json", exclude_defaults=True, exclude={"cursor", "order"}),
         found=found,
         cursor=found.next and cursor_at(found.next),
+        page_size=_PAGE,
         looked=looked,
         further=depth * _FURTHER,
         services=sorted({service for service, _ in groups}),

@@ -1,14 +1,16 @@
-"""Says in plain words how sure each stage of an answer was."""
+"""Says in plain words how sure each stage of an answer was, by the papers' scores."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from sidecar.calibration.thresholds import stage_doubts
+from sidecar.calibration.thresholds import measures_to_flag, stage_doubts
 from sidecar.config.flag import ThresholdSettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.scores import Stage, ToolReading
+from sidecar.signals.registry import FREE_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.uncertainty.marginal import mixture
+from sidecar.uncertainty.tools.failure import failure_of
 from sidecar.web.pages.formats import cut, percent
 
 _LONGEST_NAME = 60
@@ -16,29 +18,44 @@ _LONGEST_NAME = 60
 
 @dataclass(frozen=True)
 class StageView:
-    """`doubt` is 1 at the threshold. It is None when nothing was measured; `text` then says why."""
+    """`doubt` is 1 at the threshold. `kind` is the CSS class of the chip that says `state`."""
 
     stage: Stage
-    doubt: float | None
+    doubt: float
     text: str
+    state: str
+    kind: str
 
 
 def stages_of(
     scored: Scored, thresholds: ThresholdSettings, meaning_shares: Sequence[float]
 ) -> list[StageView]:
-    doubts = stage_doubts(scored.assessment.measures(), thresholds)
-    found: list[tuple[Stage, str | None, str]] = [
-        ("call", _call(scored), "ensemble_certainty"),
-        ("tool", _tool(scored), "tool_entropy"),
-        ("answer", _reply(scored, meaning_shares), "predictive_entropy"),
-    ]
-    reasons = scored.assessment.unavailable
+    """Only the stages that one of the papers' scores measured."""
+    doubts = stage_doubts(measures_to_flag(scored.assessment, thresholds), thresholds)
+    texts: dict[Stage, str | None] = {
+        "call": _call(scored),
+        "tool": _tool(scored),
+        "answer": _reply(scored, meaning_shares),
+    }
     return [
-        StageView(stage, doubts[stage], text)
+        StageView(stage, doubts[stage], text, *_state(scored, stage, doubts[stage]))
+        for stage, text in texts.items()
         if text
-        else StageView(stage, None, reasons.get(score, ""))
-        for stage, text, score in found
     ]
+
+
+def _state(scored: Scored, stage: Stage, doubt: float) -> tuple[str, str]:
+    """A sure model or tool can still have failed, and then nothing of its stage is green."""
+    verdict = scored.verdict
+    if stage == "tool" and any(failure_of(use) is not None for use in scored.turn.tools):
+        return "A call failed", "incorrect"
+    by_free_signal = next(iter(verdict.flag_reasons), None) in FREE_SIGNALS
+    if doubt > 1 or (verdict.flagged and stage == verdict.stage_in_doubt and not by_free_signal):
+        return "Unsure", "doubt"
+    own = (SIGNAL_OF_FINDING.get(f.code) for f in scored.assessment.findings if not f.turns_ago)
+    if any(signal and signal.stage == stage for signal in own):
+        return "See the findings", "doubt"
+    return ("Some doubt", "") if doubt > 0.5 else ("Sure", "correct")
 
 
 def _call(scored: Scored) -> str | None:
@@ -56,12 +73,15 @@ def _call(scored: Scored) -> str | None:
 
 
 def _tool(scored: Scored) -> str | None:
-    if scored.assessment.scores.tool_entropy is None:
-        return None
-    if not scored.turn.tools:
-        return "No tool was used."
     pairs = zip(scored.turn.tools, scored.assessment.tools, strict=True)
-    use, reading = max(pairs, key=lambda pair: pair[1].entropy or 0)
+    read = [
+        (use, reading)
+        for use, reading in pairs
+        if reading.entropy is not None and reading.kind != "deterministic"
+    ]
+    if not read:
+        return None
+    use, reading = max(read, key=lambda pair: pair[1].entropy or 0)
     return f"{_quoted(use.name)} {_result(reading)}.{_outcomes(scored)}"
 
 
@@ -83,8 +103,6 @@ def _result(reading: ToolReading) -> str:
         if rivals == 1:
             return "found one document that stood out"
         return f"found about {rivals} documents that fit equally well"
-    if reading.kind == "deterministic":
-        return "gave a plain result, with no sign of doubt"
     if rivals == 1:
         return "had one clear result"
     return f"was as unsure as a choice among {rivals:,} results"

@@ -1,5 +1,6 @@
 """The figures and the chart of a period's traffic."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Literal
@@ -63,6 +64,18 @@ class Traffic:
         if score is None:
             return self.seen(True, False) / max(self.seen(), 1)
         return sum(cell.with_score[score] for cell in self.cells) / max(self.seen(), 1)
+
+    def signals_share(self) -> float:
+        """Of answers that have the free signals."""
+        return sum(cell.with_signals for cell in self.cells) / max(self.seen(), 1)
+
+    def findings(self, *flags: bool) -> Counter[str]:
+        """How many answers of the sample, or of its part with one of these flags, have a code."""
+        found: Counter[str] = Counter()
+        for cell in self.cells:
+            if not flags or cell.flagged in flags:
+                found.update(dict.fromkeys(cell.findings, cell.count))
+        return found
 
 
 def read_traffic(

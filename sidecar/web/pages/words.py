@@ -1,29 +1,36 @@
-"""Plain words for the scores and the stages."""
+"""Plain words for the signals, their findings and the stages."""
 
 from sidecar.domain.scores import Stage
+from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 
-_SCORES = {
-    "tool_entropy": "Doubt of the tool",
-    "tool_confidence": "Confidence of the tool",
-    "predictive_entropy": "Doubt in the wording",
-    "semantic_entropy": "Doubt in the meaning",
-    "sta_p": "Tool plus wording",
-    "sta_s": "Tool plus meaning",
-    "marginal_entropy": "Doubt over the tool's outcomes",
-    "ensemble_certainty": "Agreement of the votes",
-    "served_share": "Votes for what was served",
-    "call_confidence": "Confidence in the call",
-    "risk": "Learned risk",
+_COMBINED = {"risk": "Learned risk", "doubt": "Doubt"}
+
+STAGES: dict[Stage, str] = {
+    "call": "The call",
+    "tool": "The tool",
+    "answer": "The reply",
+    "user": "The user",
 }
 
-STAGES: dict[Stage, str] = {"call": "The call", "tool": "The tool", "answer": "The reply"}
-
+# What the papers' scores say of each stage.
 DOUBTS: dict[Stage, str] = {
     "call": "The model was unsure what to call",
     "tool": "The tool was unsure",
     "answer": "The model was unsure of its reply",
 }
 
+FINDINGS = {code: kind.title for code, kind in FINDING_KINDS.items()}
+
 
 def score(name: str) -> str:
-    return _SCORES.get(name, name)
+    """A team's own signal has only its name."""
+    return SIGNALS[name].title if name in SIGNALS else _COMBINED.get(name, name)
+
+
+def finding(code: str) -> str:
+    return FINDINGS.get(code, code)
+
+
+def is_note(code: str) -> bool:
+    """Such a finding is often in right answers too, and is shown more quietly."""
+    return code in FINDING_KINDS and FINDING_KINDS[code].severity == "note"

@@ -12,6 +12,7 @@ from sidecar.web.pages import links
 from tests.support.doubt import classified, doubtful, label, store
 from tests.support.marked_up import FIELDS, marked, store_marked_up
 from tests.support.receiver import Receiver
+from tests.support.refunds import refund
 from tests.support.waiting import eventually
 
 
@@ -208,6 +209,18 @@ def test_signing_in_leads_to_the_link_that_was_opened(serve, reviewer):
     expect(person.page.get_by_role("heading")).to_have_text("Sign in")
 
 
+def test_a_finding_leads_to_its_step_also_in_a_closed_earlier_turn(service, reviewer):
+    before = refund("earlier")["messages"]
+    store(service.context, refund("r", failed=False, before=before))
+    person = reviewer(f"{service.url}/answers/r", viewport={"width": 1000, "height": 500})
+    step = person.page.locator("#turn-1-step-1")
+    expect(step).to_be_hidden()
+    person.page.get_by_role("link", name="1 turn ago, step 1, refund").first.click()
+    expect(step).to_be_in_viewport()
+    person.press("x")
+    assert (labels_in(service), person.faults) == ({"r": False}, [])
+
+
 def test_odd_ids_are_opened_and_labelled(service, reviewer):
     odd, person = ["..", "two\r\nlines", "a/../b"], reviewer("about:blank")
     store(service.context, *map(doubtful, odd))
@@ -224,7 +237,9 @@ def test_markup_stays_text_nothing_leaves_the_origin_and_all_fits_a_phone(serve,
     store(service.context, *(classified(f"a{n}", rng.uniform(0.5, 1), **group) for n in range(60)))
     label(service.context, {f"a{number}": number % 3 > 0 for number in range(40)})
     answer = links.answer(marked("id"))
-    typed = dict.fromkeys(("q", "service", "model", "tool"), marked("typed"))
+    typed = dict.fromkeys(
+        ("q", "service", "model", "tool", "finding", "session_id"), marked("typed")
+    )
     person = reviewer(service.url, viewport={"width": 380, "height": 760})
     for path in (
         *("/", links.link("/", service=marked("service")), "/queue", "/answers", "/calibration"),

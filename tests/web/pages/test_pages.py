@@ -11,7 +11,9 @@ from pydantic import ValidationError
 
 from sidecar.config.review import ReviewSettings
 from sidecar.domain.errors import UnavailableError
-from sidecar.store import overview
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.turn import Turn
+from sidecar.store import answers, overview
 from sidecar.web.pages import calibration_routes, links
 from sidecar.workers.calibrator import Calibrator
 from tests.support.doubt import classified, doubtful, label, store, sure
@@ -32,6 +34,11 @@ def text_of(api, path, status=200):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", reply.text)).split())
 
 
+def add(context, turn):
+    with context.work() as work:
+        answers.add(work.connection, [work.scorer.score(turn, Evidence(), work.now)])
+
+
 def label_some(context, count):
     rng = random.Random(1)
     tops = {f"a{number}": rng.uniform(0.5, 1) for number in range(count)}
@@ -42,7 +49,7 @@ def label_some(context, count):
 
 
 def test_with_no_answers_each_page_says_what_comes_next(api):
-    assert "OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1 " in text_of(api, "/")
+    assert "OTLP_TRACES_ENDPOINT=http://127.0.0.1/v1/traces " in text_of(api, "/")
     assert "No answers yet" in text_of(api, "/queue")
     assert "No answers yet" in text_of(api, "/answers")
     assert "Nothing to calibrate yet" in text_of(api, "/calibration")
@@ -50,12 +57,12 @@ def test_with_no_answers_each_page_says_what_comes_next(api):
 
 @on_sqlite
 def test_an_answer_with_nothing_measured_shows_reasons_and_no_zeros(api, context):
-    store(context, {"id": "a", "question": "", "answer": "Hello."})
+    add(context, Turn(id="a", service="default", gaps={"answer": "content capture is off"}))
     page = text_of(api, "/answers/a")
     assert "Its doubt could not be measured" in page
-    assert "The reply Not measured The record has no token_logprobs" in page
+    assert "Reply Content capture is off." in page
     assert "Flagged Unknown" in text_of(api, "/")
-    assert "Measure the reply's doubt" in text_of(api, "/")
+    assert "Record the text of replies" in text_of(api, "/")
     assert "Not calibrated yet" in text_of(api, "/calibration?service=default")
 
 
@@ -120,9 +127,9 @@ def test_the_overview_counts_its_period_and_shows_the_error_rate(api, context, c
     flagged = len(api.get("/v1/answers?flagged=true&service=clinic").json()["answers"])
     page = text_of(api, "/")
     assert "Answers 51 " in page
-    assert f"Flagged {flagged / 50:.0%} {flagged} of 50 measured" in page
+    assert f"Flagged {flagged / 51:.0%} {flagged} of 51 measured" in page
     assert f"Estimated error rate {1 - sum(labels.values()) / 50:.0%} 95% interval" in page
-    assert "Coverage 98% " in page
+    assert "Coverage 100% " in page
     assert "The tool was unsure: 100% of flags" in page
     assert "Answers 52 " in text_of(api, "/?period=7d")
     assert "No answer is from the last 24 hours" in text_of(api, "/?service=shop")

@@ -235,6 +235,9 @@ const ACTIONS = {
 };
 
 addEventListener("click", (event) => {
+  const step = event.target.closest("a[href^='#']");
+  // Not every browser opens a closed section to show a link's target.
+  if (step) byId(step.hash.slice(1))?.closest("details")?.setAttribute("open", "");
   const button = event.target.closest("[data-action]");
   // The second click of a double click would land on the next answer.
   if (button && event.detail < 2) ACTIONS[button.dataset.action]();
