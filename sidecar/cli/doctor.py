@@ -32,7 +32,7 @@ def doctor(
     database: DatabaseOption = None,
     kafka: KafkaOption = None,
 ) -> None:
-    """Say which scores are possible and how to get the others; check what the sidecar needs."""
+    """Say which signals work and what would add more; check what the sidecar needs."""
     from sidecar.cli.checkup.findings import show
     from sidecar.config.load import load_settings
 
@@ -66,7 +66,7 @@ def _backends(settings: "Settings") -> "Section":
     from sidecar.sampling.checks import check_backends
 
     if not settings.backends:
-        detail = "none is configured, so only the free scores are made"
+        detail = "none is configured, so nothing is resampled; the free signals need none"
         return Section("Backends", [Finding("note", "backends", detail, (_NO_BACKEND,))])
     findings = [
         Finding("ok" if check.ok else "failed", check.name, check.detail)

@@ -12,9 +12,11 @@ from typer.testing import CliRunner
 from sidecar.cli.checkup import kafka as kafka_check
 from sidecar.cli.main import app
 from sidecar.domain.scores import SCORE_NAMES
+from sidecar.signals.registry import FREE_SIGNALS
 from sidecar.store.database import Database
 from tests.support.captures import CAPTURES, Capture
 from tests.support.otlp import Trace, as_json, classifier_trace
+from tests.support.refunds import refund
 from tests.support.running import all_rows
 from tests.support.services.kafka import unique_name
 
@@ -78,6 +80,29 @@ def test_every_score_that_a_capture_lacks_has_a_fix(capture, tmp_path):
 )
 def test_the_fix_is_the_one_for_that_library(name, score, fix):
     assert fix in finding(doctor(*Capture(name).files), score)[1]
+
+
+def test_an_agent_with_no_logprobs_is_told_what_works_and_what_would_add_more():
+    definitions = [{"type": "function", "function": {"name": "refund", "parameters": {}}}]
+    bare = doctor("-", stdin=json.dumps(refund("a")))
+    full = doctor("-", stdin=json.dumps(refund("a", session_id="s", tool_definitions=definitions)))
+
+    assert (bare.exit_code, finding(bare, "free signals")[0]) == (0, "ok")
+    assert not re.search(r"^  (missing|partly|failed) ", bare.stdout, re.M)
+    assert "ignored_failure (1)" in finding(bare, "findings")[1]
+    assert "refund: failed" in finding(bare, "tools")[1]
+    for name, fix in (("tool definitions", "tool_definitions"), ("session ids", "session_id")):
+        assert fix in finding(bare, name)[1]
+        assert (finding(bare, name)[0], finding(full, name)[0]) == ("optional", "ok")
+    for name in FREE_SIGNALS:
+        assert name in finding(bare, "free signals")[1]
+
+
+def test_without_the_text_only_some_free_signals_work():
+    result = doctor(*Capture("pydantic-ai/content_off").files)
+
+    assert finding(result, "free signals")[0] == "partly"
+    assert "content capture" in finding(result, "free signals")[1]
 
 
 def test_spans_without_their_logs_ask_for_the_logs():

@@ -1,17 +1,22 @@
-"""Counts, for each service and tracing library, which scores its answers have or could have."""
+"""Counts, for each service and tracing library, which signals its answers have or could have."""
 
 from collections import Counter, defaultdict
 
+from msgspec.structs import replace
+
 from sidecar.cli.checkup.findings import Finding, Section, State
+from sidecar.cli.checkup.free_signals import FreeSignalTally
 from sidecar.cli.checkup.prospects import prospects_of
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.traces import library_name
+from sidecar.uncertainty.tools.failure import failure_of
 
 _REASONS_SHOWN = 4
 _NO_OUTCOMES = "no tool is of a kind that [resample] marginal replays"
+_NOT_NEEDED = "the doubt and the flag work without them; each one below would add evidence"
 _TOOLS_SHOWN = 15
 _TOOL_ADVICE = {
     "deterministic": "a deterministic tool adds no entropy; if it is a model, return its "
@@ -48,6 +53,7 @@ class Coverage:
 class _Group:
     def __init__(self) -> None:
         self.answers = 0
+        self._free = FreeSignalTally()
         self._states: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._tools: Counter[tuple[str, str]] = Counter()
@@ -59,14 +65,19 @@ class _Group:
         self._count("question, answer", "blocked" if lost else "present", lost)
         if not turn.replied:
             return
+        self._free.add(scored)
         for score, prospect in prospects_of(scored, settings).items():
             self._count(score, prospect.state, list(prospect.obstacles))
         for use, reading in zip(turn.tools, scored.assessment.tools, strict=True):
-            self._tools[use.name, "failed" if use.error else reading.kind] += 1
+            self._tools[use.name, "failed" if failure_of(use) is not None else reading.kind] += 1
 
     def findings(self) -> list[Finding]:
-        names = [name for name in ("question, answer", *SCORE_NAMES) if name in self._states]
-        findings = [self._finding(name) for name in names]
+        findings = [self._finding("question, answer"), *self._free.findings()]
+        scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
+        if self._free.works and any(each.state == "missing" for each in scores):
+            findings.append(Finding("note", "the papers' scores", _NOT_NEEDED))
+            scores = [replace(s, state="optional") if s.state == "missing" else s for s in scores]
+        findings += scores
         if self._tools:
             common = self._tools.most_common(_TOOLS_SHOWN)
             kinds = ", ".join(f"{name}: {kind} ({count:,})" for (name, kind), count in common)
