@@ -1,4 +1,4 @@
-"""`sidecar demo`: the whole product on an example app."""
+"""`sidecar demo`: the whole product on example apps."""
 
 import signal
 import sys
@@ -17,7 +17,7 @@ def demo(
     ] = None,
     device: Annotated[str, typer.Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
 ) -> None:
-    """Score an example app's answers, and show which to doubt."""
+    """Score three example apps' answers, and show which to doubt."""
     from pydantic import ValidationError
     from rich.console import Console
 

@@ -7,11 +7,9 @@ from opentelemetry.sdk.trace.export import SpanExporter
 
 from sidecar.demo.agent import Agent, Conversation, example
 from sidecar.demo.iris_tools import CLASSIFY, DESCRIBE, SPECIES, Flower, Garden
-from sidecar.demo.recording import Outcome
+from sidecar.demo.recording import SERVICE, Outcome
 from sidecar.domain.chat import Message, ToolCall
 from sidecar.sampling.model import Model
-
-SERVICE = "iris"
 
 _INSTRUCTIONS = "You identify irises. Call a tool, then answer in one short sentence."
 # So small a model calls tools only after it has seen some calls.

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from sidecar.domain.evidence import Evidence
 
+SERVICE = "iris"
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 RECORDING = Path(__file__).with_name("iris.jsonl.xz")
 

@@ -1,4 +1,4 @@
-"""The demo: a sidecar, recorded answers, their labels, and then a few live answers."""
+"""The demo: a sidecar, two scripted apps, then the Iris app's recorded and live answers."""
 
 import socket
 import threading
@@ -14,7 +14,8 @@ from rich.console import Console
 from sidecar.calibration.results import Report
 from sidecar.calibration.terminal import render
 from sidecar.demo.display import most_doubtful
-from sidecar.demo.recording import MODEL, Recorded, read_recording, replay, send_labels
+from sidecar.demo.recording import MODEL, SERVICE, Recorded, read_recording, replay, send_labels
+from sidecar.demo.scripted.showing import show_scripted
 from sidecar.demo.settings import demo_settings
 from sidecar.domain.answer import Answer
 from sidecar.domain.errors import SettingsError
@@ -36,6 +37,7 @@ def run_demo(console: Console, *, live: int, serve: bool, device: str = "auto") 
     with _sidecar(device) as (service, client), ExitStack() as cleanup:
         context = service.context
         console.print(f"The sidecar is running at {service.url}, on a temporary SQLite file.")
+        show_scripted(console, client)
         _show_recorded(console, context, client, _LEFT_TO_REVIEW if serve else 0)
         try:
             if live:
@@ -86,8 +88,9 @@ def _is_free(port: int) -> bool:
 def _show_recorded(console: Console, context: Context, client: httpx.Client, left: int) -> None:
     recording = read_recording()
     console.print(
-        f"Replaying {len(recording)} recorded answers of the example app, with their recorded "
-        f"samples. In that app, {MODEL} calls a classifier to name an iris."
+        "\nNext, an app with logprobs and a classifier, for the papers' scores. "
+        f"Replaying {len(recording)} recorded answers, with their recorded samples: "
+        f"in that app, {MODEL} calls a classifier to name an iris."
     )
     replay(client, recording)
     give_recorded_evidence(context, recording)
@@ -95,9 +98,10 @@ def _show_recorded(console: Console, context: Context, client: httpx.Client, lef
     send_labels(client, [recorded.outcome for recorded in labelled])
     console.print(f"Sent the true labels of {len(labelled)} of them as feedback.\n")
 
-    listed = client.get("/v1/answers", params={"limit": 1000}).raise_for_status().json()
-    console.print(most_doubtful(msgspec.convert(listed["answers"], list[Answer])))
-    report = client.get("/v1/report").raise_for_status().json()
+    listed = client.get("/v1/answers", params={"service": SERVICE, "limit": 1000})
+    shown = msgspec.convert(listed.raise_for_status().json()["answers"], list[Answer])
+    console.print(most_doubtful(shown))
+    report = client.get("/v1/report", params={"service": SERVICE}).raise_for_status().json()
     console.print("\nHow well the scores predict errors", style="bold")
     console.print(render(msgspec.convert(report, Report)))
 

@@ -14,5 +14,5 @@ def demo_settings(model: str, device: str, paraphrases: int, **others: Any) -> S
         "closed_mass": 1.0,
         "batch": 1,
     }
-    backend = {"kind": "transformers", "model": model, "device": device}
+    backend = {"kind": "transformers", "models": [model], "model": model, "device": device}
     return settings_from({"backends": [backend], "resample": resample, **others})

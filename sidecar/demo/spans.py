@@ -1,7 +1,8 @@
 """The example apps' spans, in the OpenTelemetry GenAI conventions."""
 
 import json
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from opentelemetry.context import Context
@@ -15,8 +16,13 @@ from sidecar.sampling.model import Completion
 class Spans:
     """Parents are passed by hand, because the traces of a batch are open at the same time."""
 
-    def __init__(self, tracer: Tracer) -> None:
-        self._tracer = tracer
+    def __init__(
+        self,
+        tracer: Tracer,
+        provider: str = "transformers",
+        clock: Callable[[], int] = time.time_ns,
+    ) -> None:
+        self._tracer, self._provider, self._clock = tracer, provider, clock
 
     def agent(self, name: str, question: str) -> Span:
         attributes = {
@@ -25,7 +31,7 @@ class Spans:
             # It tells the user's own words from a template around them.
             "gen_ai.input.messages": json.dumps([_parts(Message("user", question))]),
         }
-        return self._tracer.start_span(f"invoke_agent {name}", Context(), attributes=attributes)
+        return self._start(f"invoke_agent {name}", None, attributes)
 
     def chat(self, parent: Span, model: str, request: ChatRequest) -> Span:
         tools = [
@@ -36,15 +42,14 @@ class Spans:
         ]
         attributes: dict[str, Any] = {
             "gen_ai.operation.name": "chat",
-            "gen_ai.provider.name": "transformers",
+            "gen_ai.provider.name": self._provider,
             "gen_ai.request.model": model,
             "gen_ai.request.temperature": request.temperature,
             "gen_ai.request.max_tokens": request.max_tokens,
             "gen_ai.tool.definitions": json.dumps(tools),
             "gen_ai.input.messages": json.dumps([_parts(each) for each in request.messages]),
         }
-        context = set_span_in_context(parent)
-        return self._tracer.start_span(f"chat {model}", context, attributes=attributes)
+        return self._start(f"chat {model}", parent, attributes)
 
     def tool(self, parent: Span, call: ToolCall) -> Span:
         attributes = {
@@ -53,8 +58,7 @@ class Spans:
             "gen_ai.tool.call.id": call.id or "",
             "gen_ai.tool.call.arguments": json.dumps(call.arguments),
         }
-        context = set_span_in_context(parent)
-        return self._tracer.start_span(f"execute_tool {call.name}", context, attributes=attributes)
+        return self._start(f"execute_tool {call.name}", parent, attributes)
 
     def retrieval(self, parent: Span, query: str, documents: Sequence[dict[str, Any]]) -> None:
         attributes = {
@@ -62,11 +66,16 @@ class Spans:
             "gen_ai.retrieval.query.text": query,
             "gen_ai.retrieval.documents": json.dumps(documents),
         }
-        context = set_span_in_context(parent)
-        self._tracer.start_span("retrieval", context, attributes=attributes).end()
+        self._start("retrieval", parent, attributes).end(self._clock())
+
+    def _start(self, name: str, parent: Span | None, attributes: dict[str, Any]) -> Span:
+        context = set_span_in_context(parent) if parent else Context()
+        return self._tracer.start_span(
+            name, context, attributes=attributes, start_time=self._clock()
+        )
 
 
-def end_chat(span: Span, reply: Message, completion: Completion) -> None:
+def end_chat(span: Span, reply: Message, completion: Completion, end: int | None = None) -> None:
     reason = "tool_call" if reply.tool_calls else "length" if completion.cut else "stop"
     output = {**_parts(reply), "finish_reason": reason}
     span.set_attribute("gen_ai.output.messages", json.dumps([output]))
@@ -74,7 +83,7 @@ def end_chat(span: Span, reply: Message, completion: Completion) -> None:
     tokens = [{"token": each.text, "logprob": each.logprob} for each in completion.tokens or ()]
     if tokens:
         sdk.record_logprobs(tokens, tool_call=bool(reply.tool_calls), span=span)
-    span.end()
+    span.end(end)
 
 
 def _parts(message: Message) -> dict[str, Any]:

@@ -50,7 +50,7 @@ def test_without_torch_it_shows_the_recorded_part_and_says_how_to_get_the_rest(m
     monkeypatch.setattr(backends, "has_torch", lambda: False)
     output = demo_output(live=2)
     wrong = sum(not each.outcome.correct for each in read_recording())
-    assert "150 recorded answers" in output
+    assert output.index("scripted") < output.index("What it caught") < output.index("150 recorded")
     assert f"150 answers, 150 labelled ({wrong} wrong)" in output
     assert "llm-uncertainty-sidecar[local]" in output
 
@@ -66,8 +66,8 @@ def test_it_serves_beside_a_taken_port_ignores_the_environment_and_cleans_up(tmp
             try:
                 last = next(line for line in process.stdout if "Review the answers" in line)
                 url = re.search(r"http://\S+/", last)[0]
-                answers = httpx.get(f"{url}v1/answers?limit=1000").json()["answers"]
-                calibration = httpx.get(f"{url}v1/calibration?score=sta_s").json()
+                answers = httpx.get(f"{url}v1/answers?limit=1000&service=iris").json()["answers"]
+                calibration = httpx.get(f"{url}v1/calibration?score=sta_s&service=iris").json()
             finally:
                 process.send_signal(signal.SIGTERM)
 

@@ -1,0 +1,1 @@
+"""Two example apps with no logprobs and plain tools, whose replies are scripted."""
