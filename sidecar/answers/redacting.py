@@ -1,6 +1,7 @@
 """Redacts input before it is scored. It needs no database, so every way of scoring can use it."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -43,7 +44,17 @@ def redact_record(record: Record, privacy: PrivacySettings) -> RedactedRecord:
 def redact_parts(parts: Iterable[Part], privacy: PrivacySettings) -> RedactedParts:
     patterns = privacy.patterns
     redactor = Redactor(patterns, apart=[each.name for each in patterns])
-    redacted = [redactor.whole(part, questions_stay=True) for part in parts]
+
+    @cache  # Most spans of a busy topic hold nothing but their resource's tags.
+    def plain_tags(*tags: tuple[str, str]) -> dict[str, str]:
+        return Redactor(patterns).whole(dict(tags))
+
+    def redact(part: Part) -> Part:
+        if part.relevant:
+            return redactor.whole(part, questions_stay=True)
+        return replace(part, tags=plain_tags(*part.tags.items())) if part.tags else part
+
+    redacted = list(map(redact, parts))
     return RedactedParts(redacted, redactor.count)
 
 

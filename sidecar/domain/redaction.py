@@ -121,6 +121,12 @@ class Redactor:
         """Text that stands for a value is redacted as that value, so that it still parses."""
         if self._is_clean(text):
             return text
+        try:
+            return self._as_its_value(text)
+        except RecursionError:  # The limit on nesting holds for each layer of JSON by itself.
+            return self._plain(text)
+
+    def _as_its_value(self, text: str) -> str:
         if (parsed := _json_in(text)) is not None:
             redacted = self.value(parsed)
             # With no change it may still hold a match, under a key that it has twice.
@@ -151,16 +157,14 @@ class Redactor:
                 self._numbers.pop(pattern, None)
             if name in _KEYED_BY_US:
                 changes[name] = {key: self.text(reason) for key, reason in value.items()}
-            elif name == "tags":  # They are not users' text, and `1.2.3.4` may be a release.
-                changes[name] = self._with(_ONLY_CREDENTIALS * self._finds_credentials, value)
             elif self._repeats and self._questions_stay and _is_question(item, name):
-                changes[name] = self._with(self._patterns, value)
+                changes[name] = self._without_repeats(value)
             else:
                 changes[name] = self.value(value)
         return replace(item, **changes)
 
-    def _with(self, patterns: Sequence[Pattern], value: Any) -> Any:
-        redactor = Redactor(patterns)
+    def _without_repeats(self, value: Any) -> Any:
+        redactor = Redactor(self._patterns)
         redacted = redactor.value(value)
         self.count += redactor.count
         return redacted
@@ -173,7 +177,8 @@ class Redactor:
         redacted = {}
         for key, item in fields.items():
             naming = stated if stated and key in ("value", "Value") else naming_of(key)
-            naming = naming or (outer and naming_inside(outer, key))
+            if outer and naming in (None, "token"):
+                naming = naming_inside(outer, key) if naming is None else "secret"
             redacted[self._plain(key)] = self._named(naming, item)
         return redacted
 

@@ -24,6 +24,7 @@ KEYS = [
     f"eyJ{RANDOM}.eyJ{RANDOM}.{RANDOM}",
     f"Bearer {RANDOM}",
     "Basic YWRhOmh1bnRlcjIyMg==",
+    "Basic dXNlcjpwYXNz",
     f"-----BEGIN RSA PRIVATE KEY-----\n{RANDOM}\n{RANDOM}==\n-----END RSA PRIVATE KEY-----",
     f"-----BEGIN PRIVATE KEY-----\n{RANDOM}\n{RANDOM}",
 ]
@@ -63,6 +64,8 @@ def test_a_key_is_known_by_its_form(key):
         ("<login><password>{}</password></login>", "hunter"),
         ("My password is {}, I think.", "hunter2"),
         ('Change my password to "{}".', "swordfish"),
+        ("Incorrect API key provided: {}.", "abc123xyz"),
+        ("{{'Authorization': '{}', 'stripe_key'", "letmein"),
         ("Use the API key {} for it", "a1b2c3d4e5"),
         ('{{"query": "a", "client_secret": "{}', "it was cu"),
         ('[{{"name": "X-Api-Key", "value": "{}"}}, ', "abc"),
@@ -134,6 +137,7 @@ def test_a_result_keeps_its_wrapping_and_its_form():
         "def login(password: str, token: Token | None = None): ...",
         "The key is 12345678, the secret is butter, and each token is 4 characters.",
         "See task-2024-review-of-the-board, sk-learn-style-estimators and hf_hub_download_files",
+        "A secret 19th-century garden, whose secret is 24-hour care. Authorization: pending",
         "The bearer responsibilities of a basic subscription",
         "https://shop.example:8443/a?mail=ada@example.org&key=price and ssh://git@git.example/a",
         "| Password | Email |\n<label for='password'>Password:</label><input name='password'>",
@@ -161,3 +165,11 @@ def test_a_key_that_only_the_tokens_spell_is_found():
     after = redacted(Turn(id="a", service="s", tokens=tokens))
 
     assert "".join(token.text for token in after.tokens) == HIDDEN
+
+
+def test_layers_of_deeply_nested_json_are_still_redacted():
+    value = "password=hunter222"
+    for _ in range(6):
+        value = '{"a":' * 90 + json.dumps(value) + "}" * 90
+
+    assert "hunter" not in redacted(value)

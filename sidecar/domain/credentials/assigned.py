@@ -9,13 +9,14 @@ from sidecar.domain.credentials.names import (
     SUFFIXES,
     Naming,
     is_credential,
+    is_state,
     looks_random,
     naming_of,
 )
 
 _LAST_WORDS = (
     *("pass(?:words?|wd|phrase|code)?", "pwd", "secrets?", "keys?", "token", "cookies?"),
-    *("auth(?:orization)?", "credentials?", "sig(?:nature)?(?==)"),
+    *("auth(?:orization)?", "credentials?", "bearer", "sig(?:nature)?(?==)"),
 )
 # One expression for each word, since one that starts with fixed letters is searched far faster.
 NAME_ENDS = tuple(
@@ -28,6 +29,7 @@ _LONGEST_NAME = 60
 _LINK = re.compile(
     r"""\d?(?:\\{0,8}["']|[\]*`]){0,3}"""
     r"""(?:, ?\\*["']value\\*["'](?:: ?\{"stringValue")?)?"""  # A name and a value, as two fields.
+    r"(?: provided(?=:))?"
     r"(?:(?P<tight>=(?![=> ])|>)|[ \t]{0,20}(?:=>|:=|:|=(?!=))(?:\*\*)?[ \t]{0,20}"
     r"""|(?P<sentence> (?:(?:has been|was|is) (?:set|reset|changed) to|is now|is|was|to):? """
     r"| \| )"
@@ -51,12 +53,10 @@ _CODE = re.compile(
     r"|https?:|www\."
 )
 _UNLIKE_A_WORD = re.compile(r"\d|\w[._!@#$%^&*+=]+\w|[a-z][A-Z]")
-_HAS_DIGIT = re.compile(r"[\w.!@#$%^&*+=-]*\d")
+_HAS_DIGIT = re.compile(r"(?:[\w.!@#$%^&*+=]*|(?=.{20})[\w.-]*)\d")
+_MEASURE = re.compile(r"\d+[a-z]{0,2}-[a-z-]+")  # As in "the secret is 24-hour dough".
 _ADDRESS = re.compile(r"@.+\.[a-z]{2,}$")
 _ENDS_ITS_LINE = re.compile(r"[ \t]*(?:$|[\r\n|]|\\+[nr])| [A-Z]")
-_SAID_OF_ONE = re.compile(
-    r"(?i)string|required|optional|missing|invalid|incorrect|unknown|[a-z]+ed|[a-z]{0,5}"
-)
 _SIGNED_URL = re.compile(r"(?i)key|(?:x-\w+-)?sig(?:nature)?")
 _SHORTEST_IN_A_URL = 16
 
@@ -86,6 +86,8 @@ def _value(text: str, link: re.Match[str]) -> tuple[int, int] | None:
     end = _quoted_end(text, link) if link["quote"] else _bare_end(text, link, naming)
     value = text[start:end]
     if not is_credential(naming, value) or (in_url and len(value) < _SHORTEST_IN_A_URL):
+        return None
+    if not link["tight"] and _MEASURE.fullmatch(value):
         return None
     if link["space"] and not name[1].startswith("-"):
         sure = naming == "secret" and looks_random(value) and bool(_HAS_DIGIT.match(value))
@@ -125,7 +127,7 @@ def _is_bare_value(text: str, link: re.Match[str], naming: Naming, end: int) -> 
     if _UNLIKE_A_WORD.search(value):
         return len(value) >= 4
     ends_its_line = not link["sentence"] and _ENDS_ITS_LINE.match(text, end)
-    return bool(ends_its_line) and not _SAID_OF_ONE.fullmatch(value)
+    return bool(ends_its_line) and not is_state(value)
 
 
 def _is_address(link: re.Match[str], value: str) -> bool:

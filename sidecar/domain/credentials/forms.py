@@ -1,8 +1,11 @@
 """Credentials that are known by their own form."""
 
+import base64
+import binascii
 import re
 import string
 from collections.abc import Iterator
+from contextlib import suppress
 
 Spans = Iterator[tuple[int, int]]
 
@@ -16,7 +19,7 @@ _KEYS = (
     r"pypi-AgE[\w-]{20,}|ATATT3[\w=-]{20,}|dapi[a-f\d]{32}|hvs\.[\w-]{24,}",
     r"AIza[\w-]{30,}|ya29\.[\w.-]{20,}(?<!\.)",  # Google
     r"SG\.[\w-]{16,32}\.[\w-]{16,}",  # SendGrid
-    r"eyJ[\w-]{8,2000}\.[\w-]{2,}(?:\.[\w-]+){0,3}",  # A JSON Web Token, also cut or encrypted
+    r"eyJ[\w-]{8,2000}+\.[\w-]{2,}(?:\.[\w-]+){0,3}",  # A JSON Web Token, also cut or encrypted
     r"(?<=hooks\.slack\.com/services/)[\w/]{20,}|(?<=/api/webhooks/)\d{10,25}/[\w-]{40,}",
 )
 _KEY = re.compile(rf"(?<![A-Za-z\d])(?:{'|'.join(_KEYS)})", re.ASCII)
@@ -29,7 +32,8 @@ _SHORTEST_RUN = b"x" * 19
 _ESCAPE = re.compile(r"\\(?:u[\da-fA-F]{4}|[nrt])|%[\da-fA-F]{2}")
 
 _BEARER = re.compile(rb"bearer (?=[a-z]{0,19}[\d_~+/=-]|[a-z]{20})[\w.~+/=-]{12,}(?<!\.)")
-_BASIC = re.compile(rb"basic (?=[a-z]{0,200}[\d+=])(?:[a-z\d+/]{4}){3,}[a-z\d+/]{2,3}==?")
+_BASIC = re.compile(rb"basic ([a-z\d+/]{8,500})=?=?")
+_LOGIN = re.compile(rb"[!-~]+:[!-~]*")
 _URL_LOGIN = re.compile(
     rb"""/\\{0,8}/(?:[^\s/?#:"'<>\\]{0,100}:([^\s/?#"'<>\\]{1,300})|([\w-]{20,300}))@"""
 )
@@ -45,7 +49,11 @@ _PRIVATE_KEY = re.compile(
 
 def formed_values(text: str, folded: bytes) -> Spans:
     yield from _keys(text, folded)
-    for form in (_BEARER, _BASIC, _URL_LOGIN, _CURL_LOGIN, _PRIVATE_KEY):
+    for match in _BASIC.finditer(folded):
+        with suppress(binascii.Error):
+            if _LOGIN.fullmatch(base64.b64decode(text[match.start(1) : match.end(1)] + "==")):
+                yield match.span()
+    for form in (_BEARER, _URL_LOGIN, _CURL_LOGIN, _PRIVATE_KEY):
         for match in form.finditer(folded):
             start, end = match.span(match.lastindex or 0)
             if not text.startswith(("$", "{", "***"), start):

@@ -13,14 +13,26 @@ SUFFIXES = ("hash", "value", "string", "header", "confirm", "confirmation")
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PASSWORD = ("password", "passwords", "passwd", "passphrase", "passcode")
 _OF_AN_ACTION = {"has", "is", "needs", "requires", "use", "show", "forgot", "reset", "change"}
-_OF_A_LOGIN = {"", "db", "database", "smtp", "mail", "ftp", "user", "admin", "root", "proxy"}
+_OF_A_LOGIN = {"new", "db", "database", "smtp", "mail", "ftp", "user", "admin", "root", "proxy"}
+_VENDORS = {
+    *("openai", "anthropic", "azure", "google", "gemini", "aws", "github", "gitlab", "slack", "hf"),
+    *("stripe", "sendgrid", "twilio", "npm"),
+}
 _OF_A_KEY = {
+    *_VENDORS,
     *("api", "access", "secret", "private", "signing", "encryption", "master", "auth", "app"),
     *("subscription", "consumer", "admin", "hmac", "application", "functions"),
 }
 _OF_A_TOKEN = {
+    *_VENDORS,
+    *("csrf", "xsrf", "user", "admin", "app", "service", "personal", "reset", "login"),
     *("access", "refresh", "id", "auth", "api", "bearer", "session", "oauth", "secret", "private"),
     *("security", "bot", "jwt", "authorization", "authentication"),
+}
+_SECRET_AFTER = {
+    **dict.fromkeys(("key", "keys"), _OF_A_KEY),
+    **dict.fromkeys(("pass", "pwd"), _OF_A_LOGIN),
+    "token": _OF_A_TOKEN,
 }
 # A place in a list or in a model's vocabulary. Calls that differ only in it must stay different.
 _NO_CREDENTIAL = {
@@ -29,7 +41,7 @@ _NO_CREDENTIAL = {
     *("max", "min", "num", "per", "first", "last", "top", "stop", "start", "end", "special"),
     *("eos", "bos", "pad", "unk", "sep", "cls", "mask", "input", "output", "cancellation"),
 }
-_JOINED = re.compile(rf"({'|'.join(_OF_A_KEY | _OF_A_TOKEN)}|client|csrf)(key|token|secret)")
+_JOINED = re.compile(rf"({'|'.join(_OF_A_KEY | _OF_A_TOKEN)}|client)(key|token|secret)")
 _OF_A_HEADER = {"", "proxy", "x", "http", "header", "headers", "forwarded"}
 _DESCRIBING = {
     *("id", "name", "user", "username", "login", "email", "account", "type", "kind", "format"),
@@ -52,6 +64,12 @@ _STAND_IN = re.compile(
 )
 _NO_TOKEN = re.compile(r"https?:|~?/[a-z]+(?:/|$)|0x[\da-fA-F]{40}$|\d{4}-\d\d-\d\d(?:T|$)")
 _UNBROKEN = re.compile(r"[!-~]{8,}")
+_SHORT_TOKEN = re.compile(r"[!-~]{6,}")
+_MIXED = re.compile(r"[A-Za-z]\d|\d[A-Za-z]|[-_]\d{3}")
+_JOINED_WORDS = re.compile(r"[a-z]+[-_][a-z_-]{5,}")
+_STATE = re.compile(
+    r"(?i)string|optional|missing|pending|invalid|incorrect|unknown|active|[a-z]+ed|[a-z]{0,5}"
+)
 _DIGIT = re.compile(r"\d")
 _LONGER_THAN_WORDS = 14
 _LONGEST_NAME = 100
@@ -71,16 +89,14 @@ def _naming_of(name: str) -> Naming | None:
         before, last = joined.groups()
     if last.endswith(_PASSWORD) or last == "secret":
         return "token" if before in _OF_AN_ACTION else "secret"
+    if last in _SECRET_AFTER and before in _SECRET_AFTER[last]:
+        return "secret"
     match last:
-        case "key" | "keys" if before in _OF_A_KEY:
-            return "secret"
-        case "token" if before in _OF_A_TOKEN:
-            return "secret"
         case "token" if _NO_CREDENTIAL.isdisjoint(words):
             return "token"
         case "key" if before == "account":
             return "token"
-        case "pwd" | "pass" if last == "pwd" or before in _OF_A_LOGIN:
+        case "pwd" | "pass" | "bearer" if not before:
             return "token"
         case "authorization" if before in _OF_A_HEADER:
             return "authorization"
@@ -104,12 +120,22 @@ def naming_inside(outer: Naming, name: str) -> Naming | None:
 def is_credential(naming: Naming, value: str) -> bool:
     if _STAND_IN.fullmatch(value):
         return False
-    if naming == "secret" or _WITH_SCHEME.match(value):
-        return naming in ("secret", "authorization") or looks_random(value.split()[-1])
-    if naming == "cookie" and _COOKIE.match(value):
+    if naming == "secret" or (naming == "cookie" and _COOKIE.match(value)):
         return True
-    needs_digit = naming in ("group", "cookie") and ":" not in value
-    return looks_random(value) and not (needs_digit and not _DIGIT.search(value))
+    if naming == "authorization":
+        return bool(_WITH_SCHEME.match(value)) or not (" " in value or _STATE.fullmatch(value))
+    if _WITH_SCHEME.match(value):
+        value = value.split()[-1]
+    if not _SHORT_TOKEN.fullmatch(value) or _NO_TOKEN.match(value):
+        return False
+    if naming == "token":
+        return looks_random(value) or bool(_MIXED.search(value) or _JOINED_WORDS.fullmatch(value))
+    return bool(_MIXED.search(value)) or ":" in value
+
+
+def is_state(word: str) -> bool:
+    """Whether it is what is often said about a credential, such as `missing` or `expired`."""
+    return bool(_STATE.fullmatch(word))
 
 
 def looks_random(value: str) -> bool:
