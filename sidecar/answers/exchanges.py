@@ -2,10 +2,14 @@
 
 import re
 
-from sidecar.domain.chat import Message
+from msgspec.structs import replace
+
+from sidecar.domain.answer import Scored
 from sidecar.domain.patterns import MARK
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
+from sidecar.signals import Run
+from sidecar.signals.reaction import casts_doubt
 
 # A redacted value may have another number in the next turn.
 _NUMBERED = re.compile(rf"({re.escape(MARK)}\w+) \d+]")
@@ -16,33 +20,25 @@ def number_of(*values: str) -> int:
     return int(digest(*values)[:15], 16) + 1
 
 
-def exchange_of(service: str, question: str | None, reply: str | None) -> int | None:
+def with_digests(scored: Scored, run: Run) -> Scored:
+    """`run` is its turn alone, with no stored turns."""
+    turn, disputes = scored.turn, None
+    if turn.text_removed:
+        return scored
+    if turn.question and (previous := run.previous_exchange):
+        earlier = Turn(id="", service=turn.service, question=previous[0], answer=previous[1])
+        disputes = _digest(turn.service, *previous) if casts_doubt(earlier, turn.question) else None
+    own = _digest(turn.service, run.last.question, run.last.reply)
+    return replace(scored, exchange=own, disputes=disputes)
+
+
+def exchanges_before(run: Run, most: int) -> list[int]:
+    """Those of its last earlier turns, oldest first."""
+    service, earlier = run.turn.service, run.turns[-most - 1 : -1]
+    return list(filter(None, (_digest(service, each.question, each.reply) for each in earlier)))
+
+
+def _digest(service: str, question: str, reply: str) -> int | None:
     if not question or not reply:
         return None
     return number_of(service, *(_NUMBERED.sub(r"\1]", text.strip()) for text in (question, reply)))
-
-
-def messages_before(turn: Turn) -> tuple[Message, ...]:
-    """The messages of its final call that belong to earlier turns."""
-    request = turn.request or turn.partial_request
-    messages = request.messages if request else ()
-    asked = [index for index, message in enumerate(messages) if message.role == "user"]
-    own = [index for index in asked if messages[index].content == turn.question]
-    return messages[: (own or asked or [0])[-1]]
-
-
-def texts_before(turn: Turn) -> list[tuple[str, str]]:
-    """The question and the reply of each earlier turn in its messages, oldest first."""
-    texts, question, reply = [], None, None
-    for message in (*messages_before(turn), Message("user")):
-        if message.role == "user":
-            if question and reply:
-                texts.append((question, reply))
-            question, reply = message.content, None
-        elif message.role == "assistant" and message.content:
-            reply = message.content
-    return texts
-
-
-def exchanges_before(turn: Turn) -> list[int]:
-    return list(filter(None, (exchange_of(turn.service, *each) for each in texts_before(turn))))

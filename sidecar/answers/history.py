@@ -1,20 +1,18 @@
 """Measures a run's free signals against the past of its service, which it holds in memory."""
 
 import threading
-from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.answers.exchanges import exchange_of, exchanges_before, number_of
+from sidecar.answers.exchanges import exchanges_before, number_of
 from sidecar.answers.past_runs import PastRuns
 from sidecar.answers.recent_signals import RecentSignals
 from sidecar.config.history import HistorySettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.indexed_run import IndexedRun, run_key
-from sidecar.domain.turn import Turn
-from sidecar.signals import Run, with_signals
+from sidecar.signals import Run, Usual, with_signals
 
 _TURNS_LINKED = 100  # How many of the earlier turns in its messages a run is known to follow.
 
@@ -26,6 +24,7 @@ class Measured(NamedTuple):
 
 class History:
     def __init__(self, limits: HistorySettings) -> None:
+        self.limits = limits
         self.runs = PastRuns(limits)
         self.recent = RecentSignals()
         self._arrival = 0
@@ -37,27 +36,25 @@ class History:
             self._arrival = max(self._arrival + 1, int(now.timestamp() * 1e6))
             return self._arrival
 
-    def measure(self, scored: Scored, earlier: Sequence[Turn] = ()) -> Measured:
-        """Changes nothing here. `earlier` holds the stored turns of its session, oldest first."""
-        turn = scored.turn
-        run = Run(turn, scored.assessment.tools, earlier)
-        scored = replace(
-            scored,
-            exchange=exchange_of(turn.service, turn.question, turn.answer) or scored.exchange,
-            turns_read=len(earlier),
-        )
+    def measure(self, scored: Scored, run: Run) -> Measured:
+        """Changes nothing here. `scored` has its digests, and `run` its earlier turns."""
         indexed = _indexed(scored, run)
         if indexed:
             run.neighbours = self.runs.nearest(indexed)
-        assessment = with_signals(scored.assessment, run, self.recent.usual(turn.service))
+        assessment = with_signals(scored.assessment, run, self.usual(scored.turn.service))
         return Measured(replace(scored, assessment=assessment), indexed)
 
-    def remember(self, measured: Measured, is_new: bool = True) -> None:
-        scored, key = measured.scored, run_key(measured.scored.id)
-        self.runs.put(key, measured.indexed)
+    def remember(self, measured: Measured, is_new: bool) -> None:
+        self.runs.put(run_key(measured.scored.id), measured.indexed)
+        self.note_signals(measured.scored, is_new)
+
+    def usual(self, service: str) -> Usual:
+        return self.recent.usual(service)
+
+    def note_signals(self, scored: Scored, is_new: bool = False) -> None:
         if scored.assessment.signal_log_odds is not None:
             note = self.recent.add if is_new else self.recent.revise
-            note(scored.turn.service, key, scored.assessment.signals)
+            note(scored.turn.service, run_key(scored.id), scored.assessment.signals)
 
 
 def _indexed(scored: Scored, run: Run) -> IndexedRun | None:
@@ -72,6 +69,6 @@ def _indexed(scored: Scored, run: Run) -> IndexedRun | None:
         received_at=scored.received_at,
         session=number_of(turn.session_id) if turn.session_id else 0,
         exchange=scored.exchange or 0,
-        follows=tuple(exchanges_before(turn)[-_TURNS_LINKED:]),
+        follows=tuple(exchanges_before(run, _TURNS_LINKED)),
         sketch=run.sketch,
     )

@@ -3,7 +3,7 @@
 import secrets
 import threading
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
@@ -11,9 +11,10 @@ from sqlalchemy import Connection
 
 from sidecar.answers.change_cursor import ChangeCursor
 from sidecar.answers.history import History, Measured
-from sidecar.config.history import HistorySettings
 from sidecar.config.settings import Settings
+from sidecar.domain.answer import Scored
 from sidecar.domain.indexed_run import IndexedRun, run_key
+from sidecar.signals import Run, Usual
 from sidecar.signals.weighing import RECENT
 from sidecar.store import answers, past_runs
 from sidecar.store.database import Database
@@ -30,7 +31,7 @@ class SharedHistory(History):
     def __init__(
         self, database: Database, settings: Settings, clock: Callable[[], datetime]
     ) -> None:
-        super().__init__(HistorySettings())
+        super().__init__(settings.history)
         self.writer = secrets.token_hex(8)
         self.stores_runs = settings.privacy.store_text
         self._database, self._settings, self._clock = database, settings, clock
@@ -66,6 +67,9 @@ class SharedHistory(History):
             finally:
                 self._reading.release()
         self.runs.expire(now - self._settings.privacy.text_period)
+        self.read_usual(connection, services)
+
+    def read_usual(self, connection: Connection, services: Collection[str]) -> None:
         outdated = self.recent.outdated(services)
         for service, newest in answers.newest_signals(connection, outdated, RECENT).items():
             self.recent.load(service, [(run_key(key), signals) for key, signals in newest])
@@ -128,7 +132,7 @@ class SharedHistory(History):
 
     def _trim(self, connection: Connection, now: datetime) -> bool:
         """Holds the table to the limits that memory keeps. Says whether more must go."""
-        limits, room = HistorySettings(), _RUNS_AT_ONCE
+        limits, room = self.limits, _RUNS_AT_ONCE
         past_runs.shorten_log(connection, now - _KEEP_LOG)
         expired = now - self._settings.privacy.text_period if self.stores_runs else None
         room -= past_runs.remove_oldest(connection, room, before=expired)
@@ -156,6 +160,12 @@ class Additions:
         self.prepared = True
         self.history.prepare(connection, services, now)
 
+    def measure(self, scored: Scored, run: Run) -> Measured:
+        return self.history.measure(scored, run)
+
+    def usual(self, service: str) -> Usual:
+        return self.history.usual(service)
+
     def remember(self, measured: Measured, is_new: bool) -> None:
         key = run_key(measured.scored.id)
         self.runs[key] = measured.indexed
@@ -164,10 +174,20 @@ class Additions:
             self._replaced.add(key)
         self.history.remember(measured, is_new)
 
+    def note_signals(self, scored: Scored, is_new: bool = False) -> None:
+        self.counts[scored.turn.service] += 1
+        self.history.note_signals(scored, is_new)
+
+    def drop(self, answer_ids: Iterable[str]) -> None:
+        """For new answers that may keep no text after all."""
+        for key in map(run_key, answer_ids):
+            self.runs[key] = None
+            self.history.runs.put(key, None)
+
     def write(self, connection: Connection, now: datetime) -> None:
-        if not self.runs:
+        if not self.counts:
             return
-        keys = self.runs if self.history.stores_runs else {}
+        runs = self.runs if self.history.stores_runs else {}
         past_runs.remove(connection, self._replaced)
-        past_runs.add(connection, list(filter(None, keys.values())))
-        past_runs.log(connection, keys, self.counts, now, self.history.writer)
+        past_runs.add(connection, list(filter(None, runs.values())))
+        past_runs.log(connection, runs, self.counts, now, self.history.writer)

@@ -28,6 +28,7 @@ def score(
     import msgspec
 
     from sidecar.answers.presenting import present
+    from sidecar.answers.previewing import StreamHistory
     from sidecar.cli.progress import file_progress
     from sidecar.cli.score_table import ScoreTable
     from sidecar.config.load import load_settings
@@ -36,6 +37,7 @@ def score(
 
     settings = load_settings(config)
     scorer, now = Scorer(settings), datetime.now(UTC)
+    history = StreamHistory(settings.history)
     table = None if as_json else ScoreTable()
     shares_the_terminal = sys.stdout.isatty()
     flags: Counter[bool | None] = Counter()
@@ -49,7 +51,7 @@ def score(
                 tell(str(found))
                 refused += 1
                 continue
-            answer = present(scorer.score(*found, now))
+            answer = present(scorer.judged(history.measure(scorer.draft(*found, now))))
             flags[answer.flagged] += 1
             if table:
                 table.add(answer)

@@ -11,6 +11,9 @@ class Changes:
     new: list[Scored] = field(default_factory=list)
     settled: list[Scored] = field(default_factory=list)
     flagged: list[Scored] = field(default_factory=list)
+    to_notify: list[Scored] = field(default_factory=list)  # Unless an earlier turn's notice does.
+    # Codes of findings that a revision added to an answer which had already settled.
+    found_later: list[tuple[Scored, frozenset[str]]] = field(default_factory=list)
     labelled: list[Scored] = field(default_factory=list)  # With the label that they now have.
     feedback: Counter[str] = field(default_factory=Counter)  # By result.
     jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from sidecar.answers.repeats import without_repeats
 from sidecar.answers.shared_history import Additions, SharedHistory
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
@@ -53,5 +54,7 @@ class Context:
             work = Work(connection, self.clock(), self.settings, self.scorer, additions)
             yield work
             additions.write(connection, work.now)
-            announce(connection, work.changes.flagged, self.settings, work.now)
+            limits, max_age = self.settings.history, self.settings.resample.max_age
+            news = without_repeats(connection, work.changes.to_notify, limits, max_age)
+            announce(connection, news, self.settings, work.now)
         self.metrics.record(work.changes)

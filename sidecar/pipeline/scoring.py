@@ -17,6 +17,7 @@ from sidecar.domain.values import draw
 from sidecar.signals import UNKNOWN_SERVICE, Run, with_signals
 from sidecar.signals.own import check_signals
 from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.traces import timed
 from sidecar.uncertainty import assess
 
 FittedLookup = Callable[[str, str | None], Fitted | None]
@@ -38,6 +39,7 @@ class Scorer:
 
     def draft(self, turn: Turn, evidence: Evidence, now: datetime) -> Scored:
         """A new answer with the papers' scores. Its free signals and its verdict are to come."""
+        turn = timed(turn, now)
         assessment = assess(turn, evidence, self._settings.tools)
         audit_rate = self._settings.flag.audit_rate
         return Scored(

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sidecar.answers.repeats import has_nothing_new
 from sidecar.config.resample import ResampleSettings
 from sidecar.domain.answer import Scored
 from sidecar.pipeline.context import Work
@@ -19,13 +20,46 @@ _EXPIRED = "no worker finished its job within [resample] deadline; add workers, 
 
 def settle(work: Work, scored: Scored) -> Scored:
     """The caller stores the result in the same transaction."""
-    announce = bool(scored.verdict.flagged) and not scored.announced
-    settled = replace(scored, settle_by=None, settled=True, announced=scored.announced or announce)
+    flagged = bool(scored.verdict.flagged)
+    count = flagged and not scored.announced
+    notify = count or (flagged and scored.withheld and not has_nothing_new(scored))
+    settled = replace(
+        scored,
+        settle_by=None,
+        settled=True,
+        announced=scored.announced or count,
+        withheld=scored.withheld and not notify,
+    )
     if not scored.settled:
         work.changes.settled.append(settled)
-    if announce:
+    if count:
         work.changes.flagged.append(settled)
+    if notify:
+        work.changes.to_notify.append(settled)
     return at_rest(work.settings, settled)
+
+
+def save_revised(work: Work, revisions: Sequence[tuple[Scored, Scored]]) -> None:
+    """Store locked answers, each given as it was and as it is now judged. Their jobs stay.
+
+    One that still awaits scores is announced when those have come.
+    """
+    for old, new in revisions:
+        note_new_findings(work, old, new)
+    answers.save(
+        work.connection,
+        [settle(work, new) if new.settled and not new.settle_by else new for _, new in revisions],
+    )
+
+
+def note_new_findings(work: Work, old: Scored, new: Scored) -> None:
+    """Those that it had when it settled have been counted."""
+    before, now = (
+        frozenset(each.code for each in scored.assessment.findings if each.turns_ago <= 0)
+        for scored in (old, new)
+    )
+    if old.settled and now - before:
+        work.changes.found_later.append((new, now - before))
 
 
 def skipped(scored: Scored, why: str, resample: ResampleSettings) -> Scored:

@@ -3,22 +3,25 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import (
+    Boolean,
     ColumnElement,
     Connection,
     Row,
     Select,
     bindparam,
+    case,
     literal,
     select,
     tuple_,
     union_all,
 )
 
+from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED
 from sidecar.domain.answer import Scored
 from sidecar.domain.chat import ChatRequest
 from sidecar.domain.evidence import Evidence
@@ -57,6 +60,25 @@ _TWINS = (
     .order_by(answers.c.received_at.desc())
     .limit(bindparam("most"))
 )
+# Labels were chosen by the flag that people saw, so their weights need the one that settled first.
+_FIRST_FLAG = case(
+    (answers.c.first_flag.is_not(None) | ~answers.c.settled, answers.c.first_flag),
+    (answers.c.flagged.is_not_distinct_from(bindparam("flag", type_=Boolean)), None),
+    (answers.c.flagged.is_(None), UNJUDGED),
+    (answers.c.flagged, FLAGGED),
+    else_=UNFLAGGED,
+)
+_SAVE = answers.update().where(answers.c.id == bindparam("key")).values(first_flag=_FIRST_FLAG)
+_ORDER = tuple(answers.c["service", "time", "arrival", "id"])
+
+
+class AnswerPlace(NamedTuple):
+    """Sorts a service's answers in the order of their replies."""
+
+    service: str
+    time: datetime
+    arrival: int
+    id: str
 
 
 def add(connection: Connection, new: Sequence[Scored]) -> None:
@@ -71,8 +93,8 @@ def add(connection: Connection, new: Sequence[Scored]) -> None:
 def save(connection: Connection, changed: Sequence[Scored]) -> None:
     """Write all but the label. The caller has read these rows with `lock`."""
     if changed:
-        rows = [_row(scored) | {"key": scored.id} for scored in changed]
-        connection.execute(answers.update().where(answers.c.id == bindparam("key")), rows)
+        rows = [_row(each) | {"key": each.id, "flag": each.verdict.flagged} for each in changed]
+        connection.execute(_SAVE, rows)
         groups.register(connection, changed)
         groups.touch(connection, [scored for scored in changed if scored.label is not None])
 
@@ -96,6 +118,12 @@ def lock(connection: Connection, ids: Collection[str]) -> list[Scored]:
     """Read answers in order to change them. Lock an answer before its job."""
     query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
     return read(connection, query.with_for_update()) if ids else []
+
+
+def lock_free(connection: Connection, ids: Collection[str]) -> list[Scored]:
+    """Like `lock`, but leaves out those that another transaction holds."""
+    query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
+    return read(connection, query.with_for_update(skip_locked=True)) if ids else []
 
 
 def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[Scored]:
@@ -128,19 +156,40 @@ def newest(
 
 
 def newest_signals(
-    connection: Connection, services: Sequence[str], limit: int
+    connection: Connection, services: Sequence[str], limit: int, before: AnswerPlace | None = None
 ) -> dict[str, list[tuple[str, str]]]:
     """The id and the signals, as JSON, of each service's newest answers, oldest first."""
-    columns = answers.c["service", "time", "arrival", "id", "signals", "signal_log_odds"]
-    newest = select(*columns).order_by(answers.c.time.desc(), answers.c.arrival.desc()).limit(limit)
+    newest = select(*_ORDER, answers.c.signals, answers.c.signal_log_odds)
+    newest = newest.order_by(*(column.desc() for column in _ORDER[1:])).limit(limit)
+    if before:
+        newest = newest.where(answers.c.time <= before.time, tuple_(*_ORDER) < _edge(before))
     found: dict[str, list[tuple[str, str]]] = {service: [] for service in services}
     for start in range(0, len(services), _SERVICES_AT_ONCE):
         names = services[start : start + _SERVICES_AT_ONCE]
         each = (select(newest.where(answers.c.service == name).subquery()) for name in names)
         for row in sorted(connection.execute(union_all(*each)), key=lambda row: row[:4]):
-            if row.signals and row.signal_log_odds is not None:
+            if row.signal_log_odds is not None:
                 found[row.service].append((row.id, row.signals))
     return found
+
+
+def following(
+    connection: Connection,
+    conditions: Iterable[ColumnElement[bool]],
+    after: AnswerPlace | None,
+    limit: int,
+) -> list[AnswerPlace]:
+    """The next places, by service and then by time."""
+    query = select(*_ORDER).where(*conditions).order_by(*_ORDER).limit(limit)
+    if after:
+        # The first condition is one that the index of services can start from.
+        start = tuple_(literal(after.service), literal(after.time, UtcTime()))
+        query = query.where(tuple_(*_ORDER[:2]) >= start, tuple_(*_ORDER) > _edge(after))
+    return [AnswerPlace(*row) for row in connection.execute(query)]
+
+
+def received_between(since: datetime | None, until: datetime) -> list[ColumnElement[bool]]:
+    return [answers.c.received_at <= until, *([answers.c.received_at >= since] if since else [])]
 
 
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
@@ -210,10 +259,23 @@ def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Scored
     return [_scored(row) for row in connection.execute(query)]
 
 
+def stored_turn(turn: Turn) -> str:
+    """Its messages have a column of their own. An empty request marks that they are partial."""
+    partial = ChatRequest(()) if turn.partial_request and not turn.request else turn.partial_request
+    return _encode(replace(turn, request=None, partial_request=partial)).decode()
+
+
+def _edge(place: AnswerPlace) -> ColumnElement[Any]:
+    return tuple_(*(literal(each, column.type) for each, column in zip(place, _ORDER, strict=True)))
+
+
 def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
     turn = _turn(row.turn)
+    if row.request:
+        field = "partial_request" if turn.partial_request == ChatRequest(()) else "request"
+        turn = replace(turn, **{field: _request(row.request)})
     return Scored(
-        turn=replace(turn, request=_request(row.request)) if row.request else turn,
+        turn=turn,
         evidence=_evidence(row.evidence),
         assessment=_assessment(row.assessment),
         verdict=_verdict(row.verdict),
@@ -240,6 +302,7 @@ def _row(scored: Scored) -> dict[str, Any]:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
     tools = sorted({use.name[:200] for use in turn.tools})
     codes = sorted({each.code for each in assessment.findings if each.turns_ago <= 0})
+    request = turn.request or turn.partial_request
     return assessment.measures() | {
         "id": turn.id,
         "trace_id": turn.trace_id,
@@ -285,6 +348,6 @@ def _row(scored: Scored) -> dict[str, Any]:
         "verdict": _encode(verdict).decode(),
         "assessment": _encode(assessment).decode(),
         "evidence": _encode(scored.evidence).decode(),
-        "turn": _encode(replace(turn, request=None)).decode(),
-        "request": turn.request and _encode(turn.request).decode(),
+        "turn": stored_turn(turn),
+        "request": request and _encode(request).decode(),
     }

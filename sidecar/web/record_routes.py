@@ -1,20 +1,26 @@
 """Records: stored and scored, or only scored."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
 from sidecar.answers.presenting import present
-from sidecar.domain.answer import Answer
+from sidecar.answers.previewing import needs_database, preview
+from sidecar.domain.answer import Answer, Scored
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.record import Record, batch_of, read_record
+from sidecar.domain.record import Record, batch_of
 from sidecar.domain.values import clean, load_json
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.records import store_records
+from sidecar.signals import Run
 from sidecar.store import answers
+from sidecar.traces import checked_record
 from sidecar.web.common import Body, ContextParameter, context_of, json_response, read_body
-from sidecar.web.rights import needs
+from sidecar.web.rights import GRANTED, needs
 from sidecar.web.schemas import returns, takes
 
 # Scoring a body this small is quicker than handing it to a thread.
@@ -31,16 +37,20 @@ router = APIRouter(tags=["ingest"])
 @router.post("/v1/score", **_SHAPES)
 @needs("ingest")
 async def score(request: Request) -> Response:
-    """Scores a record, or an array, from what it carries. Stores nothing and calls no model."""
+    """Scores a record, or an array, against the stored past. Stores nothing and calls no model."""
     context, body = await context_of(request), await read_body(request)
-    if len(body) <= _INLINE_BYTES:
-        return _score(context, body)
-    return await run_in_threadpool(_score, context, body)
+    shown = partial(_shown, request)
+    if len(body) > _INLINE_BYTES:
+        return await run_in_threadpool(lambda: _score(context, shown, *_drafts(context, body)))
+    drafts, many = _drafts(context, body)
+    if len(drafts) > 1 or needs_database(context.history, drafts):
+        return await run_in_threadpool(_score, context, shown, drafts, many)
+    return _score(context, shown, drafts, many)
 
 
 @router.post("/v1/answers", **_SHAPES)
 @needs("ingest")
-def store(body: Body, context: ContextParameter) -> Response:
+def store(request: Request, body: Body, context: ContextParameter) -> Response:
     """Stores and scores a record, or an array. If one is refused, none is stored."""
     records, many = _read(body)
     ids = []
@@ -49,15 +59,38 @@ def store(body: Body, context: ContextParameter) -> Response:
             if not isinstance(result, str):
                 raise result
             ids.append(result)
-        stored = {scored.id: present(scored) for scored in answers.lock(work.connection, set(ids))}
+        locked = answers.lock(work.connection, set(ids))
+    stored = {scored.id: _shown(request, scored) for scored in locked}
     return json_response([stored[answer_id] for answer_id in ids] if many else stored[ids[0]])
 
 
-def _score(context: Context, body: bytes) -> Response:
+def _drafts(context: Context, body: bytes) -> tuple[list[Scored], bool]:
     records, many = _read(body)
     now = context.clock()
-    scored = [present(context.scorer.score_record(record, now)) for record in records]
+    return [context.scorer.draft_record(record, now) for record in records], many
+
+
+def _score(
+    context: Context, shown: Callable[[Scored], Answer], drafts: list[Scored], many: bool
+) -> Response:
+    measured = preview(context.history, context.database, drafts)
+    scored = [shown(context.scorer.judged(each)) for each in measured]
     return json_response(scored if many else scored[0])
+
+
+def _shown(request: Request, scored: Scored) -> Answer:
+    """A token that may not read answers gets no words of other stored turns, by any session id."""
+    turn, assessment = scored.turn, scored.assessment
+    if "review" in request.scope[GRANTED] or not any(e.turns_ago for e in assessment.findings):
+        return present(scored)
+    sent = not turn.session_id or any(each.calls for each in Run(turn).turns[:-1])
+    findings = tuple(
+        each
+        if each.turns_ago == 0 or (each.turns_ago > 0 and sent)
+        else replace(each, quote=None, detail=None)
+        for each in assessment.findings
+    )
+    return present(replace(scored, assessment=replace(assessment, findings=findings)))
 
 
 def _read(body: bytes) -> tuple[list[Record], bool]:
@@ -66,7 +99,7 @@ def _read(body: bytes) -> tuple[list[Record], bool]:
     records = []
     for index, item in enumerate(batch_of(value)):
         try:
-            records.append(read_record(clean(item)))
+            records.append(checked_record(clean(item)))
         except InvalidInputError as error:
             raise type(error)(f"item {index}: {error}" if many else str(error)) from None
     return records, many

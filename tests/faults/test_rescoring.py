@@ -64,7 +64,7 @@ def test_answers_become_what_the_new_settings_give_with_no_second_count(make_con
 def test_the_same_settings_change_nothing_not_even_a_waiting_answer(make_context, model_server):
     context = make_context(backends=[model_server.backend()], resample={"when": "always"})
     old = replayable_record("old", time="2020-01-01T00:00:00Z")
-    post(context, replayable_record("waits"), iris_record("cannot be replayed"), old)
+    post(context, old, replayable_record("waits"), iris_record("cannot be replayed"))
     before = by_id(client_of(context))
 
     rescore(context, Scope())

@@ -1,0 +1,81 @@
+"""Keeps a mistake in one turn from being notified again with every later answer."""
+
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+from sqlalchemy import Connection
+
+from sidecar.answers.exchanges import exchanges_before
+from sidecar.answers.reactions import Exchanges
+from sidecar.answers.sessions import Sessions
+from sidecar.config.history import HistorySettings
+from sidecar.domain.answer import Scored
+from sidecar.domain.findings import StoredFinding
+from sidecar.domain.scores import MEASURES
+from sidecar.signals import Run
+from sidecar.signals.registry import FINDING_KINDS
+from sidecar.signals.wording import worded
+from sidecar.store import conversations
+from sidecar.store.conversations import Told, ref_of
+
+
+def has_nothing_new(scored: Scored) -> bool:
+    """Whether the findings behind its flag are all about earlier turns."""
+    findings = _weighing(scored)
+    by_scores = any(reason in MEASURES for reason in scored.verdict.flag_reasons)
+    return bool(findings) and not by_scores and all(each.turns_ago > 0 for each in findings)
+
+
+def without_repeats(
+    connection: Connection, flagged: Sequence[Scored], limits: HistorySettings, max_age: timedelta
+) -> list[Scored]:
+    """Those to notify. The others are marked as withheld. All have been saved."""
+    doubtful = [scored for scored in flagged if has_nothing_new(scored)]
+    earlier = _earlier_ids(connection, doubtful, limits)
+    told = conversations.told(connection, set().union(*earlier.values()))
+    repeats = {
+        scored.id
+        for scored in doubtful
+        if _is_known(scored, [told[key] for key in earlier[scored.id] if key in told], max_age)
+    }
+    conversations.withhold(connection, repeats)
+    return [scored for scored in flagged if scored.id not in repeats]
+
+
+def _weighing(scored: Scored) -> list[StoredFinding]:
+    """A mere note counts only where its signal is a reason for the flag."""
+    named = scored.assessment.signal_flags
+    return [
+        each
+        for each in scored.assessment.findings
+        if each.code in FINDING_KINDS
+        and (FINDING_KINDS[each.code].severity != "note" or worded(each).signal in named)
+    ]
+
+
+def _earlier_ids(
+    connection: Connection, held: Iterable[Scored], limits: HistorySettings
+) -> dict[str, set[str]]:
+    digests = {
+        ref_of(scored): exchanges_before(Run(scored.turn), limits.earlier_turns) for scored in held
+    }
+    sessions = Sessions(limits, list(digests))
+    sessions.read_around(connection)
+    exchanges = Exchanges(connection, [(ref, e) for ref, each in digests.items() for e in each])
+    found: dict[str, set[str]] = {}
+    for ref, exchanged in digests.items():
+        matches = (exchanges.candidates(ref, digest) for digest in exchanged)
+        found[ref.id] = {each.id for each in sessions.before(ref)}
+        found[ref.id] |= {each[0].id for each in matches if len(each) == 1}
+    return found
+
+
+def _is_known(scored: Scored, earlier: Sequence[Told], max_age: timedelta) -> bool:
+    """A mistake that no stored answer shows was made in a turn which never came, and is news."""
+    seen = {(finding.code, finding.tool) for each in earlier for finding in each.findings}
+    notified = any(
+        (each.announced or (each.flagged and not each.settled))
+        and each.received_at - each.time <= max_age
+        for each in earlier
+    )
+    return notified and all((each.code, each.tool) in seen for each in _weighing(scored))
