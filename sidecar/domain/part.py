@@ -122,6 +122,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     session_ids: tuple[str, ...] = ()
     user_ids: tuple[str, ...] = ()
     tags: dict[str, str] | None = None
+    resource_tags: dict[str, str] | None = None  # Any span's own tags outrank these.
 
     @property
     def sessions(self) -> tuple[str, ...]:

@@ -90,13 +90,13 @@ class Identifiers(Struct, frozen=True):
     tags: dict[str, str] | None = None
 
 
-NONE = Identifiers()
+_NONE = Identifiers()
 
 
-def identifiers_in(attributes: dict[str, Any], resource: Identifiers = NONE) -> Identifiers:
-    """Those of the attributes, and after them those of their resource."""
+def identifiers_in(attributes: dict[str, Any], resource: Identifiers = _NONE) -> Identifiers:
+    """The tags of the attributes, and their ids followed by those of their resource."""
     if KEYS.isdisjoint(attributes):
-        return resource
+        return Identifiers(resource.session_ids, resource.user_ids)
     attributes = _unpacked(attributes)
     found: list[list[str]] = [[] for _ in _LISTS]
     for key in sorted(_PLACES.keys() & attributes.keys(), key=_PLACES.__getitem__):
@@ -110,7 +110,7 @@ def identifiers_in(attributes: dict[str, Any], resource: Identifiers = NONE) -> 
     return Identifiers(
         tuple(dict.fromkeys((*sessions, *resource.session_ids))),
         tuple(dict.fromkeys((*users, *resource.user_ids))),
-        (resource.tags or {}) | {key: value for key, value in tags.items() if value} or None,
+        {key: value for key, value in tags.items() if value} or None,
     )
 
 

@@ -51,6 +51,7 @@ def part_of_span(span: Span) -> Part:
         session_ids=about.session_ids,
         user_ids=about.user_ids,
         tags=about.tags,
+        resource_tags=span.resource.identifiers.tags,
     )
 
 
@@ -77,6 +78,7 @@ def part_of_log(log: Log) -> Part | None:
         session_ids=about.session_ids,
         user_ids=about.user_ids,
         tags=about.tags,
+        resource_tags=log.resource.identifiers.tags,
     )
 
 

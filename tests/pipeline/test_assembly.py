@@ -155,17 +155,17 @@ def test_a_sub_agents_reply_that_looked_like_an_answer_leads_to_the_real_one(api
     question, call = text("user", "Plan my trip."), asks(("c1", "research", {"topic": "Oslo"}))
     trace.chat([question], call, at=(1, 10))
     tool = trace.tool("research", {"topic": "Oslo"}, "It rains.", "c1", at=(10, 50))
-    trace.chat([text("user", "Oslo")], "It rains.", parent=tool["spanId"], at=(20, 40))
+    inner = trace.chat([text("user", "Oslo")], "It rains.", parent=tool["spanId"], at=(20, 40))
     trace.chat([question, call, returns("c1", "It rains.")], "Take a coat.", at=(50, 60))
     trace.root()
-    send(api, [span for span in trace.spans if span is not tool])
-    ids = [answer["id"] for answer in stored(api)]
-    assert len(ids) == 2
+    send(api, [inner])
+    sweep(context, seconds=11)
+    [early] = stored(api)
 
-    send(api, [tool])
+    send(api, [span for span in trace.spans if span is not tool])
 
     assert [answer["answer"] for answer in stored(api)] == ["Take a coat."]
-    assert {api.get(f"/v1/answers/{key}").json()["answer"] for key in ids} == {"Take a coat."}
+    assert api.get(f"/v1/answers/{early['id']}").json()["answer"] == "Take a coat."
 
 
 def test_feedback_on_either_trace_of_a_call_traced_twice_finds_the_one_answer(api):

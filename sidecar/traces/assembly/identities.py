@@ -15,8 +15,8 @@ MAX_SHARED_IDS = 100
 
 def identified(tree: Tree, turns: Sequence[tuple[Turn, list[Part]]]) -> list[Turn]:
     """Each turn comes with its own parts, that of its reply first."""
-    marked = [part for part in tree.ordered if part.tags or part.identifies]
-    if not marked:
+    marked = [part for part in tree.ordered if part.identifies]
+    if not marked and not any(part.tags or part.resource_tags for part in tree.ordered):
         return [turn for turn, _ in turns]
     nearest = [_with_ancestors(tree, parts) for _, parts in turns]
     if len(turns) > 1 and len(_ids(marked)) > MAX_SHARED_IDS:
@@ -55,7 +55,7 @@ def _ids(parts: Iterable[Part]) -> set[str]:
 
 def _tags(turn: Turn, parts: list[Part]) -> dict[str, str]:
     """The nearest part decides. A tool in another service has a release of its own."""
-    tags: dict[str, str] = {}
+    tags = dict(parts[0].resource_tags or {})
     for part in reversed(parts):
         if part.tags and part.service in (None, turn.service):
             tags |= part.tags

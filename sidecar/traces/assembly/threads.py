@@ -122,11 +122,11 @@ def _serves(tree: Tree, thread: Thread, host: Thread) -> bool:
     waiting = [step for step in host.steps if step.span.end <= first.span.start + CLOCK_SLACK]
     if not waiting or not waiting[-1].asks_for_tools:
         return False
+    if _is_elsewhere(tree, first, final) and not _may_share_question(first, final):
+        return True
     if tree.kinship(first.span, final.span) < tree.kinship(waiting[-1].span, final.span):
         return False
-    if _role(first) != _role(host.steps[0]):
-        return True
-    return _is_elsewhere(tree, first, final) and not _may_share_question(first, final)
+    return _role(first) != _role(host.steps[0])
 
 
 def _is_elsewhere(tree: Tree, step: Step, other: Step) -> bool:

@@ -169,9 +169,10 @@ def _message(fields: dict[str, Any]) -> dict[str, Any]:
         for call in unflatten(fields, "message.tool_calls.").values()
     ]
     call_id = fields.get("message.tool_call_id")
+    shown = [block for block in blocks if block["type"] != "tool_use"]
     return {
         "role": "tool" if call_id else message["role"],
-        "content": message["content"] or [b for b in blocks if b["type"] != "tool_use"] or None,
+        "content": message["content"] or shown or message["content"],
         "tool_calls": calls,
         "tool_call_id": call_id,
         "name": fields.get("message.name"),

@@ -80,11 +80,10 @@ def resource_of(attributes: dict[str, Any]) -> Resource:
 
 
 def bare(link: Part, attributes: dict[str, Any], resource: Resource) -> Part:
-    """A span that no convention has a use for. It may be another service's, whose tags differ."""
+    """A span that no convention has a use for. Its resource's tags may be another service's."""
     if not attributes and not resource.identifies:
         return link
-    shared = resource.identifiers
-    found = identifiers_in(attributes, Identifiers(shared.session_ids, shared.user_ids))
+    found = identifiers_in(attributes, resource.identifiers)
     return replace(link, session_ids=found.session_ids, user_ids=found.user_ids, tags=found.tags)
 
 
