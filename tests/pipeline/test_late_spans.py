@@ -3,9 +3,12 @@
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import select
 
 from sidecar.store import answers
+from sidecar.store.tables import outbox
 from tests.support.otlp import IRIS, Trace, asks, classifier_trace, returns, text
+from tests.support.receiver import Receiver
 from tests.support.running import all_rows, client_of
 from tests.support.sending import send, stored, sweep
 from tests.support.turns import CALL, QUESTION
@@ -148,7 +151,6 @@ def test_spans_from_the_future_take_the_time_of_receipt(api, clock):
 
 
 def test_a_record_without_a_zone_is_notified_unless_it_is_old_in_every_zone(make_context, clock):
-    context = make_context(notify={"webhook_url": "http://127.0.0.1:9/unused"})
     ages = {"now": timedelta(hours=5), "delayed": timedelta(hours=5.4), "old": timedelta(days=2)}
     doubtful = {"question": "Q?", "answer": "A.", "token_logprobs": [-5.0]}
     records = [
@@ -156,6 +158,9 @@ def test_a_record_without_a_zone_is_notified_unless_it_is_old_in_every_zone(make
         for key, age in ages.items()
     ]
 
-    client_of(context).post("/v1/answers", json=records)
+    with Receiver() as receiver:
+        context = make_context(notify={"webhook_url": receiver.url})
+        client_of(context).post("/v1/answers", json=records)
 
-    assert {row.answer_id for row in all_rows(context)["outbox"]} == {"now", "delayed"}
+    with context.database.read() as connection:
+        assert set(connection.scalars(select(outbox.c.answer_id))) == {"now", "delayed"}

@@ -150,7 +150,9 @@ HOSTED = {
             "ai.operationId": "ai.generateText.doGenerate",
             "ai.prompt.messages": json.dumps([QUESTION]),
             "ai.response.text": "Setosa.",
-            "ai.response.toolCalls": json.dumps([{"toolCallId": "w", "toolName": "search", "providerExecuted": True}]),
+            "ai.response.toolCalls": json.dumps(
+                [{"toolCallId": "w", "toolName": "search", "providerExecuted": True}]
+            ),
         },
         ("search", None, None, "hidden"),
     ),

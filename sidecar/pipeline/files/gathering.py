@@ -12,14 +12,15 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
+from sidecar.answers.redacting import redact_parts, redact_record
+from sidecar.config.privacy import PrivacySettings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.pipeline.files.reading import Piece
 from sidecar.pipeline.files.refusal import Refusal
-from sidecar.traces import assemble_closed, resumes, richer, same_call, turn_of, with_ids
-from sidecar.uncertainty import evidence_of
+from sidecar.traces import assemble_closed, resumes, richer, same_call, with_ids
 
 _IN_MEMORY = 16 * 2**20
 
@@ -47,9 +48,15 @@ class _Shelf:
 
 
 def gather(
-    pieces: Iterable[Piece | Refusal], track: Callable[[list[str]], Iterable[str]] = iter
+    pieces: Iterable[Piece | Refusal],
+    track: Callable[[list[str]], Iterable[str]] = iter,
+    privacy: PrivacySettings | None = None,
 ) -> Iterator[tuple[Turn, Evidence] | Refusal]:
-    """Records as they come, then the traces' turns, oldest first. `track` wraps the trace ids."""
+    """Records as they come, then the traces' turns, oldest first. `track` wraps the trace ids.
+
+    Text is redacted as the service would redact it, before any of it waits in a file.
+    """
+    privacy = privacy or PrivacySettings()
     contents: dict[str, str] = {}
     traces: defaultdict[str, list[_Spot]] = defaultdict(list)
     relevant: dict[str, None] = {}
@@ -59,8 +66,10 @@ def gather(
             if isinstance(piece, Refusal):
                 yield piece
                 continue
-            yield from _new_records(piece, contents)
-            for trace_id, parts in _by_trace(piece.payload.parts).items():
+            yield from _new_records(piece, contents, privacy)
+            for trace_id, parts in _by_trace(
+                redact_parts(piece.payload.parts, privacy).parts
+            ).items():
                 traces[trace_id].append(shelf.put(parts))
                 if any(part.relevant for part in parts):
                     relevant[trace_id] = None
@@ -73,13 +82,13 @@ def gather(
 
 
 def _new_records(
-    piece: Piece, contents: dict[str, str]
+    piece: Piece, contents: dict[str, str], privacy: PrivacySettings
 ) -> Iterator[tuple[Turn, Evidence] | Refusal]:
     for record in piece.payload.records:
-        turn, content = turn_of(record), digest(record)
+        (turn, evidence, _), content = redact_record(record, privacy), digest(record)
         if turn.id not in contents:
             contents[turn.id] = content
-            yield turn, evidence_of(record)
+            yield turn, evidence
         elif contents[turn.id] != content:
             yield Refusal(
                 piece.place, f"an earlier record has the id {turn.id!r} and other content"

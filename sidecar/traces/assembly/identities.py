@@ -15,7 +15,8 @@ MAX_SHARED_IDS = 100
 
 def identified(tree: Tree, turns: Sequence[tuple[Turn, list[Part]]]) -> list[Turn]:
     """Each turn comes with its own parts, that of its reply first."""
-    marked = [part for part in tree.ordered if part.identifies]
+    # Many libraries repeat the same ids on every span.
+    marked = list({(p.sessions, p.user_ids): p for p in tree.ordered if p.identifies}.values())
     if not marked and not any(part.tags or part.resource_tags for part in tree.ordered):
         return [turn for turn, _ in turns]
     nearest = [_with_ancestors(tree, parts) for _, parts in turns]
