@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import select
 
 from sidecar.store import answers
-from sidecar.store.tables import outbox
+from sidecar.store.outbox import outbox
 from tests.support.otlp import IRIS, Trace, asks, classifier_trace, returns, text
 from tests.support.receiver import Receiver
 from tests.support.running import all_rows, client_of
