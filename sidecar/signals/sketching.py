@@ -26,9 +26,20 @@ def sketch_of(turns: Sequence[RunTurn]) -> RunSketch:
 
 
 def decisions_of(calls: Iterable[RunCall]) -> tuple[int, ...]:
-    """A hash for each short argument of each tool."""
-    made = (f"{call.name} {each}" for call in calls for each in _arguments(call.use.arguments))
-    return _hashes(made, _MAX_DECISIONS)
+    made = (decision for call in calls for decision, _, _ in decisions_in(call))
+    return tuple(sorted(islice(dict.fromkeys(made), _MAX_DECISIONS)))
+
+
+def decisions_in(call: RunCall) -> Iterator[tuple[int, str, str]]:
+    """Each short argument's hash, with its key and its value."""
+    for key, text in _arguments(call.use.arguments):
+        value = _hash(text.removesuffix(".0").casefold()) & 0xFFFF
+        yield _hash(f"{call.name} {key}") & 0xFFFF0000 | value, key, text
+
+
+def parameter_of(decision: int) -> int:
+    """The half of a decision's hash that stands for its tool and key, whatever the value."""
+    return decision >> 16
 
 
 def _terms(text: str) -> Iterator[str]:
@@ -36,7 +47,7 @@ def _terms(text: str) -> Iterator[str]:
     return (stem(w) if w.isalpha() else w for w in words if w not in FUNCTION_WORDS and len(w) > 1)
 
 
-def _arguments(value: Any, key: str = "") -> Iterator[str]:
+def _arguments(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, item in value.items():
             yield from _arguments(item, str(name))
@@ -44,9 +55,12 @@ def _arguments(value: Any, key: str = "") -> Iterator[str]:
         for item in value:
             yield from _arguments(item, key)
     elif value is not None and len(text := str(value)) <= _MAX_VALUE:
-        yield f"{key}={text.removesuffix('.0').casefold()}"
+        yield key, text
 
 
 def _hashes(terms: Iterable[str], most: int) -> tuple[int, ...]:
-    first = islice(dict.fromkeys(terms), most)
-    return tuple(sorted({zlib.crc32(term.encode(errors="replace")) for term in first}))
+    return tuple(sorted(set(map(_hash, islice(dict.fromkeys(terms), most)))))
+
+
+def _hash(text: str) -> int:
+    return zlib.crc32(text.encode(errors="replace"))

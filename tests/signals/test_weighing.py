@@ -86,3 +86,16 @@ def test_without_similar_requests_there_is_no_comparison(similarities):
     run = cancelling()
     run.neighbours = [Neighbour(each, cancelling("cancel_order").sketch) for each in similarities]
     assert FREE_SIGNALS["missing_calls"].measure(run).value is None
+
+
+@pytest.mark.parametrize(("reason", "quotes"), [("late", []), ("broken", ["broken"])])
+def test_an_argument_on_which_similar_requests_agree(reason, quotes):
+    def refunding(order, why):
+        made = call("refund", {"order": order, "reason": why}, "ok")
+        return run_of(user("It never came. Money back, please."), made, reply("Ok."))
+
+    run = refunding(9, reason)
+    run.neighbours = [Neighbour(0.8, refunding(order, "late").sketch) for order in range(4)]
+    assert [
+        each.quote for each in FREE_SIGNALS["call_disagreement"].measure(run).findings
+    ] == quotes

@@ -28,7 +28,7 @@ FEW_LABELS = 100
 
 _BATCH = 200
 _SERVICE = "runs"
-_MAX_REPEATS = 50
+_MAX_REPEATS = 200
 # The user's database, brokers, webhooks and model servers are left out.
 _SECTIONS = {"flag", "tools", "calibration"}
 

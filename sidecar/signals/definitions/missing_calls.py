@@ -6,7 +6,7 @@ from sidecar.signals.agreement import missed, shares, similar
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
 
-_NEARLY_ALL = 0.8
+_NEARLY_ALL = 0.7
 _ENOUGH_RUNS = 3
 
 
