@@ -25,7 +25,7 @@ _CLAIM = re.compile(
 )
 _NOT_A_CLAIM = re.compile(
     r"n['\u2019]t\b|\b(?:not|no|never|nothing|unable|cannot|fail\w*|if|once|when|until|whether"
-    r"|before|unless|will|would|should|may|might)\b|\?\W*$",
+    r"|before|unless|will|would|should|may|might)\b|\?\W{0,8}$",
     re.I,
 )
 _ADMISSION = re.compile(

@@ -104,15 +104,12 @@ def _named(tool: str, parent: str, flags: dict[str, bool | None]) -> Iterator[Fi
     named = {key: key_words(key) for key in flags}
     # A prefix that several keys share, as in `has_pool`, does not tell them apart.
     prefixes = Counter(words[0] for words in named.values() if len(words) > 1)
-
-    def is_unused(prefix: str) -> bool:
-        """Nulls alone, such as the `refund_` fields of an order that had none."""
-        return all(flags[key] is None for key, words in named.items() if words[:1] == [prefix])
-
+    # Nulls alone, such as the `refund_` fields of an order that had none, keep their prefix.
+    used = {words[0] for key, words in named.items() if words and flags[key] is not None}
     above = stem(key_words(parent)[-1]) if key_words(parent) else ""
     for key, words in named.items():
         if len(words) > 1 and (
-            (prefixes[words[0]] > 2 and not is_unused(words[0])) or words[0] in ("is", "has", "can")
+            (prefixes[words[0]] > 2 and words[0] in used) or words[0] in ("is", "has", "can")
         ):
             words = words[1:]
         if words and not _TECHNICAL.issuperset(words) and NEGATIONS.isdisjoint(words):

@@ -9,7 +9,7 @@ from sidecar.domain.findings import StoredFinding
 from sidecar.domain.patterns import MARK
 from sidecar.signals.arithmetic import MAX_OPERANDS, follows_from, totals_in
 from sidecar.signals.conversation import RunCall, RunTurn
-from sidecar.signals.sources import Sources, key_words
+from sidecar.signals.sources import MAX_SEARCHES, Sources, key_words
 from sidecar.signals.values import Value, values_in
 from sidecar.signals.words import FUNCTION_WORDS, quoted
 
@@ -81,6 +81,8 @@ class _Reader:
         kept_results = any(turn.calls for turn in self._turns[:-1])
         for turn in self._turns:
             self._unsupported = 0
+            if not turn.turns_ago:
+                self._sources.searches_left = MAX_SEARCHES
             for text in turn.given:
                 self._tell(text)
                 found.has_documents = found.has_documents or _holds_documents(text)
@@ -92,6 +94,8 @@ class _Reader:
                 found.values += self._check_reply(turn)
             if turn.turns_ago:
                 self._tell(turn.reply)
+        if self._sources.searches_left < 0:
+            found.unchecked = found.unchecked or "many"
         return found
 
     def _tell(self, text: str) -> None:

@@ -28,7 +28,7 @@ _CAPITALISED = re.compile(r"[A-Z](?:[a-z]+|[A-Z]{1,2}\b)")
 _HOUR_UNITS = ("", "to", "and", "until", "o", "h", "uhr")
 _LINK_START = re.compile(r"^(?:https?://)?(?:www\.)?")
 # A search of the whole text for each value would cost their product.
-_MAX_SEARCHES = 400
+MAX_SEARCHES = 400
 
 
 class Sources:
@@ -45,7 +45,7 @@ class Sources:
         self._sorted: list[float] = []
         self._values: dict[str, set[float]] = {}
         self._lower = ""
-        self._searches = 0
+        self.searches_left = MAX_SEARCHES
 
     def add(self, text: str) -> None:
         if text:
@@ -113,15 +113,15 @@ class Sources:
 
     def mentions(self, text: str) -> bool:
         """Whether some text stands anywhere, even inside a word. Past a limit, all text does."""
-        self._searches += 1
+        self.searches_left -= 1
         if unread := self._unread("lower"):
             self._lower += f"\n{unread.lower()}"
-        return self._searches > _MAX_SEARCHES or text.lower() in self._lower
+        return self.searches_left < 0 or text.lower() in self._lower
 
     def with_unit(self, unit: str) -> str | None:
         """The last number that stands before a word, with that word."""
         singular = unit.removesuffix("s")
-        if not self.mentions(singular) or self._searches > _MAX_SEARCHES:
+        if not self.mentions(singular) or self.searches_left < 0:
             return None
         end = len(self._lower)
         for _ in range(20):

@@ -20,13 +20,13 @@ PRIOR_RUNS = 10  # A signal's `typical` value counts as this many of the service
 # Without a floor, the one case of a signal that is always 0 would outweigh all others.
 MIN_SPREAD = {"count": 0.5, "share": 0.2}
 MIN_CUT = 0.4  # However calm the service, a flag needs this much.
-FLAGGED_SHARE = 0.2  # Beyond decisive findings, at most about this share is flagged.
+FLAGGED_SHARE = 0.2  # Beyond findings that flag alone, at most about this share is flagged.
 _RUNS_FOR_CUT = 20
 _MARGIN = 0.1
 _HABITUAL = 0.4  # A mean count, at which about four runs in ten have the finding.
 _NAMED_SHARE = 0.2  # A signal is named as a reason when it has this share of the largest part.
 
-_WEIGHTED = {name: signal for name, signal in FREE_SIGNALS.items() if signal.weight}
+WEIGHTS = {name: signal.weight for name, signal in FREE_SIGNALS.items() if signal.weight}
 
 
 class Usual(Struct, frozen=True):
@@ -45,15 +45,18 @@ def transformed(name: str, value: float) -> float:
     return math.log2(1 + value) if FREE_SIGNALS[name].unit == "count" else value
 
 
-def usual_of(recent: Sequence[Mapping[str, float]]) -> Usual:
+def usual_of(
+    recent: Sequence[Mapping[str, float]], weights: Mapping[str, float] = WEIGHTS
+) -> Usual:
     """From the `signals` of a service's newest answers."""
     scales, totals = {}, [0.0] * len(recent)
-    for name, signal in _WEIGHTED.items():
+    for name, weight in weights.items():
+        signal = FREE_SIGNALS[name]
         column = {n: transformed(name, run[name]) for n, run in enumerate(recent) if name in run}
         runs = len(column) + PRIOR_RUNS
         mean = (sum(column.values()) + PRIOR_RUNS * transformed(name, signal.typical)) / runs
         variance = sum((value - mean) ** 2 for value in column.values()) / runs
-        slope = signal.weight / math.sqrt(variance + MIN_SPREAD[signal.unit] ** 2)
+        slope = weight / math.sqrt(variance + MIN_SPREAD[signal.unit] ** 2)
         slope *= 1 if signal.direction == "high" else -1
         scales[name] = mean, slope
         for place, value in column.items():

@@ -14,7 +14,9 @@ _FRAMING = content_stems(
     )
 )
 # Courtesies and offers claim nothing about the world.
-_ADDRESS = re.compile(r"\b(?:I|me|let's|please|thanks?|feel free|you're welcome)\b|\?\W*$", re.I)
+_ADDRESS = re.compile(
+    r"\b(?:I|me|let's|please|thanks?|feel free|you're welcome)\b|\?\W{0,8}$", re.I
+)
 _MOSTLY = ((3, 0.75), (6, 0.65))  # So many words, and so large a share of the sentence.
 _MAX_FINDINGS = 2
 

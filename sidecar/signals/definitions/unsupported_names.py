@@ -7,7 +7,7 @@ from sidecar.signals.words import FUNCTION_WORDS, stem, word_set, words_in
 # Inside a sentence, where English has capitals for names alone.
 _NAME = re.compile(r"(?<=[a-z,] )(?:(?:Dr|Mrs?|Ms)\. )?[A-Z][a-z]{2,}(?: [A-Z][a-z]+){0,3}\b(?!:)")
 # Headings, labels and tables capitalise ordinary words.
-_TITLES = re.compile(r"^ *[#|].*|^[\W\d]*[\w &/-]{1,50}\**:", re.M)
+_TITLES = re.compile(r"^ {0,8}[#|].*|^[\W\d]{0,12}[\w &/-]{1,50}\*{0,2}:", re.M)
 _NOT_NAMES = FUNCTION_WORDS | word_set(
     """monday tuesday wednesday thursday friday saturday sunday mondays tuesdays wednesdays
     thursdays fridays saturdays sundays january february march april june july august september
