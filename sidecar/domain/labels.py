@@ -1,7 +1,7 @@
 """How an answer's history of feedback gives one label."""
 
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 
 from msgspec.structs import replace
@@ -65,13 +65,15 @@ def label_of(history: Iterable[Statement]) -> tuple[bool | None, str | None]:
     return label, named[-1] if named else None
 
 
-def is_repeat(statement: Statement, history: Iterable[Statement]) -> bool:
+def is_repeat(statement: Statement, history: Sequence[Statement]) -> bool:
     """Whether its reviewer said the same just before it, or just after, with no correction between.
 
     A label that is sent twice can reach two partitions, and its second copy be read first.
     """
     if statement.source == CORRECTION:
         return False
+    if replace(statement, source=SET_ASIDE) in history:  # Delivered again.
+        return True
     bearing = (s for s in history if s.reviewer == statement.reviewer or s.source == CORRECTION)
     ordered = counted(bearing)
     place = bisect_right(ordered, statement.order, key=_in_order)

@@ -1,5 +1,6 @@
 """Reads judgements of other tools: as labels under the names that are listed, else as signals."""
 
+import math
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any
@@ -151,7 +152,9 @@ def _judgement(
             "comment": (evaluation.explanation or "")[:10_000] or None,
         }
         return read_feedback(ids | label)
-    value = _BINARY.get(word) if evaluation.value is None else evaluation.value
+    value = evaluation.value
+    if word and (value is None or math.isnan(value)):
+        value = _BINARY.get(word)
     if value is None:
         return None
     name = evaluation.name.removeprefix(_SIGNAL_PREFIX)

@@ -85,8 +85,12 @@ def carry_over(work: Work, from_id: str, to_id: str) -> None:
 def set_aside(work: Work, answer_id: str) -> None:
     """Signals that named the trace are about the turn, and stay. Those that named the reply go."""
     sent = sent_signals.applied(work.connection, [answer_id])
-    of_reply = [number for number, _, each in sent if each.address.target_kind != "trace_id"]
+    of_reply = {row: each for row, _, each in sent if each.address.target_kind != "trace_id"}
     sent_signals.remove(work.connection, of_reply)
+    gone = {name for each in of_reply.values() for name in each.values}
+    for old in answers.lock(work.connection, [answer_id] if gone else []):
+        kept = {name: value for name, value in old.turn.own_signals.items() if name not in gone}
+        _save(work, {old.id: old}, {old.id: _judged_with(work, old, kept)})
 
 
 def refused_records(work: Work, turns: Iterable[Turn]) -> dict[str, InvalidInputError]:
@@ -233,7 +237,10 @@ def _join_stored(work: Work, found: Sequence[tuple[int, str, SentSignals]]) -> N
 def _judged_with(work: Work, scored: Scored, values: Mapping[str, float]) -> Scored:
     """Nothing is measured again, so this also serves an answer whose text is gone."""
     turn = replace(scored.turn, own_signals=dict(values))
-    assessment = replace(scored.assessment, signals={**scored.assessment.signals, **values})
+    built_in = {
+        n: v for n, v in scored.assessment.signals.items() if n not in scored.turn.own_signals
+    }
+    assessment = replace(scored.assessment, signals={**built_in, **values})
     return work.scorer.judged(replace(scored, turn=turn, assessment=assessment))
 
 

@@ -67,3 +67,4 @@ def test_what_was_set_aside_neither_votes_nor_makes_a_later_label_a_repeat():
 
     assert label_of([kept, aside]) == (True, None)
     assert not is_repeat(again, [kept, aside])
+    assert is_repeat(replace(aside, source="api"), [kept, aside])
