@@ -66,7 +66,7 @@ def _separation() -> Row:
     return [
         graph(
             "AUROC",
-            "How well each score tells wrong answers from right ones. 0.5 is chance.",
+            "How well each signal tells wrong from right. 0.5 is chance; doubt is label-free.",
             "none",
             _of_each_group("auroc", by="score"),
         ).max(1),
@@ -101,7 +101,7 @@ def _threshold() -> Row:
     return [
         graph(
             "Thresholds by state",
-            "Services and models with no target, waiting for labels, or certified.",
+            "Fixed rules, the learned risk, or a target that waits for labels or is certified.",
             "short",
             query(f"sum by (state) ({states})", "{{state}}"),
         ),

@@ -14,7 +14,7 @@ _MEASUREMENT = re.compile(r"\d+\.\d+")
 
 
 def most_doubtful(answers: Sequence[Answer]) -> Table:
-    ranked = sorted(answers, key=lambda answer: answer.scores.sta_s or 0, reverse=True)
+    ranked = sorted(answers, key=lambda answer: answer.doubt or 0, reverse=True)
     flagged = sum(bool(answer.flagged) for answer in answers)
     errors = [bool(answer.flagged) for answer in answers if answer.label is False]
     title = (
@@ -32,6 +32,7 @@ def answer_table(title: str, answers: Sequence[Answer]) -> Table:
         "sepals",
         "reply",
         *columns,
+        "doubt",
         "flag",
         "truth",
         title=title,
@@ -51,6 +52,7 @@ def answer_table(title: str, answers: Sequence[Answer]) -> Table:
             "x".join(_MEASUREMENT.findall(answer.question or "")),
             Text("".join(filter(str.isprintable, answer.answer or ""))),
             *("-" if score is None else f"{score:.2f}" for score in scores),
+            "-" if answer.doubt is None else f"{answer.doubt:.2f}",
             (answer.stage_in_doubt or "yes") if answer.flagged else "no",
             _truth(answer),
         )

@@ -44,9 +44,9 @@ _NATS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
 _AMONG = ("all", "unflagged")
 _TENTHS = tuple(tenth / 10 for tenth in range(1, 10))
-_RANKED = (*SIGNALS, "risk", "doubt")
 # The free signals are counted by their findings: a histogram each would fill the cap on series.
 _PAPERS = [signal for name, signal in SIGNALS.items() if name not in FREE_SIGNALS]
+_SCORES = (*(signal.name for signal in _PAPERS), "doubt")
 
 
 def _declare(
@@ -210,11 +210,13 @@ TARGET_ERROR_RATE = _stored(
 )
 AUROC = _stored(
     "auroc",
-    "How well a score, by its most labelled method, tells wrong from right.",
+    "How well a score tells wrong from right, by its most labelled method. Doubt is label-free.",
     *GROUP,
-    score=_RANKED,
+    score=(*SIGNALS, "doubt", "risk"),
 )
-AUROC_LOW = _stored("auroc_low", "The low end of the AUROC's 95% interval.", *GROUP, score=_RANKED)
+AUROC_LOW = _stored(
+    "auroc_low", "The low end of the AUROC's 95% interval.", *GROUP, score=(*_SCORES, "risk")
+)
 CALIBRATION_ERROR = _stored(
     "calibration_error", "How far p_correct is from the held-out share of right answers.", *GROUP
 )
@@ -222,19 +224,19 @@ DRIFT_DISTANCE = _stored(
     "drift_distance",
     "The KS distance between the newest answers and the rest of the window.",
     *GROUP,
-    score=(*SIGNALS, "doubt"),
+    score=_SCORES,
 )
 DRIFTED = _stored(
     "drifted",
     "Whether a score has moved, or p_correct has stopped matching the labels.",
     *GROUP,
-    score=(*SIGNALS, "doubt", "p_correct"),
+    score=(*_SCORES, "p_correct"),
 )
 THRESHOLD_STATE = _stored(
     "threshold_state",
     "1 for the state that the flag's threshold is in, and 0 for the others.",
     *GROUP,
-    state=("fixed", "waiting", "certified"),
+    state=("fixed", "learned", "waiting", "certified"),
 )
 LABELS_NEEDED = _stored(
     "threshold_labels_needed", "Labels still needed to certify a threshold.", *GROUP

@@ -69,7 +69,8 @@ def test_each_filter_narrows_the_answers(context):
     assert ids(context, service="shop") == ids(context, flagged="true") == {"flagged"}
     assert ids(context, model="large") == ids(context, confident_wrong=True) == {"missed"}
     assert ids(context, flagged="false", label="correct", stage="tool") == {"right"}
-    assert ids(context, label="none") == ids(context, flagged="unknown") == {"plain"}
+    assert ids(context, label="none") == {"plain"}
+    assert ids(context, flagged="unknown") == set()
     assert ids(context, tool="Search_%") == ids(context, tool="weather") == {"plain"}
     assert ids(context, tool="Search") == set()
     assert ids(context, until=date(2026, 3, 1)) == {"missed"}

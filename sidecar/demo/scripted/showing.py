@@ -93,7 +93,8 @@ def _print_answer(console: Console, answer: Answer) -> None:
     for finding in findings:
         quote = finding.quote or ""
         quote = quote if len(quote) <= _LONGEST_QUOTE else quote[:_LONGEST_QUOTE] + "..."
-        lines.append(Text(f"! {finding.message}" + (f' "{quote}"' if quote else ""), "red"))
+        lines.append(Text(f"! {finding.message}", "red"))
+        lines += [Text(f"  > {quote}", "dim")] if quote else []
     console.print(Text(f"{answer.service}, doubt {answer.doubt:.2f}", "cyan"))
     console.print(Padding(Text("\n").join(lines), (0, 0, 1, 2), expand=False))
 
@@ -117,7 +118,8 @@ def _print_shortfalls(console: Console, results: Sequence[AppResult]) -> None:
     if false_flags := [each for result in results for each in result.false_flags]:
         console.print("\nRight answers that it flagged", style="bold")
     for each in false_flags[:_FALSE_FLAGS_SHOWN]:
-        why = "it follows a mistake" if each.turn.follows_a_fault else each.answer.flag_reasons[0]
+        found = [finding.code for finding in each.answer.findings] or each.answer.flag_reasons
+        why = "it follows a mistake" if each.turn.follows_a_fault else ", ".join(found)
         console.print(f'- {each.answer.service}: "{each.answer.answer}" ({why})')
     if left_out := len(false_flags[_FALSE_FLAGS_SHOWN:]):
         console.print(f"- and {left_out} more")

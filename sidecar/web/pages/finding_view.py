@@ -79,11 +79,16 @@ def _passages(
     following: TurnView | None,
     next_message: Passage | None,
 ) -> list[Passage]:
-    """A finding about a call may quote the reply, and one about a reply what the user said next."""
+    """A finding about a call may quote the reply, and one about a reply the user's words."""
     if turn is None:
         return []
     after = following.question if following else next_message
-    return [*(step.passages if step else ()), turn.reply, *([after] if after else ())]
+    return [
+        *(step.passages if step else ()),
+        turn.reply,
+        *([after] if after else ()),
+        turn.question,
+    ]
 
 
 def _place(finding: Finding, step: StepView | None, turn: TurnView | None) -> str:

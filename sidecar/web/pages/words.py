@@ -3,7 +3,7 @@
 from sidecar.domain.scores import Stage
 from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 
-_COMBINED = {"risk": "Learned risk", "doubt": "Doubt"}
+_COMBINED = {"risk": "Learned risk", "doubt": "Doubt with no labels"}
 
 STAGES: dict[Stage, str] = {
     "call": "The call",
