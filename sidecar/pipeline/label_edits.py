@@ -22,7 +22,7 @@ _Cells = dict[str, str]  # By the fields of `LabelCells`.
 
 _STALE = "the answer has had feedback since this export: export it again and repeat the edit"
 _UNCLEAR = (
-    "its {} is as it once was, and a file with no export_key cannot show whether that is an edit "
+    "its `{}` is as it once was, and a file with no export_key cannot show whether that is an edit "
     "or an older state: export the answer again"
 )
 

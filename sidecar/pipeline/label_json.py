@@ -19,11 +19,13 @@ from sidecar.pipeline.label_sheet import Row, columns_of, converted, verdict_of
 
 _BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff\u200b\x1a\x1e]|(?:#|//|```)[^\n]*)*+")
 _START = re.compile(rf"{_BETWEEN_OBJECTS.pattern}(?:\{{\s*[\"'}}]|\Z)")
+# An object below a title. Inside a cell of CSV, its quotation marks would be doubled.
+_AFTER_TITLE = re.compile(r'(?:[^\n]*\n){1,5}\{"\w+" ?:')
 _DECODER = json.JSONDecoder()
 
 
 def is_json(text: str) -> bool:
-    return bool(_START.match(text))
+    return bool(_START.match(text) or _AFTER_TITLE.match(text))
 
 
 def read_json(text: str) -> Iterator[Row]:

@@ -14,9 +14,9 @@ from sidecar.domain.feedback import Address, FeedbackResult, SentSignals
 from sidecar.domain.turn import Turn
 from sidecar.pipeline import addressing
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.settling import settle
+from sidecar.pipeline.settling import save_revised
 from sidecar.signals.own import MOST_PER_SERVICE, check_signals
-from sidecar.store import answers, rescoring, sent_signals
+from sidecar.store import answers, sent_signals
 from sidecar.store.database import lock
 
 log = logging.getLogger(__name__)
@@ -245,13 +245,4 @@ def _judged_with(work: Work, scored: Scored, values: Mapping[str, float]) -> Sco
 
 
 def _save(work: Work, before: Mapping[str, Scored], changed: Mapping[str, Scored]) -> None:
-    """An answer that still awaits scores is announced when those have come."""
-    pairs = [(before[key], new) for key, new in changed.items()]
-    reflagged = [
-        old for old, new in pairs if old.settled and old.verdict.flagged != new.verdict.flagged
-    ]
-    rescoring.keep_first_flags(work.connection, reflagged)
-    answers.save(
-        work.connection,
-        [settle(work, new) if new.settled and not new.settle_by else new for _, new in pairs],
-    )
+    save_revised(work, [(before[key], new) for key, new in changed.items()])

@@ -302,6 +302,7 @@ def test_a_bad_line_is_named_and_the_others_count(api, context, send):
     store(context, sure("a1", trace_id="t1"), sure("a2"))
     say(api, "a2", True)
     lines = [
+        "Labels of week 3",
         '{"answer_id": "a1", "correct": tru',
         '{"answer_id": "a1", "corect": true}',
         '{"answer_id": "a1", "correct": true}',
@@ -310,8 +311,8 @@ def test_a_bad_line_is_named_and_the_others_count(api, context, send):
         '{"answer_id": "a2", "correct": null}',
     ]
     result = send("\n".join(lines))
-    assert (result.exit_code, result.stdout) == (1, "3 applied, 0 pending, 3 rejected\n")
-    assert all(f"line {line}: " in result.stderr for line in (1, 2, 5))
+    assert (result.exit_code, result.stdout) == (1, "3 applied, 0 pending, 4 rejected\n")
+    assert all(f"line {line}: " in result.stderr for line in (1, 2, 3, 6))
     assert (label(api, "a1"), label(api, "a2")) == (True, None)
     assert api.get("/v1/answers/a1").json()["signals"]["tone"] == 0.5
 
