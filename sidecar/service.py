@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Self
 
 from fastapi import FastAPI
@@ -16,6 +17,7 @@ from sidecar.domain.errors import SidecarError, UnavailableError
 from sidecar.ingest.consumer import Consumer
 from sidecar.pipeline.announcing import own_channels
 from sidecar.pipeline.context import Context
+from sidecar.pipeline.revisiting import take_second_looks
 from sidecar.store import service_settings
 from sidecar.store.schema import may_pass, migrate
 from sidecar.web.app import create_app, create_metrics_app
@@ -118,6 +120,7 @@ class Service:
         yield Loop("settings", self._store_settings, stop)
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("history", context.history.refresh, stop)
+        yield Loop("conversations", partial(take_second_looks, context), stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
         yield Loop("retention", Retention(context).step, stop)
         for channel in own_channels(settings):

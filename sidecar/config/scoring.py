@@ -5,6 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 from sidecar.config.load import settings_from
+from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
 
 # Only these are stored, so that a secret that is added elsewhere cannot slip in.
@@ -14,14 +15,8 @@ _SCORING: dict[str, Any] = {
     "calibration": True,
     "history": True,
     "resample": {"when", "samples", "marginal"},
-    "privacy": {
-        "store_text",
-        "keep_text",
-        "keep_scores",
-        "keep_labelled",
-        "keep_class_names",
-        "redact",
-    },
+    # A team's own pattern may spell out the very name or key that it hides.
+    "privacy": set(PrivacySettings.model_fields) - {"redact_patterns"},
 }
 
 

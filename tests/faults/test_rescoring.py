@@ -226,7 +226,7 @@ def test_the_command_takes_the_settings_of_the_service(make_context, database_ur
     clock.advance(minutes=-1)
     context = make_context()
     post(context, iris_record(top=0.9))
-    secrets = {"token": "hidden-1", "database_password": "hidden-2"}
+    secrets = {"token": "hidden-1", "privacy": {"redact_patterns": {"key": "hidden-2"}}}
     serve(database=database_url, roles=["ingest"], **STRICTER | secrets)
     serve(database=database_url, roles=["worker"])
     assert "hidden-" not in repr(all_rows(context))
@@ -241,7 +241,7 @@ def test_stored_settings_come_back_as_they_were_given(context):
         "flag": {"thresholds": {"sta_s": "off", "tool_entropy": 0.6}},
         "tools": {"classify": {"labels": ["a", "b"], "accuracy": 0.9}},
         "calibration": {"window": "90d", "refit_interval": "1500ms"},
-        "privacy": {"keep_text": "2d"},
+        "privacy": {"keep_text": "2d", "redact_credentials": False},
     }
     settings = settings_from(given)
     with context.work() as work:
