@@ -44,7 +44,7 @@ def score(
     refused = 0
     with file_progress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
-        for found in gather(pieces, progress.assembling):
+        for found in gather(pieces, progress.assembling, settings.privacy):
             if shares_the_terminal or isinstance(found, Refusal):
                 progress.hide()
             if isinstance(found, Refusal):

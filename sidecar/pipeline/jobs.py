@@ -10,7 +10,7 @@ from sidecar.domain.errors import ConflictError, NotFoundError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import Lease, Outcome
 from sidecar.pipeline.context import Work
-from sidecar.pipeline.privacy import redacted_evidence
+from sidecar.pipeline.privacy import redacted_evidence, storable_reason
 from sidecar.pipeline.resampling import awaiting, has_more_to_draw, job_for, obstacle
 from sidecar.pipeline.settling import give_up, settle
 from sidecar.store import answers, jobs
@@ -61,7 +61,7 @@ def complete(work: Work, lease: Lease, evidence: Evidence) -> None:
 def abandon(work: Work, leases: Sequence[Lease], outcome: Outcome, reason: str) -> None:
     """Settle answers on the scores that they have, with the reason beside those that they lack."""
     if ended := _end(work, leases):
-        give_up(work, ended, reason)
+        give_up(work, ended, storable_reason(work.settings, reason))
         work.changes.jobs[outcome] += len(ended)
 
 

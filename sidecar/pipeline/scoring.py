@@ -6,7 +6,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from sidecar.answers.redacting import redact_record
-from sidecar.calibration import Fitted, judge
+from sidecar.calibration import Fitted, check_thresholds, judge
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored, Status
 from sidecar.domain.evidence import Evidence
@@ -34,6 +34,7 @@ class Scorer:
     """`fitted` gives the current calibration of a service and model."""
 
     def __init__(self, settings: Settings, fitted: FittedLookup = lambda *_: None) -> None:
+        check_thresholds(settings.flag.thresholds)
         self._settings = settings
         self.fitted = fitted
 
