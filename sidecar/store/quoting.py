@@ -18,17 +18,22 @@ def later(connection: Connection, scored: Scored, limit: int) -> list[str]:
     return list(connection.scalars(query.order_by(answers.c.time, answers.c.arrival).limit(limit)))
 
 
-def earlier(connection: Connection, scored: Scored, limit: int) -> list[str]:
-    """The answers that its question may have been a reaction to."""
+def reacted_to(connection: Connection, scored: Scored, limit: int) -> set[str]:
+    """The answers that its question may have been a reaction to. Times may be out of order."""
+    linked: list[tuple[ColumnElement[bool], ...]] = []
     if scored.turn.session_id:
-        query = select(answers.c.id).where(*_beside(scored), _place(scored) >= _ORDER)
-    elif scored.disputes is not None:
-        disputed = answers.c.exchange == scored.disputes, answers.c.session_id.is_(None)
-        query = select(answers.c.id).where(*disputed, answers.c.time <= scored.time)
-    else:
-        return []
-    newest = query.order_by(answers.c.time.desc(), answers.c.arrival.desc()).limit(limit)
-    return list(connection.scalars(newest))
+        linked.append(_beside(scored))
+    if scored.disputes is not None:
+        linked.append((answers.c.exchange == scored.disputes, answers.c.session_id.is_(None)))
+    queries = [select(answers.c.id).where(*conditions) for conditions in linked]
+    time = answers.c.time
+    sides = ((time <= scored.time, time.desc()), (time > scored.time, time.asc()))
+    return {
+        key
+        for query in queries
+        for side, nearest_first in sides
+        for key in connection.scalars(query.where(side).order_by(nearest_first).limit(limit))
+    }
 
 
 def sessions_that_read_turns(connection: Connection, sessions: Collection[str]) -> set[str]:

@@ -15,6 +15,7 @@ from sidecar.store.jobs import jobs
 from sidecar.store.outbox import outbox
 from sidecar.store.receipts import early_text
 from sidecar.store.review_queue import leases, skips
+from sidecar.store.second_looks import second_looks
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
 
@@ -65,7 +66,7 @@ def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Sco
         return 0
     keys = {"ids": [scored.id for scored in locked]}
     twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
-    for table in (jobs, outbox, leases, skips, aliases, sent_signals, early_text):
+    for table in (jobs, second_looks, outbox, leases, skips, aliases, sent_signals, early_text):
         connection.execute(table.delete().where(among(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(among(feedback.c.answer_id, "ids")), keys)
     connection.execute(answers.delete().where(among(answers.c.id, "ids")), keys)

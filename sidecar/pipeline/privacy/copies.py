@@ -14,18 +14,17 @@ from sidecar.traces import assemble
 
 _REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
 _TURNS_AFTER = 200
-_TURNS_BEFORE = 3
+_TURNS_NEAR = 25
 _DISTINCTIVE = 20  # A text this long is not found inside another by chance.
 
 
 def erase_copies(work: Work, erased: Sequence[Scored]) -> None:
     """Those answers keep their own question, reply, tools and scores."""
-    before = {
-        key for each in erased for key in quoting.earlier(work.connection, each, _TURNS_BEFORE)
-    }
+    near = (quoting.reacted_to(work.connection, each, _TURNS_NEAR) for each in erased)
+    before = set().union(*near)
     after = _later(work, erased)
     lock_traces(work, (each.turn.trace_id for each in answers.lock(work.connection, after)))
-    _rewrite(work, before, _without_reaction)
+    _rewrite(work, before, lambda old: _without_reaction(old, erased))
     _rewrite(work, after, _without_earlier_quotes)
     repeating = [
         each
@@ -81,7 +80,10 @@ def _without_prompt(scored: Scored) -> Scored:
     return replace(scored, turn=turn)
 
 
-def _without_reaction(scored: Scored) -> Scored:
+def _without_reaction(scored: Scored, erased: Sequence[Scored]) -> Scored:
+    message, turns = scored.turn.next_message, [each.turn for each in erased]
+    if not message or not any(t.text_removed or message in (t.question or "") for t in turns):
+        return scored
     bare = _without_quotes(scored, lambda turns_ago: turns_ago < 0)
     return replace(bare, turn=replace(scored.turn, next_message=None))
 

@@ -5,11 +5,19 @@ import os
 import stat
 
 import pytest
+from kafka.record import MemoryRecordsBuilder
+from msgspec.structs import replace
+from typer.testing import CliRunner
 
 from sidecar.cli.logs import SecretHider
+from sidecar.cli.main import app
+from sidecar.pipeline.dead_letters import bury
+from sidecar.store.dead_letters import DeadLetter
 from tests.support.canary import deliver, places
+from tests.support.model_server import HttpError
 from tests.support.otlp import Trace, as_json, as_protobuf, asks, returns, text
 from tests.support.records import iris_record
+from tests.support.replayable import replayable_record
 from tests.support.running import client_of
 from tests.support.sending import send, stored
 
@@ -58,6 +66,22 @@ def test_no_credential_is_stored_by_default(context, api):
     assert (first["question"], first["answer"]) == (f"Use {HIDDEN}.", f"I used {HIDDEN}.")
     assert first["tools"][0]["arguments"]["city"] == "Oslo"
     assert first["tools"][0]["result"]["max_tokens"] == 9
+
+
+@on_one_database
+def test_scoring_alone_gives_what_would_be_stored(api, tmp_path):
+    file = tmp_path / "trace.json"
+    file.write_bytes(as_json(traced().spans))
+    printed = CliRunner().invoke(app, ["score", str(file), "--json"]).stdout
+    scored = api.post("/v1/score", json=recorded()).json()
+
+    kept = api.post("/v1/answers", json=recorded()).json()
+
+    for answer in (scored, json.loads(printed)):
+        assert "canary" not in str(answer)
+        assert all(
+            answer[name] == kept[name] for name in ("question", "answer", "tools", "signals")
+        )
 
 
 @on_one_database
@@ -129,3 +153,33 @@ def test_sqlites_files_are_for_their_owner_alone(make_context, tmp_path, cleanup
 
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in tmp_path.glob("sidecar.db*")}
     assert modes == dict.fromkeys(["sidecar.db", "sidecar.db-wal", "sidecar.db-shm"], 0o600)
+
+
+@on_one_database
+def test_a_key_that_a_model_server_quotes_is_not_stored(open_site):
+    site = open_site()
+
+    def refuse(_body):
+        raise HttpError(401, f"Incorrect API key provided: {KEY}")
+
+    site.server.before = refuse
+    site.post("/v1/answers", replayable_record())
+    site.work()
+
+    assert "401" in site.get("a1")["unavailable"]["semantic_entropy"]
+    assert site.places("canary") == set()
+
+
+@on_one_database
+@pytest.mark.parametrize(("word", "kept"), [("nothing", True), (KEY, False), ("s-gone", False)])
+def test_a_whole_batch_is_kept_unless_it_holds_a_key_or_an_erased_id(context, api, word, kept):
+    api.post("/v1/erasures", json={"session_ids": ["s-gone"]}).raise_for_status()
+    batch = MemoryRecordsBuilder(magic=2, compression_type=1, batch_size=10**6)
+    batch.append(0, None, json.dumps({"note": "x" * 5000, "session_id": word}).encode(), [])
+    batch.close()
+    letter = DeadLetter("too large", bytes(batch.buffer()), context.clock(), kind="traces")
+
+    with context.work() as work:
+        bury(work, [replace(letter, altered="a whole batch")])
+
+    assert [each["size"] > 0 for each in api.get("/v1/dead-letters").json()] == [kept]

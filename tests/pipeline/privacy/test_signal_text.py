@@ -142,6 +142,22 @@ def test_an_earlier_answer_loses_the_reaction_that_is_erased(context, api, sessi
 
 
 @on_one_database
+def test_only_the_erased_reaction_goes_however_far_back_its_answer_is(context, api):
+    opening = turn("Which plan has backups?", "The basic plan.")
+    post(api, "a1", opening)
+    for number in range(4):
+        post(api, f"b{number}", turn(f"Is shop {number} open?", "It is."))
+    post(api, "kept", turn("That is wrong, it was shut."))
+    post(api, "a2", opening + turn(OBJECTION))
+    assert ADDRESS in str(get(api, "a1")["findings"])
+
+    api.post("/v1/erasures", json={"answer_ids": ["a2"]}).raise_for_status()
+
+    assert places(context, "canary") == set()
+    assert "it was shut" in str(get(api, "b3")["findings"])
+
+
+@on_one_database
 def test_a_quote_from_a_stored_turn_expires_with_that_turn(context, api):
     post(api, "a1", first_turn())
     context.clock.advance(hours=1)
