@@ -3,7 +3,7 @@
 import re
 
 from sidecar.domain.turn import Turn
-from sidecar.signals.words import FUNCTION_WORDS, is_english, sentences_in, stem, words_in
+from sidecar.signals.words import FUNCTION_WORDS, is_english, sentences_in, stem, word_set, words_in
 
 _OBJECTION = re.compile(
     r"\b(?:(?:that|this|it|those|these|you|your \w+)(?:'s|'re| is| are| was| were| seems| looks)"
@@ -24,6 +24,11 @@ _OBJECTION = re.compile(
 )
 _CONDITION = re.compile(r"\b(?:if|unless|in case)\b", re.I)
 _INSISTING = frozenset({"again", "said", "asked", "still", "repea", "just", "tell", "mean"})
+# Small words that change what is asked.
+_TELLING = word_set("not no when where why how who which before after on off up down more")
+_IGNORED = FUNCTION_WORDS - _TELLING
+_WANTS_MORE = word_set("anoth next more conti rando")
+_DIGITS = re.compile(r"\d+")
 _MIN_WORDS = 2
 _READ = 2000
 
@@ -43,9 +48,11 @@ def reads_objections(message: str) -> bool:
 
 def asks_again(question: str, reply: str, message: str) -> bool:
     """In any language. With another order, day or detail, it is a new request."""
-    before, now = _terms(question) - _INSISTING, _terms(message) - _INSISTING
+    before, now = _terms(question), _terms(message)
+    if before != now or len(now - _TELLING) < _MIN_WORDS or not _WANTS_MORE.isdisjoint(now):
+        return False
     # A user who is asked to confirm something repeats it.
-    return before == now and len(now) >= _MIN_WORDS and "?" not in reply[-200:]
+    return _DIGITS.findall(question) == _DIGITS.findall(message) and "?" not in reply[-200:]
 
 
 def casts_doubt(earlier: Turn, message: str) -> bool:
@@ -54,5 +61,5 @@ def casts_doubt(earlier: Turn, message: str) -> bool:
 
 
 def _terms(text: str) -> set[str]:
-    words = set(words_in(text[:_READ])) - FUNCTION_WORDS
-    return {stem(w) if w.isalpha() else w for w in words if len(w) > 1 or w.isdigit()}
+    words = set(words_in(text[:_READ])) - _IGNORED
+    return {stem(w) if w.isalpha() else w for w in words if len(w) > 1} - _INSISTING

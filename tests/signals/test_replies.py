@@ -58,6 +58,7 @@ def test_signals_that_read_english_are_null_in_other_languages(said):
         ("I asked when the shop opens on Sundays!", True),
         ("When does the shop open on Sundays?", True),
         ("When does the shop open on Mondays?", False),
+        ("Where does the shop open on Sundays?", False),
         ("No, that's all, thanks.", False),
         ("If that doesn't work, I will call.", False),
         ("I gave you the wrong address, sorry.", False),
@@ -80,3 +81,14 @@ def test_an_objection_flags_the_earlier_answer_once_even_without_its_text():
     once = with_reaction(Assessment(scores=Scores()), run, UNKNOWN_SERVICE)
     assert (once.signal_flags, once.findings[0].turns_ago) == (("user_objections",), -1)
     assert with_reaction(once, run, UNKNOWN_SERVICE) == once
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("Is it 5.7 by 2.9 cm?", "Is it 5.9 by 2.7 cm?"),
+        ("Another short joke.", "Another short joke."),
+    ],
+)
+def test_the_same_words_may_be_a_new_request(first, second):
+    assert not casts_doubt(run_of(user(first), reply("Here it is.")).turn, second)

@@ -189,3 +189,18 @@ def test_an_amount_supports_each_of_its_spellings_and_no_neighbour(cents):
 def test_a_moment_supports_each_of_its_spellings(moment):
     spellings = f"{moment:%B} {moment.day}, {moment.year} at {moment:%I:%M %p}; {moment:%d.%m.%Y}"
     assert codes(told({"at": moment.isoformat()}, f"It is {spellings}.")) == []
+
+
+@pytest.mark.parametrize(
+    ("document", "said", "is_reversed"),
+    [
+        ("Sale items cannot be returned.", "Yes, sale items can be returned.", True),
+        ("Sale items cannot be returned.", "Sale items can't be returned.", False),
+        ("Sale items cannot be returned.", "Sale items are final and are not returned.", False),
+        ("The filter removes bacteria but not viruses.", "The filter removes viruses.", True),
+        ("The filter removes bacteria but not viruses.", "The filter removes bacteria.", False),
+        ("Items can be returned. Sale items cannot be returned.", "Items can be returned.", False),
+    ],
+)
+def test_a_reply_that_affirms_what_a_document_denies(document, said, is_reversed):
+    assert ("reversed_claim" in codes(told([{"text": document}], said))) is is_reversed

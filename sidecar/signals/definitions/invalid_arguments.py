@@ -17,7 +17,7 @@ _MAX_SCHEMA_BYTES = 50_000
 def measure(run: Run) -> Measurement:
     """A tool with no definition is passed over: a sub-agent or the app may have called it."""
     offered = {each.name: each for each in run.definitions if each.parameters}
-    if run.calls and not offered:
+    if not offered and any(not call.use.retriever for call in run.calls):
         return unmeasured("no_definitions")
     checked = (_check(call, offered[call.name]) for call in run.calls if call.name in offered)
     return counted(filter(None, checked))

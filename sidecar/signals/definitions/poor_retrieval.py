@@ -1,7 +1,10 @@
 from itertools import zip_longest
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.domain.scores import ToolReading
+from sidecar.signals.actions import admits_trouble
 from sidecar.signals.conversation import RunCall, as_text
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
@@ -25,7 +28,10 @@ def measure(run: Run) -> Measurement:
     ]
     if not searches:
         return unmeasured("no_retrieval")
-    return min(searches, key=lambda each: (bool(each.findings), each.value or 0))
+    best = min(searches, key=lambda each: (bool(each.findings), each.value or 0))
+    if best.findings and run.is_english and admits_trouble(run.last.reply):
+        return Measurement(best.value, (replace(best.findings[0], code="admitted_poor_retrieval"),))
+    return best
 
 
 def _judge(call: RunCall, reading: ToolReading | None, question: str) -> Measurement | None:
@@ -79,6 +85,11 @@ SIGNAL = Signal(
     weight=0.2,
     typical=0.3,
     findings={
+        "admitted_poor_retrieval": FindingKind(
+            "Poor retrieval, admitted",
+            "{tool} found little that fits, and the reply owns up to trouble.",
+            "note",
+        ),
         "low_relevance": FindingKind(
             "Low relevance", "The best document from {tool} has a score of only {detail}.", "strong"
         ),

@@ -38,7 +38,7 @@ SIGNAL = Signal(
             "User objected", "The user objected to the reply.", "decisive"
         ),
         "user_asked_again": FindingKind(
-            "User asked again", "After the reply, the user asked the same again.", "decisive"
+            "User asked again", "After the reply, the user asked the same again.", "strong"
         ),
     },
 )
