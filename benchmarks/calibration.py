@@ -17,6 +17,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 
+from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.figures import ScoreStudy
 from sidecar.calibration.fitted import Progress, Ranking
 from sidecar.calibration.rates import audit_disagreement, error_rate
@@ -203,6 +204,80 @@ def add_useless_scores(random, biased, labels=150):
     }
 
 
+def with_doubt(traffic, log_odds):
+    """Flagged where the label-free log-odds are above 0, as the fixed rules do."""
+    flagged = log_odds > 0
+    traffic = traffic.with_feature(DOUBT_FEATURE, (flagged + expit(log_odds)) / 2)
+    return replace(traffic, flag=np.where(flagged, FLAGGED, UNFLAGGED))
+
+
+def agent_traffic(random, size, share_seen=1.0):
+    """The doubt sees this share of the variance of x, and the signal `policy` the rest.
+
+    Twenty more signals are noise: rare, and missing on a fifth of the answers. Also gives the risk.
+    """
+    seen, unseen = random.standard_normal((2, size))
+    risk = true_risk(share_seen**0.5 * seen + (1 - share_seen) ** 0.5 * unseen)
+    noise = np.where(random.random((20, size)) < 0.2, np.nan, random.poisson(0.1, (20, size)))
+    features = {f"noise{n}/": values for n, values in enumerate(noise)}
+    traffic = make_traffic(
+        features | {"policy/": 1000 * np.exp(-unseen)},
+        wrong=random.random(size) < risk,
+        flagged=np.zeros(size, dtype=bool),
+        audit=random.random(size) < AUDIT_RATE,
+        lot=random.random(size),
+    )
+    return with_doubt(traffic, seen - ndtri(1 - FLAGGED_SHARE)), risk
+
+
+def review_by_doubt(random, learned=False):
+    """A third of the labels are the audit's, and the rest the very top of the flagged answers."""
+    world, risk = agent_traffic(random, 4000, share_seen=0.5)
+    order = risk if learned else world.column(DOUBT_FEATURE)
+    queue = np.argsort(-np.where((world.flag == FLAGGED) & ~world.audit, order, 0))
+    picked = world.audit.copy()
+    picked[queue[: 2 * world.audit.sum()]] = True
+    traffic = world.keep_labels(picked)
+    if learned:
+        traffic = replace(traffic, shown_risk=risk)
+    rate = error_rate(traffic, weigh_by_lead(traffic))
+    return {
+        "interval covers": rate.low <= ERROR_RATE <= rate.high,
+        "unweighted estimate": np.nanmean(traffic.wrong),
+    } | ({} if rate.estimate is None else {"estimate": rate.estimate})
+
+
+def add_noise_signals(random, labels):
+    """The label-free doubt is the best that there is, so labels can only do harm."""
+    model = learn(agent_traffic(random, labels)[0]).model
+    if not model:
+        return {"refused": True}
+    fresh, risk = agent_traffic(random, 4000)
+    scores = fresh.column(DOUBT_FEATURE), ranks(Ranking(model=model), fresh)
+    before, after = (expected_auroc(score, risk) for score in scores)
+    return {"refused": False, "AUROC lost": before - after}
+
+
+def take_over(random, share_seen, size=600, batch=30):
+    """Every answer is labelled, and the risk is tested against the fixed rules after each batch."""
+    (world, _), progress, states = agent_traffic(random, size, share_seen), Progress(), []
+    for end in range(batch, size + 1, batch):
+        seen = world.take(np.arange(end))
+        progress = advance(progress, seen, learn(seen), FlagSettings(), end, np.inf)
+        states.append(progress.gate is not None)
+    figures = {"ever took over": any(states), "went back": any(np.diff(np.int8(states)) < 0)}
+    if not progress.gate:
+        return figures
+    fresh, risk = agent_traffic(random, 10_000, share_seen)
+    now, before = flagged_now(fresh, progress.gate), fresh.flag == FLAGGED
+    return figures | {
+        "labels it took": batch * (1 + states.index(True)),
+        "flag rate": now.mean(),
+        "errors caught": risk[now].sum() / risk.sum(),
+        "errors caught before": risk[before].sum() / risk.sum(),
+    }
+
+
 EXPERIMENTS = {
     "error-rate": estimate_error_rate,
     "error-rate-second-score": partial(estimate_error_rate, second="half"),
@@ -212,6 +287,12 @@ EXPERIMENTS = {
     "useless-scores-biased": partial(add_useless_scores, biased=True),
     "threshold": certify,
     "threshold-followed": partial(certify, follow_flags=True),
+    "queue": review_by_doubt,
+    "queue-learned": partial(review_by_doubt, learned=True),
+    "noise-signals-50": partial(add_noise_signals, labels=50),
+    "noise-signals-150": partial(add_noise_signals, labels=150),
+    "takeover-needless": partial(take_over, share_seen=1.0),
+    "takeover": partial(take_over, share_seen=0.25),
 }
 
 

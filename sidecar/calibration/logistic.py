@@ -13,16 +13,38 @@ from scipy.special import expit, logit, softmax
 
 from sidecar.calibration.traffic import Floats, Mask
 
-# Priors, in log-odds for one standard deviation of an input, each with the belief in it.
+Choices = tuple[tuple[float, float], ...]  # Each value with the belief in it.
+
+
+@dataclass(frozen=True)
+class Priors:
+    """In log-odds for one standard deviation of an input."""
+
+    doubt_means: Choices
+    other_spreads: Choices
+    word_spreads: Choices
+    standout_belief: float
+
+
+# Free signals are each weak, and work together. Near-copies of a request make words look better
+# than they prove on new requests, so no wider spread is offered for words.
+OF_SIGNALS = Priors(
+    doubt_means=((1.0, 0.6), (0.5, 0.25), (0.0, 0.15)),
+    other_spreads=((0.02, 0.3), (0.2, 0.5), (0.5, 0.15), (1.2, 0.05)),
+    word_spreads=((0.02, 0.05), (1.3, 0.95)),
+    standout_belief=0.5,
+)
+# Among the papers' scores, one usually says it all, and which one differs from app to app.
+OF_SCORES = Priors(
+    doubt_means=((1.0, 0.15), (0.5, 0.15), (0.0, 0.7)),
+    other_spreads=((0.02, 0.75), (0.2, 0.17), (0.5, 0.06), (1.2, 0.02)),
+    word_spreads=((0.02, 0.85), (1.3, 0.15)),
+    standout_belief=0.85,
+)
 _INTERCEPT_SPREAD = 10.0
-_DOUBT_MEANS = ((1.0, 0.8), (0.0, 0.2))
-_DOUBT_SPREAD = 0.25
-_OTHER_SPREADS = ((0.02, 0.4), (0.2, 0.4), (0.5, 0.15), (1.2, 0.05))
-_BEND_SPREAD = 0.5
-_STANDOUT_SPREAD = 2.0
-_STANDOUT_BELIEF = 0.5
-# Near-copies of a request make words look better than they prove on new ones, so these stay low.
-_WORD_SPREADS = ((0.02, 0.1), (1.3, 0.9))
+_DOUBT_SPREAD = 0.1
+_BEND_SPREAD = 0.3
+_STANDOUT_SPREAD = 1.5
 _LENDER_SPREAD = 1.0  # How far the error rate of a service's other models may be from this one's.
 _MAX_STEPS = 30
 _SETTLED = 0.01  # The largest change of a label's log-odds at which a fit is done.
@@ -37,6 +59,8 @@ class Layout:
     inputs: int  # The last is the bend.
     words: int
     doubt: int | None  # The label-free doubt's place among the inputs.
+    promise: Floats  # For each input: how likely it is to stand out, next to the others.
+    priors: Priors
 
     @property
     def of_inputs(self) -> slice:
@@ -76,7 +100,8 @@ def fit(examples: Examples, layout: Layout) -> tuple[Floats, Floats]:
     values, wrong, weights = examples.values, examples.wrong, examples.weights
     mean = np.zeros(values.shape[1])
     mean[0] = logit((weights @ wrong + 0.5) / (weights.sum() + 1))
-    spreads = list(product(_OTHER_SPREADS, _WORD_SPREADS if layout.words else _WORD_SPREADS[:1]))
+    words = layout.priors.word_spreads if layout.words else ((1.0, 1.0),)
+    spreads = list(product(layout.priors.other_spreads, words))
     for step in range(_MAX_STEPS):
         log_odds = values @ mean
         risk = expit(log_odds)
@@ -123,11 +148,12 @@ def _posterior(
     change = _STANDOUT_SPREAD**-2 - precision[inputs]
     ratio = 1 + change * covariance.diagonal()[inputs]
     widening = -change / ratio
-    odds = _STANDOUT_BELIEF / (1 - _STANDOUT_BELIEF) / layout.inputs
+    standout = layout.priors.standout_belief
+    odds = standout / (1 - standout) * layout.promise / layout.promise.sum()
     cost = np.log(odds) - np.log(_STANDOUT_SPREAD**2 * precision[inputs] * ratio) / 2
 
     means, evidence = [], []
-    for slope, belief in _DOUBT_MEANS if layout.doubt is not None else ((0.0, 1.0),):
+    for slope, belief in layout.priors.doubt_means if layout.doubt is not None else ((0.0, 1.0),):
         prior = np.zeros(len(pull))
         if layout.doubt is not None:
             prior[1 + layout.doubt] = slope

@@ -17,6 +17,8 @@ from sidecar.calibration.model import MAX_DEVIATIONS, Input, RiskModel
 from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join
 from sidecar.calibration.vocabulary import directions_of, effects
 from sidecar.calibration.weights import effective_size, strength, weigh_by_lead
+from sidecar.domain.scores import MEASURES
+from sidecar.signals.registry import FREE_SIGNALS
 
 MIN_LABELS = 30
 MIN_OF_EACH = 5
@@ -25,6 +27,8 @@ ENOUGH_ALONE = 1000
 _BORROWED_WORTH = 300  # Other models' labels together count for at most this many.
 _MAX_EXAMPLES = 10_000  # More would slow a refit and change nothing that can be seen.
 _FOLDS = 5
+_SLIGHT_PROMISE = 0.1
+_COMMON_SCORE = 0.25  # The share of labels on which it is there, and not at its usual value.
 # Weights remove bias and add variance, so they take half effect at this many labels.
 _HALF_WEIGHT_LABELS = 500
 
@@ -125,9 +129,7 @@ def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
     # The column after the inputs is for the bend, which each fit chooses from its own labels.
     values = np.column_stack([np.ones(len(used)), columns, np.zeros(len(used)), of_words, borrowed])
     examples = Examples(values, wrong, _training_weights(traffic, used, borrowed))
-    names = [each.feature for each in inputs]
-    doubt = names.index(DOUBT_FEATURE) if DOUBT_FEATURE in names else None
-    layout = Layout(len(inputs) + 1, of_words.shape[1], doubt)
+    layout = _layout(inputs, columns, of_words.shape[1])
 
     lead, mean, covariance = _fit(examples, inputs, layout)
     kept, in_words = slice(0, 1 + layout.inputs), layout.of_words
@@ -147,6 +149,23 @@ def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
     held_out = _held_out(examples, inputs, layout)
     log_odds[used] = np.where(np.isnan(log_odds[used]), np.nan, held_out)
     return Risk(traffic, own, log_odds, model)
+
+
+def _layout(inputs: list[Input], columns: Floats, words: int) -> Layout:
+    doubt, priors = None, logistic.OF_SIGNALS
+    # A score or a team's own signal often says it all. One free signal seldom does.
+    promise = np.full(len(inputs) + 1, _SLIGHT_PROMISE)
+    for place, (each, column) in enumerate(zip(inputs, columns.T, strict=True)):
+        measure = measure_of(each.feature)
+        if not np.ptp(column):
+            promise[place] = 1e-6
+        elif each.form == "value" and measure not in FREE_SIGNALS:
+            promise[place] = 1.0
+            if measure in MEASURES and np.mean(column != 0) >= _COMMON_SCORE:
+                priors = logistic.OF_SCORES
+        if each.feature == DOUBT_FEATURE and each.form == "value":
+            doubt = place
+    return Layout(len(inputs) + 1, words, doubt, promise, priors)
 
 
 def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Floats:
