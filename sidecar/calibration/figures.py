@@ -14,7 +14,7 @@ from sidecar.calibration.features import (
     measure_of,
     method_of,
 )
-from sidecar.calibration.rates import error_rate, label_warnings, range_warnings
+from sidecar.calibration.rates import error_rate, label_warnings, range_warnings, trusted
 from sidecar.calibration.results import Calibration, Query, ScoreFigures
 from sidecar.calibration.separation import Labelled
 from sidecar.calibration.traffic import Traffic
@@ -143,7 +143,8 @@ def calibrate(
             )
     study, weighting = ScoreStudy(traffic, feature), weigh_by_lead(traffic)
     figures = study.figures(no_risk)
-    rate = error_rate(traffic, weighting)
+    fair = trusted(traffic)
+    rate = error_rate(fair, weighting if fair is traffic else weigh_by_lead(fair))
     warnings = label_warnings(traffic, weighting)
     warnings += range_warnings(study.usable, study.weighting, feature)
     if len(traffic) and traffic.group.min() < traffic.group.max():

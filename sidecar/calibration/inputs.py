@@ -14,6 +14,7 @@ _ROWS_TO_SCALE_BY = 2000
 _LEAST_SPREAD = {"count": 0.5, "share": 0.15, "nats": 0.15}
 _LEAST_OWN_SPREAD = 0.15
 _LEAST_DOUBT_SPREAD = 0.5
+_FURTHEST_OWN = 3.0  # Further values would set the spread, and shrink all others to nothing.
 
 
 def inputs_for(traffic: Traffic, examples: Mask) -> list[Input]:
@@ -57,7 +58,9 @@ def _scaled(feature: str, values: Floats) -> Input:
         least = _LEAST_DOUBT_SPREAD
     elif signal := FREE_SIGNALS.get(measure_of(feature)):
         least = _LEAST_SPREAD[signal.unit]
-    distance = np.clip(_distance(values, centre, unit), -1e9, 1e9)
+    distance = _distance(values, centre, unit)
+    if unit:
+        distance = np.clip(distance, -_FURTHEST_OWN, _FURTHEST_OWN)
     spreads = (max(float(each.std()), least) for each in (_trimmed(distance), distance))
     return Input(feature, "value", centre, next((s for s in spreads if s > 1e-9), 1.0), unit)
 

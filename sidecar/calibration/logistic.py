@@ -45,7 +45,7 @@ _INTERCEPT_SPREAD = 10.0
 _DOUBT_SPREAD = 0.1
 _BEND_SPREAD = 0.3
 _STANDOUT_SPREAD = 1.5
-_LENDER_SPREAD = 1.0  # How far the error rate of a service's other models may be from this one's.
+_BASE_RATE_SPREAD = 1.0
 _MAX_STEPS = 30
 _SETTLED = 0.01  # The largest change of a label's log-odds at which a fit is done.
 _LONGEST_STEP = 3.0
@@ -54,7 +54,7 @@ _NEGLIGIBLE = 1e-3
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns: the intercept, the inputs, the words, and whether the label is borrowed."""
+    """The columns: intercept, inputs, words, and whether the label has another base rate."""
 
     inputs: int  # The last is the bend.
     words: int
@@ -132,7 +132,7 @@ def _posterior(
     others: tuple[float, float],
     words: tuple[float, float],
 ) -> _Posterior:
-    precision = np.full(len(pull), _LENDER_SPREAD**-2)
+    precision = np.full(len(pull), _BASE_RATE_SPREAD**-2)
     precision[0] = _INTERCEPT_SPREAD**-2
     precision[layout.of_inputs], precision[layout.of_words] = others[0] ** -2, words[0] ** -2
     if layout.doubt is not None:

@@ -45,12 +45,24 @@ def error_rate(
     if not rows.any():
         return Estimate(reason="uncalibrated: none of these answers has a label; send feedback")
     share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail)
+    if _only_complaints(traffic):
+        reason = "every label says wrong, so they may be complaints alone; label the audit sample"
+        return Estimate(None, traffic.share(rows, among), 1.0, reason)
     unseen = traffic.share(~weighting.covered, among)
     low, high = low * (1 - unseen), high * (1 - unseen) + unseen
     if unseen > _NOTABLE_SHARE:
         reason = f"no label speaks for {unseen:.0%} of these answers; label the audit sample"
         return Estimate(None, low, high, reason)
     return Estimate(share, min(low, share), high)
+
+
+def _only_complaints(traffic: Traffic) -> bool:
+    """Some apps send a label only when a user objects."""
+    if (traffic.wrong == 0).any():
+        return False
+    cleared = traffic.flag != FLAGGED
+    many = (traffic.labelled & cleared).sum() >= _MIN_TO_COMPARE
+    return bool(many) and traffic.share(traffic.labelled, cleared) < 0.5
 
 
 def range_warnings(traffic: Traffic, weighting: Weighting, feature: str | None) -> list[str]:
@@ -107,8 +119,13 @@ def audit_disagreement(traffic: Traffic) -> str | None:
         return None
     return (
         f"volunteered labels disagree with the audit: {volunteered[0]:.0%} wrong against "
-        f"{audited[0]:.0%} on like answers. Weighting cannot mend that; trust the audit's rate"
+        f"{audited[0]:.0%} on like answers. Error rates and p_correct follow the audit"
     )
+
+
+def trusted(traffic: Traffic) -> Traffic:
+    """With the audit's labels alone, if the others prove to depend on being right or wrong."""
+    return traffic.keep_labels(traffic.audit) if audit_disagreement(traffic) else traffic
 
 
 def label_warnings(traffic: Traffic, weighting: Weighting) -> list[str]:

@@ -15,7 +15,7 @@ from sidecar.calibration.features import (
 )
 from sidecar.calibration.figures import ScoreStudy, ranked_variants
 from sidecar.calibration.fitted import Progress
-from sidecar.calibration.rates import error_rate, label_warnings, weighted_share
+from sidecar.calibration.rates import error_rate, label_warnings, trusted, weighted_share
 from sidecar.calibration.results import (
     ClassFigures,
     Comparison,
@@ -40,6 +40,8 @@ def group_report(
     group: tuple[str, str], traffic: Traffic, risk: Risk, progress: Progress, settings: Settings
 ) -> GroupReport:
     weighting = weigh_by_lead(traffic)
+    fair = trusted(traffic)
+    fair_weighting = weighting if fair is traffic else weigh_by_lead(fair)
     audited = traffic.keep_labels(traffic.audit)
     unflagged = unflagged_now(traffic, progress.gate_for(settings.flag), risk)
     variants = [ranked_variants(traffic, measure) for measure in reported_measures(traffic)]
@@ -47,7 +49,10 @@ def group_report(
     probability = Probability(reason=risk.reason)
     if risk.model:
         studies.append(ScoreStudy(traffic.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE))
-        probability = _probability(studies[-1], risk)
+        checked = studies[-1]
+        if fair is not traffic:
+            checked = ScoreStudy(fair.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE)
+        probability = _probability(checked, risk)
     return GroupReport(
         service=group[0],
         model=group[1] or None,
@@ -55,15 +60,15 @@ def group_report(
         n_correct=int((traffic.wrong == 0).sum()),
         n_incorrect=int((traffic.wrong == 1).sum()),
         audit_labels=int(audited.labelled.sum()),
-        error_rate=error_rate(traffic, weighting),
+        error_rate=error_rate(fair, fair_weighting),
         audit_error_rate=error_rate(audited, weigh_by_lead(audited)),
-        unflagged_error_rate=error_rate(traffic, weighting, unflagged),
+        unflagged_error_rate=error_rate(fair, fair_weighting, unflagged),
         scores=tuple(study.figures() for study in studies),
         probability=probability,
         threshold=describe(progress, traffic, settings.flag, risk),
-        drift=drift(traffic, [names[0] for names in variants], risk.values),
+        drift=drift(fair, [names[0] for names in variants], risk.values),
         resampling=resampling_worth(traffic),
-        classes=_classes(traffic, settings.calibration.min_class_labels),
+        classes=_classes(fair, settings.calibration.min_class_labels),
         true_label_share=_true_label_share(traffic),
         warnings=tuple(label_warnings(traffic, weighting)),
     )
@@ -107,6 +112,8 @@ def _probability(study: ScoreStudy, risk: Risk) -> Probability:
             "this one has too few to check it"
         )
         return replace(known, reason=reason)
+    if not len(sample.values):
+        return replace(known, reason="unchecked: no audit answer with a label has a risk")
     base_rate = float(np.average(sample.wrong, weights=sample.weights))
     return replace(
         known,

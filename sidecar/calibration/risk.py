@@ -14,6 +14,7 @@ from sidecar.calibration.fitted import Logistic, Ranking
 from sidecar.calibration.inputs import inputs_for, numbers
 from sidecar.calibration.logistic import Examples, Layout
 from sidecar.calibration.model import MAX_DEVIATIONS, Input, RiskModel
+from sidecar.calibration.rates import trusted
 from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join
 from sidecar.calibration.vocabulary import directions_of, effects
 from sidecar.calibration.weights import effective_size, strength, weigh_by_lead
@@ -126,8 +127,12 @@ def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
     )
     directions = directions_of(traffic.terms[used]) if words else None
     of_words = directions.numbers(traffic.terms[used]) if directions else np.empty((len(used), 0))
+    # Labels of other models, and of volunteers who disagree with the audit, have another base rate.
+    apart = ~np.isin(
+        used, np.flatnonzero(trusted(traffic.where(np.arange(len(traffic)) < own)).labelled)
+    )
     # The column after the inputs is for the bend, which each fit chooses from its own labels.
-    values = np.column_stack([np.ones(len(used)), columns, np.zeros(len(used)), of_words, borrowed])
+    values = np.column_stack([np.ones(len(used)), columns, np.zeros(len(used)), of_words, apart])
     examples = Examples(values, wrong, _training_weights(traffic, used, borrowed))
     layout = _layout(inputs, columns, of_words.shape[1])
 
@@ -193,7 +198,7 @@ def _bent(values: Floats, lead: int, layout: Layout) -> Floats:
 
 
 def _held_out(examples: Examples, inputs: list[Input], layout: Layout) -> Floats:
-    """Each label's log-odds, as the group's own answer, from a model that never saw it."""
+    """Each label's log-odds, with the group's own base rate, from a model that never saw it."""
     count = len(examples.wrong)
     folds, result = np.empty(count, dtype=int), np.empty(count)
     order = np.lexsort((examples.wrong, examples.values[:, -1]))

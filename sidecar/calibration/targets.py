@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sidecar.calibration import certificate, schedule, takeover
 from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.fitted import Gate, Progress, Ranking
-from sidecar.calibration.rates import audit_disagreement, error_rate
+from sidecar.calibration.rates import error_rate, trusted
 from sidecar.calibration.results import ThresholdState
 from sidecar.calibration.risk import Risk, ranks
 from sidecar.calibration.traffic import FLAGGED, UNJUDGED, Mask, Traffic
@@ -60,7 +60,7 @@ def describe(
         return state
     if flag.target_error_rate is not None:
         look = progress.hopeful_look or progress.looks + 1
-        held = certificate.split_labels(_trusted(_since_withdrawal(traffic, progress))).size
+        held = certificate.split_labels(trusted(_since_withdrawal(traffic, progress))).size
         needed = max(schedule.labels_at(look, flag.target_error_rate) - held, 0)
         return replace(state, labels_needed=needed, reason=_waiting(progress, needed))
     least = math.ceil(math.log(1 - flag.confidence) / math.log(1 - (flag.target_flag_rate or 0)))
@@ -123,10 +123,6 @@ def _since_withdrawal(traffic: Traffic, progress: Progress) -> Traffic:
     return traffic if progress.since is None else traffic.where(traffic.time > progress.since)
 
 
-def _trusted(traffic: Traffic) -> Traffic:
-    return traffic.keep_labels(traffic.audit) if audit_disagreement(traffic) else traffic
-
-
 def _look(
     progress: Progress, traffic: Traffic, flag: FlagSettings, target: float, now: float
 ) -> Progress:
@@ -134,7 +130,7 @@ def _look(
     traffic = _since_withdrawal(traffic, progress)
     if schedule.looks_due(certificate.split_labels(traffic).size, target) <= progress.looks:
         return progress
-    traffic = _trusted(traffic)
+    traffic = trusted(traffic)
     split = certificate.split_labels(traffic)
     due = schedule.looks_due(split.size, target)
     if due <= progress.looks:

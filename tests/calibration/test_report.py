@@ -7,7 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from benchmarks.calibration import SCORE, SECOND, make_traffic, reviewed, simulate, true_auroc
+from benchmarks.calibration import (
+    SCORE,
+    SECOND,
+    agent_traffic,
+    make_traffic,
+    reviewed,
+    simulate,
+    true_auroc,
+)
 from sidecar.calibration.figures import ScoreStudy
 from sidecar.calibration.fitted import Progress
 from sidecar.calibration.report import group_report
@@ -103,3 +111,25 @@ def test_any_traffic_gives_a_report_without_nan(seed, size, shares):
     # JSON has no NaN, so one would come back as None.
     assert msgspec.json.decode(msgspec.json.encode(report), type=GroupReport) == report
     assert "shop / small" in words(report)
+
+
+def test_the_error_rate_follows_the_audit_when_volunteers_disagree_with_it():
+    random = np.random.default_rng(4)
+    world = simulate(random, 10_000)
+    volunteered = random.random(10_000) < np.where(world.wrong == 1, 0.5, 0.03)
+    report = report_of(world.keep_labels(world.audit | volunteered))
+    assert report.error_rate.estimate == pytest.approx(0.11, abs=0.03)
+    assert "disagree with the audit" in words(report)
+
+
+def test_complaints_alone_give_no_error_rate():
+    world = simulate(np.random.default_rng(5), 2000)
+    rate = report_of(world.keep_labels(world.wrong == 1)).error_rate
+    assert rate.estimate is None
+    assert rate.low == pytest.approx(world.wrong.mean())
+
+
+def test_a_report_of_many_signals_shows_the_best_and_counts_the_rest():
+    text = words(report_of(agent_traffic(np.random.default_rng(6), 400, share_seen=0.3)[0]))
+    assert "policy (low is doubtful)" in text
+    assert "Weaker signals left out: 13." in text

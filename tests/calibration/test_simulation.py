@@ -33,3 +33,15 @@ def test_p_correct_is_calibrated_on_fresh_answers():
 @pytest.mark.parametrize("experiment", ["useless-scores", "useless-scores-biased"])
 def test_useless_scores_cost_little_with_few_labels(experiment):
     assert figures(experiment, 30)["AUROC lost"].mean() <= 0.02
+
+
+@pytest.mark.parametrize("experiment", ["queue", "queue-learned"])
+def test_the_error_rate_survives_a_queue_in_order_of_doubt(experiment):
+    found = figures(experiment, 40)
+    assert found["unweighted estimate"].mean() > 0.22
+    assert found["estimate"].mean() == pytest.approx(0.11, abs=0.01)
+    assert found["interval covers"].mean() >= 0.9
+
+
+def test_few_labels_do_not_spoil_the_label_free_doubt():
+    assert figures("noise-signals-50", 20)["AUROC lost"].mean() <= 0.025

@@ -6,11 +6,13 @@ import pytest
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from sidecar.calibration import Fitted, judge, near_decision
+from sidecar.calibration import Fitted, check_thresholds, judge, near_decision
 from sidecar.calibration.fitted import Gate, Logistic, Ranking
 from sidecar.config.flag import FlagSettings
+from sidecar.domain.errors import SettingsError
 from sidecar.domain.scores import Assessment, Ensemble, Scores
 from sidecar.domain.turn import Turn
+from sidecar.signals.registry import FREE_SIGNALS
 from sidecar.signals.weighing import FLAG_LOG_ODDS
 
 DEFAULTS = FlagSettings()
@@ -235,3 +237,35 @@ def test_every_reply_has_a_doubt_even_when_nothing_was_measured():
 def test_doubt_is_the_complement_of_p_correct():
     verdict = judge(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
     assert verdict.doubt == 1 - verdict.p_correct
+
+
+def test_a_signal_with_a_threshold_flags_by_that_alone():
+    parts = {"failed_calls": 2.0, "unsupported_values": 0.5}
+    answer = replace(
+        signalled(1.0, tuple(parts)), signal_parts=parts, signals={"failed_calls": 2, "mine": 0.2}
+    )
+    assert reasons(answer, failed_calls=1) == ("failed_calls",)
+    assert reasons(answer, failed_calls=2) == reasons(answer, failed_calls="off") == ()
+    assert reasons(answer, unsupported_values="off") == ("failed_calls",)
+    assert reasons(answer, failed_calls="off", mine={"below": 0.3}) == ("mine",)
+    assert reasons(answer, failed_calls="off", mine={"above": 0.3}) == ()
+
+
+@pytest.mark.parametrize(
+    ("thresholds", "message"),
+    [
+        ({"failed_call": 1}, "did you mean flag.thresholds.failed_calls"),
+        ({"policy": 0.3}, "policy = {above = NUMBER}"),
+        ({"tool_confidence": {"below": 0.5}}, "takes no threshold"),
+    ],
+)
+def test_a_threshold_that_could_never_apply_is_refused(thresholds, message):
+    with pytest.raises(SettingsError, match=message):
+        check_thresholds(FlagSettings(thresholds=thresholds).thresholds)
+
+
+def test_every_free_signal_takes_a_threshold_and_survives_a_dump_of_the_settings():
+    flag = FlagSettings(thresholds=dict.fromkeys(FREE_SIGNALS, "1") | {"mine": {"below": -1}})
+    check_thresholds(flag.thresholds)
+    assert FlagSettings(**flag.model_dump()).thresholds.signals == flag.thresholds.signals
+    assert flag.thresholds.chosen == (*FREE_SIGNALS, "mine")

@@ -1,3 +1,5 @@
+from datetime import timedelta
+
 import pytest
 
 from sidecar.pipeline import reports
@@ -180,3 +182,34 @@ def test_two_models_are_compared_by_the_true_labels_share_of_the_votes(api):
     [comparison] = report["comparisons"]
     assert comparison["error_rate_difference"]["estimate"] == pytest.approx(-0.05)
     assert comparison["true_label_share_difference"]["low"] > 0
+
+
+def test_the_doubt_and_any_signal_can_be_asked_for(api):
+    answers = [
+        (classified(f"a{n}", 0.6 + n / 100, signals={"judge/fit": 1e200 * n}), n >= 10)
+        for n in range(30)
+    ]
+    send(api, answers)
+    assert calibration(api, score="doubt")["auroc"] == 1
+    own = calibration(api, score="judge/fit")
+    assert (own["score"], own["direction"], own["auroc"]) == ("judge/fit", "low", 1)
+    assert calibration(api, score="failed_calls")["auroc"] == 0.5
+    assert api.get("/calibration", params={"score": "judge/fit"}).status_code == 200
+    refused = api.get("/v1/calibration", params={"score": "judge/fits"})
+    assert refused.status_code == 400
+    assert "did you mean judge/fit?" in refused.text
+
+
+def test_the_window_goes_by_an_answer_s_own_time(api, clock):
+    ages = {"old": 40, "recent": 20}
+    times = {name: (clock() - timedelta(days=days)).isoformat() for name, days in ages.items()}
+    send(api, [(classified(name, 0.9, time=time), name == "old") for name, time in times.items()])
+    assert counts(api, score="tool_entropy") == (0, 1)
+
+
+def test_a_history_sent_newest_first_shows_its_drift(api, clock):
+    times = [(clock() - timedelta(hours=n)).isoformat() for n in range(240)]
+    tops = [0.6 if n < 60 else 0.99 for n in range(240)]
+    send(api, [(classified(f"a{n}", tops[n], time=times[n]), None) for n in range(240)])
+    [group] = api.get("/v1/report").json()["groups"]
+    assert "tool_entropy" in {each["score"] for each in group["drift"]["scores"] if each["drifted"]}

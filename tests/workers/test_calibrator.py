@@ -1,10 +1,14 @@
+import json
+
 import httpx
 import msgspec
+import numpy as np
 import pytest
 
 from sidecar.store import snapshots
 from sidecar.store.tables import answers as table
 from sidecar.workers.calibrator import Calibrator
+from sidecar.workers.retention import Retention
 from tests.support.labelled import calibrated_answers, classified, label, send
 from tests.support.running import all_rows, client_of
 from tests.support.waiting import eventually
@@ -148,3 +152,90 @@ def test_a_running_service_learns_by_itself(serve):
         send(api, calibrated_answers(200))
         probe = classified("probe", 0.99)
         assert eventually(lambda: api.post("/v1/score", json=probe).json()["p_correct"]) > 0.9
+
+
+def misjudged_answers(count, **fields):
+    """The classifier's doubt says nothing here. The team's own signal and one word do."""
+    random = np.random.default_rng(0)
+    answers = []
+    for n, (record, _) in enumerate(calibrated_answers(count, **fields)):
+        right = bool(random.random() < 0.75)
+        record["signals"] = {"policy": float(random.normal(900 if right else 500, 150))}
+        record["answer"] += " perhaps" if n % 2 and not right else ""
+        answers.append((record, right))
+    return answers
+
+
+def test_feedback_changes_the_flags_by_default_and_a_new_model_inherits_that(api, context):
+    def flags(**fields):
+        probes = ((0.99, 300), (0.55, 1000))
+        return [
+            score(context, top, signals={"policy": x}, **fields)["flag_reasons"]
+            for top, x in probes
+        ]
+
+    send(api, misjudged_answers(200))
+    assert flags() == [[], ["tool_entropy"]]
+    refit(context)
+    assert flags() == flags(model="large") == [["risk"], []]
+    assert threshold(context)["state"] == "learned"
+
+    send(api, [(classified("first", 0.9, model="large", signals={"policy": 800}), None)])
+    assert Calibrator(context).refit(("clinic", "large"), None)
+    context.calibrations.refresh()
+    assert flags(model="large") == [["risk"], []]
+    [group] = api.get("/v1/report?model=large").json()["groups"]
+    assert group["probability"]["borrowed_labels"] == 200
+    assert api.get("/calibration?service=clinic&model=large").status_code == 200
+    page = api.get("/calibration?service=clinic&model=small&score=policy").text
+    assert "lower is more doubtful" in page
+    assert "The learned risk flags" in page
+
+
+def test_an_own_signal_alone_gives_a_probability_once_it_is_learned(api, context):
+    def bare(name, signals):
+        return classified(name, 0.9, question="", answer="", tools=[], signals=signals)
+
+    send(api, [(bare(r["id"], r["signals"]), right) for r, right in misjudged_answers(80)])
+    refit(context)
+    low, high = (api.post("/v1/score", json=bare("p", {"policy": x})).json() for x in (300, 1000))
+    assert low["p_correct"] < 0.3 < 0.8 < high["p_correct"]
+
+
+def test_the_weights_of_words_go_when_their_text_does(api, context, clock, make_context):
+    send(api, misjudged_answers(80))
+    refit(context)
+    assert context.calibrations.fitted(*GROUP).model.vocabulary
+    brief = make_context(privacy={"keep_text": "1h"})
+    clock.advance(hours=2)
+    retention = Retention(brief)
+    while retention.step():
+        pass
+    refit(context)
+    assert context.calibrations.fitted(*GROUP).model.vocabulary is None
+
+
+def test_a_certificate_of_the_first_release_still_decides_and_survives_a_refit(make_context, clock):
+    context = make_context(flag={"target_error_rate": 0.1})
+    send(client_of(context), calibrated_answers(20))
+    refit(context)
+    model = {
+        "features": ["tool_entropy/sum"],
+        "centres": [0.3],
+        "spreads": [0.25],
+        "coefficients": [-2, 1, 0],
+        "covariance": [[0.04, 0, 0], [0, 0.01, 0], [0, 0, 0]],
+    }
+    goal, now = [0.1, None, 0.95], clock().timestamp()
+    gate = {"ranking": {"models": [model], "scales": {}}, "cut": -2.0, "goal": goal}
+    fitted = {"models": [model], "gate": gate, "uncalibrated": None}
+    progress = {"goal": goal, "period_start": now, "looks": 2, "gate": gate, "certified_at": now}
+    with context.database.transaction() as connection:
+        stored = {"fitted": json.dumps(fitted), "progress": json.dumps(progress), "version": 9}
+        connection.execute(snapshots.snapshots.update().values(stored))
+    context.calibrations.refresh()
+    assert score(context, 0.85)["p_correct"] == pytest.approx(0.819, abs=0.001)
+    for _ in range(2):
+        assert [score(context, top)["flag_reasons"] for top in (0.85, 0.95)] == [["risk"], []]
+        assert threshold(context)["state"] == "certified"
+        refit(context)
