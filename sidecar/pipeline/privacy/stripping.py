@@ -14,6 +14,7 @@ from sidecar.domain.scores import Assessment, Ensemble, ToolReading
 from sidecar.domain.turn import Gap, ToolUse, Turn
 from sidecar.domain.values import digest
 from sidecar.uncertainty.tools.distribution import OTHER
+from sidecar.uncertainty.tools.failure import failure_of
 from sidecar.uncertainty.votes import NO_TOOL
 
 K = TypeVar("K")
@@ -81,11 +82,16 @@ def _turn(turn: Turn, why: str) -> Turn:
         paused_calls=turn.paused_calls,
         resumed_calls=turn.resumed_calls,
         tokens=turn.tokens and tuple(Token(token.logprob) for token in turn.tokens),
-        tools=tuple(ToolUse(use.name, retriever=use.retriever) for use in turn.tools),
+        tools=tuple(map(_tool, turn.tools)),
         gaps=_reasons(turn.gaps) | dict.fromkeys(_LOST, why),
         is_record=turn.is_record,
         text_removed=True,
     )
+
+
+def _tool(use: ToolUse) -> ToolUse:
+    error = None if failure_of(use) is None else "failed"
+    return ToolUse(use.name, error=error, retriever=use.retriever)
 
 
 def _assessment(assessment: Assessment, with_classes: bool) -> Assessment:

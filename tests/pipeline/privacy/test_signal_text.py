@@ -100,7 +100,7 @@ def test_the_no_text_mode_keeps_signals_and_the_codes_of_findings(make_context):
     first = get(api, "a1")
     assert (first["signals"]["failed_calls"], first["signals"]["match"]) == (1, 0.4)
     assert {found["turns_ago"] for found in first["findings"]} == {-1, 0}
-    assert first["flagged"]
+    assert (first["flagged"], first["tools"][0]["error"]) == (True, "failed")
 
 
 def test_they_go_with_their_user(context, api):
