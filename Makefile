@@ -15,7 +15,7 @@ export UV_HTTP_TIMEOUT ?= 300
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
 
-demo: .venv/.app ## Score the example app's answers, and show which to doubt
+demo: .venv/.app ## Score three example apps' answers, and show which to doubt
 	$(BIN)/sidecar demo $(ARGS)
 
 test: lint ## Run lint and all tests (ARGS goes to pytest)

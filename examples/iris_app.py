@@ -3,7 +3,7 @@
     sidecar serve &
     python examples/iris_app.py --count 3
 
-Traces go to OTEL_EXPORTER_OTLP_ENDPOINT, such as a Collector, if that is set.
+Traces go where OTEL_EXPORTER_OTLP_ENDPOINT or OTEL_EXPORTER_OTLP_TRACES_ENDPOINT says, if set.
 The app is in sidecar/demo/iris_app.py, and its spans in sidecar/demo/spans.py.
 """
 
@@ -60,7 +60,9 @@ def load(name: str) -> Model:
 
 
 def exporter(sidecar_url: str) -> OTLPSpanExporter:
-    if os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT"):
+    if any(
+        map(os.environ.get, ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
+    ):
         return OTLPSpanExporter()
     token = os.environ.get("SIDECAR_TOKEN")
     headers = {"Authorization": f"Bearer {token}"} if token else None

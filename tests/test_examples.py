@@ -70,7 +70,7 @@ def with_answers(reader, tmp_path):
     (tmp_path / "export").mkdir()
     for name in ("traces.jsonl", "logs.jsonl", "export/1.zst"):
         (tmp_path / name).write_bytes(traces.read_bytes())
-    (tmp_path / "labels.csv").write_text(snippets("csv", DOCS / "files.md")[0])
+    (tmp_path / "labels.csv").write_text(snippets("csv", DOCS / "feedback.md")[0])
     (tmp_path / "sidecar.toml").write_text("")
 
 

@@ -56,8 +56,8 @@ def _content(shape: Any) -> dict[str, Any]:
 
 def _with_rules(definitions: dict[str, Any]) -> dict[str, Any]:
     """Add the one rule that a type cannot state."""
-    if "Feedback" in definitions:
-        definitions["Feedback"]["anyOf"] = [
+    for name in definitions.keys() & {"Feedback", "OwnSignals"}:
+        definitions[name]["anyOf"] = [
             {"required": [target], "properties": {target: {"type": "string"}}} for target in TARGETS
         ]
     return definitions
