@@ -37,7 +37,7 @@ def part_of_span(span: Span) -> Part:
         return bare(span.link, span.attributes, span.resource)
     for amend in _AMENDERS:
         reading = amend(span, reading)
-    if reading.call and (error := error_of(span)):
+    if reading.call and (error := error_of(span, reading.call.finish in (None, "broken"))):
         reading = replace(reading, call=replace(reading.call, error=error))
     elif reading.agent or reading.check:
         called = reading.name or name(span.name)

@@ -10,7 +10,7 @@ from sidecar.config.settings import Settings
 from sidecar.domain.literals import parse_result
 from sidecar.pipeline.files import gather, read_files
 from sidecar.pipeline.scoring import Scorer
-from sidecar.traces import checked_record, same_call, turn_of
+from sidecar.traces import checked_record, resumes, same_call, turn_of
 from tests.support.otlp import IRIS, Trace, asks, key_values, returns, text
 from tests.support.turns import AGENT, CALL, QUESTION, summary, turns_of
 
@@ -260,6 +260,7 @@ def test_mcp_blocks_stand_for_a_list(texts, meant):
     ("partial", "options"),
     [
         ("It is", {"status": BROKE}),
+        ("It is", {"events": [{"name": "exception"}]}),
         ("It is", {"attributes": {"gen_ai.response.finish_reasons": ["length"]}}),
         (asks(("a", "classify", '{"x":')), {"status": BROKE}),
     ],
@@ -320,6 +321,21 @@ def test_a_pause_for_approval_is_no_failed_call():
     trace.chat([QUESTION, CALL, returns("a", IRIS)], "Setosa.")
 
     assert summary(trace.spans) == [("Which species?", "Setosa.", [("classify", IRIS)])]
+
+
+@pytest.mark.parametrize("history", [[], [{"role": "user", "content": "Which species?"}]])
+def test_a_providers_tool_that_waits_for_approval_is_one_call_of_one_turn(history):
+    request = MCP_ITEM | {"type": "mcp_approval_request", "id": "mcpr_" + "5a" * 12}
+    approved = MCP_ITEM | {"approval_request_id": request["id"], "output": json.dumps(IRIS)}
+    said = [*history, {"type": "mcp_approval_response", "approve": True}]
+    asking = _raw({"output": [request]})
+    replying = _raw({"output": [approved, ITEM]}) | {"input.value": json.dumps({"input": said})}
+    one, first, second = Trace(), Trace(), Trace()
+    for trace, attributes in ((one, asking), (one, replying), (first, asking), (second, replying)):
+        trace.span("Response", attributes)
+
+    assert summary(one.spans) == [("Which species?", "Setosa.", [("classify", IRIS)])]
+    assert resumes(*turns_of(second.spans), *turns_of(first.spans))
 
 
 def test_a_sub_agents_calls_with_one_id_each_keep_their_result():

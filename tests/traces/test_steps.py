@@ -164,6 +164,8 @@ SAYS = {"gen_ai.output.messages": json.dumps([text("assistant", "It")])}
         ),
         (_response(role="assistant", content="It", stop_reason="refusal"), "filtered"),
         (_response(output=HALF, status="completed"), None),
+        (_response(output=HALF, status="in_progress"), "broken"),
+        (_response(choices=[{"message": {"content": "It"}, "finish_reason": None}]), "broken"),
         (
             _response(
                 output=HALF, status="incomplete", incomplete_details={"reason": "max_output_tokens"}

@@ -10,6 +10,7 @@ from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.traces.assembly.calls import Step
 from sidecar.traces.assembly.conversation import Round
+from sidecar.traces.shapes.hosted import APPROVED_ID
 
 # A shorter id is a counter or the tool's name, which other turns have too.
 _UNIQUE_LENGTH = 20
@@ -25,18 +26,19 @@ def resumed_calls(service: str, last: Step, rounds: Sequence[Round]) -> tuple[st
     """One call of each round that no span of this trace shows."""
     keys = set()
     for each in rounds[-_MAX_CALLS:]:
-        if each.exchanges and not (each.said and each.said.hosted):
-            first = each.exchanges[0]
-            if first.step is None:
-                unnamed = ToolCall("", id=first.result.tool_call_id if first.result else None)
-                keys.add(_key(service, last, first.call or unnamed))
+        first = each.exchanges[0] if each.exchanges else None
+        if first and first.step is None and not (each.said and each.said.hosted):
+            unnamed = ToolCall("", id=first.result.tool_call_id if first.result else None)
+            keys.add(_key(service, last, first.call or unnamed))
+    hosted = [call for said in last.call.hosted for call in said.tool_calls][:_MAX_CALLS]
+    keys.update(_key(service, last, c) for c in hosted if (c.id or "").startswith(APPROVED_ID))
     return tuple(sorted(keys))
 
 
 def resumes(later: Turn, paused: Turn) -> bool:
-    if later.trace_id == paused.trace_id or set(later.resumed_calls).isdisjoint(
-        paused.paused_calls
-    ):
+    """Whether `later` went on from where `paused` had stopped."""
+    shared = set(later.resumed_calls).intersection(paused.paused_calls)
+    if not shared or later.trace_id == paused.trace_id:
         return False
     if later.time and paused.time and later.time < paused.time:
         return False

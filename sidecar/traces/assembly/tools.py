@@ -67,7 +67,7 @@ def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
     for position, step in enumerate(steps):
         for hosted in exchanges_in(step.call.hosted) if step.call.hosted else ():
             if hosted.call and _claim(unclaimed, hosted.call) is None:
-                exchanges.append(Exchange(hosted.call, hosted.result, step))
+                _add_hosted(exchanges, Exchange(hosted.call, hosted.result, step))
         if step.stopped and step is not steps[-1] and _is_retried(step, steps[position + 1]):
             continue  # What it began to ask for was never run.
         calls = step.call.reply.tool_calls if step.call.reply else ()
@@ -78,6 +78,15 @@ def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
                 later_alike = sum(other.id == call.id for other in calls[place + 1 : LOOKBACK])
                 result = _result_of(call, later_alike, steps[position + 1 :])
                 exchanges.append(Exchange(call, result, step))
+
+
+def _add_hosted(exchanges: list[Exchange], hosted: Exchange) -> None:
+    """An earlier response may have asked for this call, and waited for a person's approval."""
+    for each in exchanges[-LOOKBACK:] if _call_id(hosted) else ():
+        if each.call == hosted.call:
+            each.result = each.result or hosted.result
+            return
+    exchanges.append(hosted)
 
 
 def _is_retried(step: Step, following: Step) -> bool:

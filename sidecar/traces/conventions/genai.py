@@ -8,7 +8,8 @@ from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Log, Span
 from sidecar.traces.shapes.calls import read_count, read_definitions, read_finish, read_stop
-from sidecar.traces.shapes.messages import read_messages, read_output, with_instructions
+from sidecar.traces.shapes.messages import read_messages, with_instructions
+from sidecar.traces.shapes.outputs import read_output
 from sidecar.traces.shapes.steps import question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import (

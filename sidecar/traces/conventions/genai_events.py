@@ -6,7 +6,8 @@ from sidecar.domain.part import Call, Reading, Said
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Event, Log, Span
 from sidecar.traces.shapes.calls import call_of, merge_calls, read_finish, read_tokens
-from sidecar.traces.shapes.messages import read_messages, read_output
+from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.outputs import read_output
 from sidecar.traces.shapes.values import integer, mapping, structure
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}

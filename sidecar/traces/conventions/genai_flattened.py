@@ -8,7 +8,8 @@ from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_definitions, read_finish
 from sidecar.traces.shapes.flattened import flaw_of
-from sidecar.traces.shapes.messages import Output, read_messages, read_output
+from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.outputs import Output, read_output
 from sidecar.traces.shapes.values import mapping, sequence, structure, unflatten
 
 _INPUTS = "gen_ai.prompt."

@@ -17,12 +17,13 @@ from sidecar.traces.shapes.calls import (
     read_response,
     read_usage,
 )
-from sidecar.traces.shapes.messages import read_output
+from sidecar.traces.shapes.outputs import read_output
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import error_of, error_text, retrieval, tool_run
 from sidecar.traces.shapes.values import decode, first, mapping, name, sequence, structure
 
 _PREFIX = "langfuse.observation."
+_TOOL_ITEMS = ("mcp_list_tools", hosted.APPROVAL, *hosted.ITEMS)
 
 
 def read_span(span: Span) -> Reading | None:
@@ -76,13 +77,13 @@ def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
 def _as_response(response: Any) -> Any:
     """Of the Responses API, only the output items are recorded."""
     items = sequence(response) or [response]
-    typed = ("message", "function_call", "reasoning", "mcp_list_tools", *hosted.ITEMS)
+    typed = ("message", "function_call", "reasoning", *_TOOL_ITEMS)
     return {"output": items} if mapping(items[0]).get("type") in typed else response
 
 
 def _is_structured(response: Any) -> bool:
     head = mapping((sequence(response) or [response])[0])
-    is_item = head.get("type") in ("mcp_list_tools", *hosted.ITEMS)
+    is_item = head.get("type") in _TOOL_ITEMS
     return is_item or any(key in head for key in ("role", "choices", "call_id", "summary"))
 
 

@@ -19,7 +19,8 @@ from sidecar.traces.shapes.calls import (
     read_response,
 )
 from sidecar.traces.shapes.flattened import flaw_of
-from sidecar.traces.shapes.messages import Output, read_messages, read_output, read_reply
+from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.outputs import Output, read_output, read_reply
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import (

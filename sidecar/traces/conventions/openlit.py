@@ -3,7 +3,7 @@
 from sidecar.domain.part import Call, Reading
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
-from sidecar.traces.shapes.messages import read_reply
+from sidecar.traces.shapes.outputs import read_reply
 from sidecar.traces.shapes.values import sequence, structure
 
 

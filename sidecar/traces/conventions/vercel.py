@@ -13,7 +13,8 @@ from sidecar.traces.shapes.calls import (
     read_stop,
     read_tokens,
 )
-from sidecar.traces.shapes.messages import Output, read_messages, read_output
+from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.outputs import Output, read_output
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import tool_run
 from sidecar.traces.shapes.values import decode, first, integer, mapping, name, number, structure

@@ -9,13 +9,8 @@ from sidecar.domain.chat import Token, ToolDefinition
 from sidecar.domain.part import Call, Finish, Said
 from sidecar.domain.steps import EarlyStop
 from sidecar.domain.values import clean
-from sidecar.traces.shapes.messages import (
-    Output,
-    read_items,
-    read_messages,
-    read_output,
-    with_instructions,
-)
+from sidecar.traces.shapes.messages import read_messages, with_instructions
+from sidecar.traces.shapes.outputs import Output, read_items, read_output
 from sidecar.traces.shapes.values import (
     MAX_NAME_LENGTH,
     decode,
@@ -37,7 +32,7 @@ _FINISHES: tuple[tuple[Finish, tuple[str, ...]], ...] = (
     ("length", ("length", "max_tokens", "max_output", "maxtokens", "context_window", "incomplete")),
     ("filtered", ("filter", "safety", "recitation", "blocklist", "prohibited", "spii")),
     ("filtered", ("guardrail", "refusal")),
-    ("tools", ("tool_call", "tool-call", "tool_use", "function_call")),
+    ("tools", ("tool_call", "tool-call", "tool_use", "function_call", "pause_turn")),
 )
 _INPUT_COUNTS = ("input_tokens", "prompt_tokens", "input", "inputTokens")
 _OUTPUT_COUNTS = ("output_tokens", "completion_tokens", "output", "outputTokens")
@@ -79,6 +74,8 @@ def read_response(body: Any) -> Call:
         choice = mapping(choices[0])
         said = read_output(first(choice, "message", "text"))
         tokens, reason = read_tokens(choice.get("logprobs")), choice.get("finish_reason")
+        if reason is None and "finish_reason" in choice:
+            reason = "aborted"  # A stream's last chunk has the reason, and it never came.
     elif output := sequence(body.get("output")):
         said, tokens, reason = read_items(output), _responses_tokens(output), _why_unfinished(body)
     else:
@@ -243,7 +240,7 @@ def _why_unfinished(response: dict[str, Any]) -> Any:
     status = response.get("status") or mapping(response["output"][-1]).get("status")
     if status == "incomplete":
         return mapping(response.get("incomplete_details")).get("reason") or status
-    return status if status in ("failed", "cancelled") else None
+    return "aborted" if status in ("failed", "cancelled", "in_progress") else None
 
 
 def _responses_tokens(output: list[Any]) -> tuple[Token, ...] | None:

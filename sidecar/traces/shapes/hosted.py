@@ -12,13 +12,13 @@ ITEMS = (
     "image_generation_call",
     "mcp_call",
 )
+APPROVAL = "mcp_approval_request"
+APPROVED_ID = "mcpr_"  # How the id of a call begins that an earlier response asked for.
 _CALLS = ("server_tool_use", "mcp_tool_use", "server_tool_call")
 _ANTHROPIC_IDS = ("srvtoolu_", "mcptoolu_")
 # Gemini names a part by its only key.
-_CODE, _CODE_RESULT = (
-    ("executable_code", "executableCode"),
-    ("code_execution_result", "codeExecutionResult"),
-)
+_CODE = ("executable_code", "executableCode")
+_CODE_RESULT = ("code_execution_result", "codeExecutionResult")
 
 
 def ran_at_provider(call: dict[str, Any], name: str, call_id: str | None) -> bool:
@@ -39,10 +39,9 @@ def ordinary_parts(part: dict[str, Any]) -> list[dict[str, Any]] | None:
         body = first(part, kind, "response")
         return _result(part.get("id"), first(mapping(body), "results", "outputs", "output") or body)
     if isinstance(kind, str) and kind.endswith("_tool_result"):
-        failed = part.get("is_error") or str(mapping(part.get("content")).get("type")).endswith(
-            "_error"
-        )
-        return _result(part.get("tool_use_id"), part.get("content"), bool(failed))
+        content = part.get("content")
+        failed = part.get("is_error") or str(mapping(content).get("type")).endswith("_error")
+        return _result(part.get("tool_use_id"), content, bool(failed))
     if kind is None and (code := first(part, *_CODE)):
         return [_call(None, "code_execution", code)]
     if kind is None and (outcome := mapping(first(part, *_CODE_RESULT))):
@@ -51,14 +50,22 @@ def ordinary_parts(part: dict[str, Any]) -> list[dict[str, Any]] | None:
     return None
 
 
+def approval_as_call(item: Any) -> Any:
+    """A response that asks for a person's approval waits, as one that calls the app's tool does."""
+    if mapping(item).get("type") != APPROVAL:
+        return item
+    return item | {"type": "function_call"}
+
+
 def _responses_item(kind: str, item: dict[str, Any]) -> list[dict[str, Any]]:
     arguments = first(item, "arguments", "action")
     if arguments is None:
         arguments = {key: item[key] for key in ("queries", "code") if item.get(key)}
     error = item.get("error") or (item.get("status") == "failed" and "the call failed")
     result = error or first(item, "results", "outputs", "output")
-    call = _call(item.get("id"), item.get("name") or kind, arguments)
-    return [call, *_result(item.get("id"), result, bool(error))]
+    call_id = first(item, "approval_request_id", "id")
+    call = _call(call_id, item.get("name") or kind, arguments)
+    return [call, *_result(call_id, result, bool(error))]
 
 
 def _call(call_id: Any, name: Any, arguments: Any) -> dict[str, Any]:

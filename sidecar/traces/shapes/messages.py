@@ -1,6 +1,6 @@
 """Chat messages in the shapes of OpenTelemetry, OpenAI, Anthropic, Gemini, Vercel and LangChain."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -44,13 +44,6 @@ _PLAIN_RESULT = {"type", "id", "response"}
 _CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
-class Output(NamedTuple):
-    """A response: the calls that the provider ran with their results, and then the reply."""
-
-    hosted: tuple[Said, ...] = ()
-    reply: Said | None = None
-
-
 def read_messages(value: Any) -> tuple[Said, ...]:
     """Read a list of messages. Each tool result becomes a message of its own."""
     messages: list[Said] = []
@@ -65,65 +58,13 @@ def read_messages(value: Any) -> tuple[Said, ...]:
     return tuple(messages)
 
 
-def read_reply(value: Any) -> Said | None:
-    return read_output(value).reply
-
-
-def read_output(value: Any) -> Output:
-    """The first choice among output messages, after any reasoning or tools of the provider."""
-    items = [each for each in (value if isinstance(value, list) else [value]) if type(each) is dict]
-    if not items:
-        return Output((), Said("assistant", content) if (content := text(value)) else None)
-    messages: list[Said] = []
-    for item in items:
-        said = _plain_message(item)
-        if said and (said.role == "assistant" or (said.role == "tool" and messages)):
-            messages.append(said)
-        else:
-            role = "tool" if messages and item.get("role") == "tool" else "assistant"
-            messages += _read_message({**unwrap_langchain(item), "role": role})
-    if len(messages) == 1 and messages[0].role == "assistant" and not messages[0].hosted:
-        return Output((), messages[0])
-    before, rest = _split_hosted(messages)
-    reply = next((said for said in rest if said.content or said.tool_calls), None)
-    return _output(before, reply or next(iter(rest), None))
-
-
-def read_items(items: list[Any]) -> Output:
-    """The output of the Responses API, whose items are all one choice."""
-    before, rest = _split_hosted(list(read_messages(items)))
-    return _output(before, rest[-1] if rest else None)
-
-
-def _split_hosted(messages: list[Said]) -> tuple[list[Said], list[Said]]:
-    """The messages up to the provider's last call or result, and the assistant's after those."""
-    ends = [index for index, said in enumerate(messages, 1) if said.hosted or said.role == "tool"]
-    end = ends[-1] if ends else 0
-    before = [said for said in messages[:end] if said.content is not None or said.tool_calls]
-    return before, [said for said in messages[end:] if said.role == "assistant"]
-
-
-def _output(before: list[Said], reply: Said | None) -> Output:
-    if not before:
-        return Output((), reply)
-    # A call of the app's own tools may stand before one of the provider's.
-    answered = {said.tool_call_id for said in before}
-    waiting = [
-        said
-        for said in before
-        if said.tool_calls
-        and not said.hosted
-        and answered.isdisjoint(c.id for c in said.tool_calls)
-    ]
-    before = [said for said in before if said not in waiting]
-    reply = reply or Said("assistant")
-    calls = (*(call for said in waiting for call in said.tool_calls), *reply.tool_calls)
-    if reply.content is None and not calls:
-        # Some libraries list a message's text before its calls, whatever their order was.
-        texts = [said.content for said in before if said.role == "assistant" and said.content]
-        reply = Said("assistant", texts[-1] if texts else None)
-        before = [replace(s, content=None) if s.role == "assistant" else s for s in before]
-    return Output(tuple(before), replace(reply, tool_calls=calls))
+def read_answering(item: dict[str, Any], may_be_result: bool) -> list[Said]:
+    """One output message, whatever role it claims. It may hold several, as `read_messages` has."""
+    said = _plain_message(item)
+    if said and (said.role == "assistant" or (said.role == "tool" and may_be_result)):
+        return [said]
+    role = "tool" if may_be_result and item.get("role") == "tool" else "assistant"
+    return _read_message({**unwrap_langchain(item), "role": role})
 
 
 def with_instructions(messages: tuple[Said, ...], instructions: Any) -> tuple[Said, ...]:
@@ -291,9 +232,8 @@ def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
 
 def _says_failed(content: str) -> bool:
     """Apps pass an MCP result on whole, with its flag. Few others are worth parsing here."""
-    return ("isError" in content or "is_error" in content or "jsonrpc" in content) and parse_result(
-        content
-    )[1]
+    may_say = "isError" in content or "is_error" in content or "jsonrpc" in content
+    return may_say and parse_result(content)[1]
 
 
 def _result_text(value: Any) -> str | None:

@@ -93,12 +93,17 @@ def state_of(result: Any) -> Literal["whole", "cut"]:
     return "cut" if isinstance(result, str) and looks_cut(result) else "whole"
 
 
-def error_of(span: Span) -> str | None:
-    """Why a span failed, without the stack trace; None if it did not."""
+def error_of(span: Span, unfinished: bool = False) -> str | None:
+    """Why a span failed, without the stack trace; None if it did not.
+
+    An exception alone may have been handled, so it counts only for work that is `unfinished`.
+    """
     kind = span.attributes.get("error.type")
-    if span.status_error is None and not kind:
+    if span.status_error is None and not kind and not (unfinished and span.events):
         return None
     raised = [event.attributes for event in span.events if event.name == "exception"]
+    if span.status_error is None and not kind and not raised:
+        return None
     message = raised[-1].get("exception.message") if raised else None
     status = (span.status_error or "").partition("Traceback (most recent call last)")[0].strip()
     return error_text(message or status or kind)
