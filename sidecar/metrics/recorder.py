@@ -58,6 +58,7 @@ class Recorder:
             self._counts.get(*group)[catalog.ANSWERS,].inc(count)
         self._count_settled(changes.settled)
         self._count_findings([(each, finding_codes(each)) for each in changes.settled])
+        self._count_findings(changes.found_later)
         self._observe(changes.settled)
         for scored in changes.flagged:
             self._count_flagged(scored)

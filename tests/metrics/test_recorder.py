@@ -122,6 +122,19 @@ def test_an_agent_with_no_logprobs_has_findings_and_doubt_and_no_made_up_entropy
         assert set(seen.by("score", name)) <= set(MEASURES)
 
 
+def test_an_objection_is_counted_once_for_the_answer_that_had_settled(context, clock):
+    first = refund("a1", failed=False, session_id="s")
+    store(context, first)
+    clock.advance(seconds=5)
+    objection = {"role": "user", "content": "No, that's wrong."}
+    messages = [*first["messages"], objection, {"role": "assistant", "content": "Let me look."}]
+    for _ in range(2):
+        store(context, first | {"id": "a2", "messages": messages}, first)
+    seen = scrape(context)
+    assert seen.value("findings_total", code="user_objected") == 1
+    assert seen.value("doubt_ratio_count") == seen.value("settled_total") == 2
+
+
 def test_past_the_room_for_zeros_a_finding_is_still_counted_under_its_own_service():
     clean = [scored(sure(f"a{n}", service=f"s{n % 200}", model=f"m{n // 200}")) for n in range(200)]
     seen = recorded([*clean, with_findings(clean[-1], StoredFinding("late", 0))])

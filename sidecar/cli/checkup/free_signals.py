@@ -36,7 +36,8 @@ class FreeSignalTally:
         turn, assessment = scored.turn, scored.assessment
         self._counts.update(
             answers=1,
-            measured=assessment.signal_log_odds is not None and turn.answer is not None,
+            measured=assessment.signal_log_odds is not None
+            and "text" not in assessment.unmeasured.values(),
             flagged=bool(scored.verdict.flagged),
             sessions=turn.session_id is not None,
         )
@@ -48,7 +49,7 @@ class FreeSignalTally:
         if not reasons and assessment.signal_log_odds is None:
             self._reasons[_NOT_YET_MEASURED] += 1
         self._codes.update({each.code for each in assessment.findings if each.turns_ago <= 0})
-        if any(not use.retriever for use in turn.tools):
+        if not turn.text_removed and any(not use.retriever for use in turn.tools):
             self._counts["callers"] += 1
             if not request_of(turn).tools:
                 self._definition_fixes[turn.gaps.get("tool_definitions", _NO_DEFINITIONS)] += 1

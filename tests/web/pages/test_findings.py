@@ -119,6 +119,17 @@ def test_documents_that_came_in_the_prompt_can_be_read(api, context):
 
 
 @on_sqlite
+def test_an_answer_whose_text_is_gone_keeps_its_findings_and_its_failed_step(make_context):
+    context = make_context(privacy={"store_text": False})
+    store(context, refund("a"))
+    api = client_of(context)
+    page = page_of(api, "/answers/a")
+    assert "Ignored failure" in page
+    assert "Failed" in element(page, "li", "step-1")
+    assert "$40" not in page + page_of(api, "/answers") + page_of(api, "/")
+
+
+@on_sqlite
 def test_doubt_is_called_a_chance_only_with_p_correct(api, context):
     turn = Turn(id="a", service="shop", question="Why?", answer="Because.")
     add(context, turn, p_correct=0.75, p_correct_interval=(0.6, 0.9), doubt=0.25)
