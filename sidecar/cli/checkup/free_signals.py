@@ -13,8 +13,8 @@ _CODES_SHOWN = 8
 _NO_DEFINITIONS = "trace the tools that the model was offered, or send tool_definitions"
 _NO_SESSIONS = (
     "if the app holds conversations, set gen_ai.conversation.id or session.id on a span, or "
-    "session_id in a record: a user's objection then revises the answer that it is about, and "
-    "earlier turns count as sources even where the prompt leaves them out"
+    "session_id in a record: earlier turns and the user's objections then count even where the "
+    "prompt leaves out the history"
 )
 _NOT_YET_MEASURED = "they were stored before the free signals existed: run `sidecar rescore`"
 
