@@ -98,10 +98,10 @@ def test_an_agent_with_no_logprobs_is_told_what_works_and_what_would_add_more():
         assert name in finding(bare, "free signals")[1]
 
 
-def test_without_the_text_only_some_free_signals_work():
+def test_without_the_text_the_free_signals_are_missing():
     result = doctor(*Capture("pydantic-ai/content_off").files)
 
-    assert finding(result, "free signals")[0] == "partly"
+    assert finding(result, "free signals")[0] == "missing"
     assert "content capture" in finding(result, "free signals")[1]
 
 

@@ -31,7 +31,12 @@ def test_what_cannot_be_computed_is_absent(context):
     refit(context, "clinic")
     seen = scrape(context)
     assert (seen.value("database_up"), seen.value("queue_depth")) == (1, 0)
-    assert seen.by("state", "threshold_state") == {"fixed": 1, "waiting": 0, "certified": 0}
+    assert seen.by("state", "threshold_state") == {
+        "fixed": 1,
+        "learned": 0,
+        "waiting": 0,
+        "certified": 0,
+    }
     absent = ["queue_age_seconds", "outbox_depth", "last_dead_letter_timestamp_seconds", "auroc"]
     absent += ["error_rate", "error_rate_low", "target_error_rate", "calibration_error", "drifted"]
     assert [name for name in absent if seen.find(name)] == []
@@ -85,7 +90,7 @@ def test_drift_is_reported_for_the_score_that_moved(context, clock):
     clock.advance(hours=1)
     store(context, *(doubtful(f"new{n}") for n in range(90)))
     refit(context, "clinic")
-    assert scrape(context).by("score", "drifted") == {"tool_entropy": 1}
+    assert scrape(context).by("score", "drifted") == {"tool_entropy": 1, "doubt": 1}
     assert scrape(context).value("drift_distance") == 1
 
 

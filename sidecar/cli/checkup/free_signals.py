@@ -66,7 +66,9 @@ class FreeSignalTally:
         lines = [f"these work: {', '.join(working)}"] if working else []
         for reason, count in self._reasons.most_common():
             names = sorted(self._lacking[reason]) or list(FREE_SIGNALS)
-            which = ", ".join(names) if 2 * len(names) < len(FREE_SIGNALS) else "most signals"
+            which = (
+                ", ".join(names) if 2 * len(names) < len(FREE_SIGNALS) else f"{len(names)} of them"
+            )
             lines.append(f"{counted(count, 'answer')} without {which}: {reason}")
         detail = f"{len(working)} of the {len(FREE_SIGNALS)} work on these answers"
         return Finding(state, "free signals", detail, tuple(lines))
