@@ -91,7 +91,7 @@ def test_drift_is_reported_for_the_score_that_moved(context, clock):
     store(context, *(doubtful(f"new{n}") for n in range(90)))
     refit(context, "clinic")
     assert scrape(context).by("score", "drifted") == {"tool_entropy": 1, "doubt": 1}
-    assert scrape(context).value("drift_distance") == 1
+    assert scrape(context).value("drift_distance", score="tool_entropy") == 1
 
 
 def test_past_the_cap_the_least_labelled_calibrations_are_left_out(make_context):
