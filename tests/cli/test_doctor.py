@@ -98,6 +98,14 @@ def test_an_agent_with_no_logprobs_is_told_what_works_and_what_would_add_more():
         assert name in finding(bare, "free signals")[1]
 
 
+def test_a_file_of_similar_runs_has_the_signals_that_compare_them():
+    runs = "".join(f"{json.dumps(refund(f'a{n}', failed=False))}\n" for n in range(12))
+
+    working = finding(doctor("-", stdin=runs), "free signals")[1].splitlines()[1]
+
+    assert "call_disagreement" in working
+
+
 def test_without_the_text_the_free_signals_are_missing():
     result = doctor(*Capture("pydantic-ai/content_off").files)
 

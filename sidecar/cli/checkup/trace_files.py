@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
+from sidecar.answers.previewing import StreamHistory
 from sidecar.cli.checkup.coverage import Coverage
 from sidecar.cli.checkup.findings import Finding, Section
 from sidecar.cli.progress import file_progress
@@ -30,13 +31,14 @@ _NO_ROOTS = (
 
 def check_files(files: Sequence[Path], settings: Settings) -> list[Section]:
     scorer, coverage, now = Scorer(settings), Coverage(settings), datetime.now(UTC)
+    history = StreamHistory(settings.history)
     seen: Counter[str] = Counter()
     refusals: list[str] = []
     with file_progress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
-        for found in gather(_counting(pieces, seen), progress.assembling):
+        for found in gather(_counting(pieces, seen), progress.assembling, settings.privacy):
             if not isinstance(found, Refusal):
-                coverage.add(scorer.score(*found, now))
+                coverage.add(scorer.judged(history.measure(scorer.draft(*found, now))))
                 continue
             seen["refused"] += 1
             if len(refusals) < _REFUSALS_SHOWN:
