@@ -1,6 +1,7 @@
 """Chooses and scales the numbers that the risk model reads. It looks at no label's value."""
 
 import numpy as np
+from scipy.special import logit
 
 from sidecar.calibration.features import DOUBT_FEATURE, is_own, measure_of
 from sidecar.calibration.model import MAX_DEVIATIONS, Input, rescaling
@@ -80,6 +81,8 @@ def _distance(values: Floats, centre: float, unit: float | None) -> Floats:
 
 
 def _rescaled(feature: str, values: Floats) -> Floats:
+    if feature == DOUBT_FEATURE:  # Every answer has another, so `log_odds_of` would be slow.
+        return np.asarray(logit(np.clip(2 * values % 1, 1e-9, 1 - 1e-9)))
     if (rescale := rescaling(feature)) is None:
         return values
     distinct, position = np.unique(values, return_inverse=True)

@@ -43,7 +43,9 @@ def rescaling(feature: str) -> Callable[[float], float] | None:
     if feature == DOUBT_FEATURE:
         return log_odds_of
     measure = measure_of(feature)
-    return partial(transformed, measure) if measure in FREE_SIGNALS else None
+    if measure not in FREE_SIGNALS or transformed(measure, 0.25) == 0.25:
+        return None
+    return partial(transformed, measure)
 
 
 class Input(Struct, frozen=True, omit_defaults=True):

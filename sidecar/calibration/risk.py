@@ -102,7 +102,7 @@ def ranks(ranking: Ranking, traffic: Traffic) -> Floats:
 def leading_features(risk: Risk) -> list[str]:
     """Those that move the risk, the one that moves it most first."""
     effect: dict[str, Floats] = {}
-    model, rows = risk.model, np.flatnonzero(risk.traffic.labelled)[:_MAX_EXAMPLES]
+    model, rows = risk.model, np.flatnonzero(risk.traffic.labelled)[:ENOUGH_ALONE]
     for each, slope in zip(model.inputs, model.coefficients[1:], strict=True) if model else ():
         part = slope * numbers(each, risk.traffic.column(each.feature)[rows])
         effect[each.feature] = effect.get(each.feature, 0) + part

@@ -18,6 +18,9 @@ from sidecar.domain.scores import MEASURES
 _LEVEL = 0.05  # The chance of ever preferring a risk that ranks no better.
 _TIGHTEST_AT = 30  # Labels. It sets where the boundary is lowest: at about ten times as many.
 _MOST_UNSEEN = 0.25  # Of the traffic, that no label speaks for.
+# That the rate is no higher. More certainty would give up flags, and with them errors caught.
+_SURE_OF_RATE = 0.8
+_LEAST_CATCH = 0.9  # Of the errors that the fixed rules catch. Tied risks can leave far fewer.
 _ENOUGH_ANSWERS = 200  # To place the threshold by, before others stand in.
 
 
@@ -69,7 +72,7 @@ def contest(risk: Risk, flag: FlagSettings, in_force: bool) -> Contest:
         return Contest(None, reason, fixed, learned)
     flags = (_rank(risk, gate.rests_on) > (gate.cut or 0), doubt > 0.5)
     now, before = (weights @ (wrong & each[rows][labelled]) for each in flags)
-    if now < before and not in_force:
+    if now < _LEAST_CATCH * before and not in_force:
         reason = f"{figures}, but at their rate of flagging it catches fewer errors"
         return Contest(None, reason, fixed, learned)
     return Contest(gate, figures, fixed, learned)
@@ -103,7 +106,7 @@ def _gate(risk: Risk, flag: FlagSettings, rows: Mask) -> Gate | None:
     if not sample.any():
         return None
     rate = float(np.mean(risk.traffic.column(DOUBT_FEATURE)[sample] > 0.5))
-    cut = flag_rate_cut(_rank(risk, rests_on)[sample], rate, flag.confidence)
+    cut = flag_rate_cut(_rank(risk, rests_on)[sample], rate, _SURE_OF_RATE)
     return None if cut is None else Gate(Ranking(model=risk.model), cut, flag.goal, rests_on)
 
 

@@ -3,7 +3,7 @@
 Their main directions of variation stand in for thousands of terms. No label is used to find them.
 """
 
-from base64 import b64decode
+from binascii import a2b_base64
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,6 +85,6 @@ def _matrix(packed: Packed, terms: Integers) -> csr_array:
 
 def _unpacked(packed: Packed) -> tuple[NDArray[np.int32], NDArray[np.uint16]]:
     """Every term, with the number of its row."""
-    each = [b64decode(text) if text else b"" for text in packed]
+    each = [a2b_base64(text) if text else b"" for text in packed]
     rows = np.repeat(np.arange(len(each), dtype=np.int32), [len(data) // 2 for data in each])
     return rows, np.frombuffer(b"".join(each), dtype="<u2")

@@ -41,7 +41,7 @@ class Window:
 
     @property
     def may_borrow(self) -> bool:
-        return len(self.labels.rows) < ENOUGH_ALONE
+        return len(self.traffic) > 0 and len(self.labels.rows) < ENOUGH_ALONE
 
     @cached_property
     def risk(self) -> Risk:
