@@ -1,6 +1,5 @@
 """Measures answers that are not stored: those of `/v1/score`, and those in files."""
 
-import logging
 from collections import OrderedDict
 from collections.abc import Sequence
 
@@ -8,7 +7,7 @@ from msgspec.structs import replace
 
 from sidecar.answers.exchanges import with_digests
 from sidecar.answers.history import History
-from sidecar.answers.sessions import Sessions, ended_before, refs_to_read
+from sidecar.answers.sessions import Sessions, ended_before, refs_to_read, with_unread_turn
 from sidecar.answers.shared_history import SharedHistory
 from sidecar.config.history import HistorySettings
 from sidecar.domain.answer import Scored
@@ -17,8 +16,6 @@ from sidecar.domain.turn import Turn
 from sidecar.signals import Run
 from sidecar.store.conversations import AnswerRef, ref_of
 from sidecar.store.database import Database
-
-log = logging.getLogger(__name__)
 
 _SESSION_BYTES = 64 * 2**20  # Of all the sessions of a stream.
 
@@ -38,17 +35,31 @@ def preview(history: SharedHistory, database: Database, drafts: Sequence[Scored]
     pairs = list(zip(map(ref_of, drafts), alone, strict=True))
     sessions = Sessions(history.limits, list({ref.id: ref for ref, _ in pairs}.values()))
     sessions.turns |= {draft.id: draft.turn for draft in drafts}
-    if needs_database(history, drafts):
-        try:
-            with database.read() as connection:
-                history.read_usual(connection, {draft.turn.service for draft in drafts})
-                sessions.read_around(connection)
-                wanted = (each for ref, run in pairs for each in sessions.to_read(ref, run))
-                sessions.read_turns(connection, wanted)
-        except UnavailableError as error:
-            log.debug("scoring without the stored turns: %s", error)
-    runs = (sessions.run_of(ref, run) for ref, run in pairs)
+    if not needs_database(history, drafts) or _read(history, database, sessions, pairs):
+        runs = [sessions.run_of(ref, run) for ref, run in pairs]
+    else:
+        runs = [with_unread_turn(run) if run.turn.session_id else run for run in alone]
     return [history.measure(draft, run).scored for draft, run in zip(drafts, runs, strict=True)]
+
+
+def _read(
+    history: SharedHistory,
+    database: Database,
+    sessions: Sessions,
+    pairs: Sequence[tuple[AnswerRef, Run]],
+) -> bool:
+    """An app waits for this reply, so it does not wait for a database that is known to be down."""
+    if history.in_outage:
+        return False
+    try:
+        with database.read() as connection:
+            history.read_usual(connection, {ref.service for ref, _ in pairs})
+            sessions.read_around(connection)
+            wanted = (each for ref, run in pairs for each in sessions.to_read(ref, run))
+            sessions.read_turns(connection, wanted)
+    except UnavailableError:
+        return False
+    return True
 
 
 class StreamHistory:

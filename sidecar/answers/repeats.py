@@ -13,17 +13,16 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.scores import MEASURES
 from sidecar.signals import Run
-from sidecar.signals.registry import FINDING_KINDS
-from sidecar.signals.wording import worded
+from sidecar.signals.registry import FINDING_KINDS, SIGNAL_OF_FINDING
 from sidecar.store import conversations
 from sidecar.store.conversations import Told, ref_of
 
 
 def has_nothing_new(scored: Scored) -> bool:
-    """Whether the findings behind its flag are all about earlier turns."""
+    """Whether the findings behind its flag may all have been made before its own turn."""
     findings = _weighing(scored)
     by_scores = any(reason in MEASURES for reason in scored.verdict.flag_reasons)
-    return bool(findings) and not by_scores and all(each.turns_ago > 0 for each in findings)
+    return bool(findings) and not by_scores and not any(map(_is_own, findings))
 
 
 def without_repeats(
@@ -43,14 +42,17 @@ def without_repeats(
 
 
 def _weighing(scored: Scored) -> list[StoredFinding]:
-    """A mere note counts only where its signal is a reason for the flag."""
-    named = scored.assessment.signal_flags
+    """A mere note, such as a question to the user, flags nothing and is no news."""
     return [
         each
         for each in scored.assessment.findings
-        if each.code in FINDING_KINDS
-        and (FINDING_KINDS[each.code].severity != "note" or worded(each).signal in named)
+        if each.code in FINDING_KINDS and FINDING_KINDS[each.code].severity != "note"
     ]
+
+
+def _is_own(finding: StoredFinding) -> bool:
+    """Similar runs are compared with the whole conversation, so those findings come again."""
+    return finding.turns_ago <= 0 and "neighbours" not in SIGNAL_OF_FINDING[finding.code].needs
 
 
 def _earlier_ids(

@@ -11,8 +11,8 @@ from sidecar.config.history import HistorySettings
 from sidecar.domain.answer import Scored
 from sidecar.domain.indexed_run import IndexedRun, run_key
 from sidecar.signals.weighing import RECENT
-from sidecar.store import answers, past_runs
-from sidecar.store.answers import AnswerPlace
+from sidecar.store import past_runs, timeline
+from sidecar.store.timeline import AnswerPlace
 
 
 class ReplayedHistory(History):
@@ -28,7 +28,7 @@ class ReplayedHistory(History):
         self.read_usual(connection, start)
 
     def read_usual(self, connection: Connection, before: AnswerPlace) -> None:
-        newest = answers.newest_signals(connection, [before.service], RECENT, before)
+        newest = timeline.newest_signals(connection, [before.service], RECENT, before)
         self.recent.load(before.service, [(run_key(k), v) for k, v in newest[before.service]])
 
     def begin(self, connection: Connection, places: Sequence[AnswerPlace]) -> None:

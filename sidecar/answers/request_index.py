@@ -6,14 +6,13 @@ A rough score picks candidates in bounded time, and those are then compared exac
 
 from array import array
 from collections.abc import Iterator, Sequence
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
+from sidecar.answers.vocabulary import Numbers, Vocabulary
 from sidecar.domain.indexed_run import IndexedRun
 from sidecar.domain.past_run import Neighbour
 
@@ -29,55 +28,10 @@ _INDEX_BYTES, _RUN_BYTES, _TERM_BYTES, _POSTING_BYTES = 3000, 560, 260, 10
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(IndexedRun).decode
 
-Numbers = NDArray[Any]
-
 
 class _Entry(NamedTuple):
     terms: bytes  # The numbers of its request's terms.
     rest: bytes  # The run without them.
-
-
-class _Vocabulary:
-    """Numbers the terms in use. A term's postings are the slots of its runs, oldest first."""
-
-    def __init__(self) -> None:
-        self.numbers: dict[int, int] = {}
-        self.postings: list[array[int]] = []
-        self.hashes: Numbers = np.zeros(16, np.uint32)
-        self.counts: Numbers = np.zeros(16, np.int32)
-        self._free: list[int] = []
-
-    def add(self, request: Sequence[int], slot: int) -> Numbers:
-        known, postings = self.numbers, self.postings
-        numbers = [known[term] if term in known else self._number(term) for term in request]
-        for number in numbers:
-            postings[number].append(slot)
-        terms = np.array(numbers, np.int32)
-        self.counts[terms] += 1
-        return terms
-
-    def discount(self, terms: Numbers) -> list[int]:
-        """Gives the terms whose postings now hold many slots of runs that are gone."""
-        self.counts[terms] -= 1
-        stale = []
-        for number, count in zip(terms.tolist(), self.counts[terms].tolist(), strict=True):
-            if not count:
-                del self.numbers[int(self.hashes[number])], self.postings[number][:]
-                self.hashes[number] = 0
-                self._free.append(number)
-            elif len(self.postings[number]) > count * 1.25 + 2:
-                stale.append(number)
-        return stale
-
-    def _number(self, term: int) -> int:
-        if not self._free:
-            self._free.append(len(self.postings))
-            self.postings.append(array("I"))
-            if len(self.postings) > len(self.counts):
-                self.hashes, self.counts = _doubled(self.hashes), _doubled(self.counts)
-        number = self.numbers[term] = self._free.pop()
-        self.hashes[number] = term
-        return number
 
 
 class RequestIndex:
@@ -85,7 +39,7 @@ class RequestIndex:
 
     def __init__(self) -> None:
         self.bytes = _INDEX_BYTES
-        self._vocabulary = _Vocabulary()
+        self._vocabulary = Vocabulary()
         self._slots: dict[str, int] = {}
         self._entries: list[_Entry | None] = []
         self._first = 0
@@ -232,17 +186,23 @@ class RequestIndex:
     def _one_each(
         self, run: IndexedRun, rows: list[int], similarities: list[float], count: int
     ) -> list[Neighbour]:
-        chosen: list[IndexedRun] = []
         neighbours: list[Neighbour] = []
+        sessions: set[int] = set()
+        # Of the chosen runs: of all, and of those with no session id.
+        links, loose_links = _Links(), _Links()
         for row, similarity in zip(rows, similarities, strict=True):
-            past = _decode(self._entry(row).rest)
-            if past.key == run.key or place_of(past) > place_of(run):
+            if (session := int(self._sessions[row])) and session in sessions:
                 continue
-            if not any(_same_conversation(past, other) for other in chosen):
-                chosen.append(past)
-                neighbours.append(Neighbour(similarity, self._run(row).sketch))
-                if len(chosen) == count:
-                    break
+            past = _decode(self._entry(row).rest)
+            is_past = past.key != run.key and (past.time, past.arrival) <= (run.time, run.arrival)
+            if not is_past or (loose_links if session else links).reach(past):
+                continue
+            neighbours.append(Neighbour(similarity, self._with_request(past, row).sketch))
+            if len(neighbours) == count:
+                break
+            sessions.add(session)
+            for each in (links,) if session else (links, loose_links):
+                each.add(past)
         return neighbours
 
     def _entry(self, row: int) -> _Entry:
@@ -251,20 +211,26 @@ class RequestIndex:
         return entry
 
     def _run(self, row: int) -> IndexedRun:
-        entry = self._entry(row)
-        run = _decode(entry.rest)
-        request = self._vocabulary.hashes[np.frombuffer(entry.terms, np.int32)]
+        return self._with_request(_decode(self._entry(row).rest), row)
+
+    def _with_request(self, run: IndexedRun, row: int) -> IndexedRun:
+        request = self._vocabulary.hashes[np.frombuffer(self._entry(row).terms, np.int32)]
         return replace(run, sketch=replace(run.sketch, request=tuple(request.tolist())))
 
 
-def place_of(run: IndexedRun) -> tuple[datetime, int]:
-    return run.time, run.arrival
+class _Links:
+    """Tells by their messages whether a run is of the same conversation as one of some others."""
 
+    def __init__(self) -> None:
+        self._exchanges: set[int] = set()
+        self._followed: set[int] = set()
 
-def _same_conversation(one: IndexedRun, other: IndexedRun) -> bool:
-    if one.session and other.session:
-        return one.session == other.session
-    return one.exchange in other.follows or other.exchange in one.follows
+    def add(self, run: IndexedRun) -> None:
+        self._exchanges.add(run.exchange)
+        self._followed.update(run.follows)
+
+    def reach(self, run: IndexedRun) -> bool:
+        return run.exchange in self._followed or not self._exchanges.isdisjoint(run.follows)
 
 
 def _repeats(values: Numbers) -> Numbers:
@@ -273,7 +239,3 @@ def _repeats(values: Numbers) -> Numbers:
     repeats = np.empty(len(values), np.intp)
     repeats[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
     return repeats
-
-
-def _doubled(column: Numbers) -> Numbers:
-    return np.pad(column, (0, len(column)))

@@ -55,7 +55,9 @@ class Sessions:
 
     def run_of(self, ref: AnswerRef, alone: Run) -> Run:
         """`alone` with the earlier turns that its own messages leave out."""
-        wanted, previous = self.to_read(ref, alone), self.before(ref)[-1:]
+        wanted = self.to_read(ref, alone)
+        if not wanted and _lacks_turns(self.before(ref), alone):
+            return with_unread_turn(alone)  # The turn before is too large.
         earlier = [
             turn
             for each in wanted
@@ -63,9 +65,6 @@ class Sessions:
             and not (turn.text_removed and ref.time - each.time > _STILL_IN_MIND)
             and ended_before(turn, alone.turn)
         ]
-        if not wanted and _lacks_turns(previous, alone):
-            # It is too large to read, and may hold any value.
-            earlier = [Turn(id=previous[0].id, service=ref.service, text_removed=True)]
         return Run(alone.turn, alone.readings, earlier) if earlier else alone
 
     def _add(self, refs: Iterable[AnswerRef]) -> None:
@@ -77,6 +76,19 @@ class Sessions:
     def _place(self, ref: AnswerRef) -> tuple[list[AnswerRef], int]:
         session = self._sessions.get((ref.service, ref.session_id), [])
         return session, bisect_left(session, ref[:3], key=lambda each: each[:3])
+
+
+def with_unread_turn(alone: Run) -> Run:
+    """A turn that could not be read may hold any value, so none is called unsupported."""
+    if holds_earlier_calls(alone):
+        return alone
+    unread = Turn(id="", service=alone.turn.service, text_removed=True)
+    return Run(alone.turn, alone.readings, [unread])
+
+
+def holds_earlier_calls(alone: Run) -> bool:
+    """If its own messages do, it needs no stored turns."""
+    return any(turn.calls for turn in alone.turns[:-1])
 
 
 def ended_before(earlier: Turn, turn: Turn) -> bool:
@@ -100,7 +112,5 @@ def refs_to_read(
 
 
 def _lacks_turns(before: Sequence[AnswerRef], alone: Run) -> bool:
-    in_messages = alone.turns[:-1]
-    if any(turn.calls for turn in in_messages):
-        return False
-    return len(before) > len(in_messages) or any(ref.tool for ref in before)
+    has_more = len(before) >= len(alone.turns) or any(ref.tool for ref in before)
+    return has_more and not holds_earlier_calls(alone)

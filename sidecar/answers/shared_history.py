@@ -13,10 +13,11 @@ from sidecar.answers.change_cursor import ChangeCursor
 from sidecar.answers.history import History, Measured
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
+from sidecar.domain.errors import UnavailableError
 from sidecar.domain.indexed_run import IndexedRun, run_key
 from sidecar.signals import Run, Usual
 from sidecar.signals.weighing import RECENT
-from sidecar.store import answers, past_runs
+from sidecar.store import past_runs, timeline
 from sidecar.store.database import Database
 
 _RUNS_AT_ONCE = 2000
@@ -34,6 +35,7 @@ class SharedHistory(History):
         super().__init__(settings.history)
         self.writer = secrets.token_hex(8)
         self.stores_runs = settings.privacy.store_text
+        self.in_outage = False
         self._database, self._settings, self._clock = database, settings, clock
         self._reading = threading.Lock()  # Changes are applied in the order that they were read.
         self._cursor: ChangeCursor | None = None
@@ -46,8 +48,13 @@ class SharedHistory(History):
         """One step of loading, following and trimming. Says whether more is waiting."""
         now = self._clock()
         self.runs.expire(now - self._settings.privacy.text_period)
-        with self._database.read() as connection, self._reading:
-            busy = self._catch_up(connection, now)
+        try:
+            with self._database.read() as connection, self._reading:
+                busy = self._catch_up(connection, now)
+        except UnavailableError:
+            self.in_outage = True
+            raise
+        self.in_outage = False
         if self._next_trim is None:
             self._next_trim = now + _TRIM_EVERY
         elif now >= self._next_trim:
@@ -71,7 +78,7 @@ class SharedHistory(History):
 
     def read_usual(self, connection: Connection, services: Collection[str]) -> None:
         outdated = self.recent.outdated(services)
-        for service, newest in answers.newest_signals(connection, outdated, RECENT).items():
+        for service, newest in timeline.newest_signals(connection, outdated, RECENT).items():
             self.recent.load(service, [(run_key(key), signals) for key, signals in newest])
 
     @contextmanager

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -36,7 +36,7 @@ from sidecar.store.tables import UtcTime, aliases, answers
 
 PREVIEW = 500
 _TWINS_SEEN = 8
-_SERVICES_AT_ONCE = 100
+
 
 _encode = msgspec.json.Encoder().encode
 _turn = msgspec.json.Decoder(Turn).decode
@@ -69,16 +69,6 @@ _FIRST_FLAG = case(
     else_=UNFLAGGED,
 )
 _SAVE = answers.update().where(answers.c.id == bindparam("key")).values(first_flag=_FIRST_FLAG)
-_ORDER = tuple(answers.c["service", "time", "arrival", "id"])
-
-
-class AnswerPlace(NamedTuple):
-    """Sorts a service's answers in the order of their replies."""
-
-    service: str
-    time: datetime
-    arrival: int
-    id: str
 
 
 def add(connection: Connection, new: Sequence[Scored]) -> None:
@@ -155,43 +145,6 @@ def newest(
     return read(connection, query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit))
 
 
-def newest_signals(
-    connection: Connection, services: Sequence[str], limit: int, before: AnswerPlace | None = None
-) -> dict[str, list[tuple[str, str]]]:
-    """The id and the signals, as JSON, of each service's newest answers, oldest first."""
-    newest = select(*_ORDER, answers.c.signals, answers.c.signal_log_odds)
-    newest = newest.order_by(*(column.desc() for column in _ORDER[1:])).limit(limit)
-    if before:
-        newest = newest.where(answers.c.time <= before.time, tuple_(*_ORDER) < _edge(before))
-    found: dict[str, list[tuple[str, str]]] = {service: [] for service in services}
-    for start in range(0, len(services), _SERVICES_AT_ONCE):
-        names = services[start : start + _SERVICES_AT_ONCE]
-        each = (select(newest.where(answers.c.service == name).subquery()) for name in names)
-        for row in sorted(connection.execute(union_all(*each)), key=lambda row: row[:4]):
-            if row.signal_log_odds is not None:
-                found[row.service].append((row.id, row.signals))
-    return found
-
-
-def following(
-    connection: Connection,
-    conditions: Iterable[ColumnElement[bool]],
-    after: AnswerPlace | None,
-    limit: int,
-) -> list[AnswerPlace]:
-    """The next places, by service and then by time."""
-    query = select(*_ORDER).where(*conditions).order_by(*_ORDER).limit(limit)
-    if after:
-        # The first condition is one that the index of services can start from.
-        start = tuple_(literal(after.service), literal(after.time, UtcTime()))
-        query = query.where(tuple_(*_ORDER[:2]) >= start, tuple_(*_ORDER) > _edge(after))
-    return [AnswerPlace(*row) for row in connection.execute(query)]
-
-
-def received_between(since: datetime | None, until: datetime) -> list[ColumnElement[bool]]:
-    return [answers.c.received_at <= until, *([answers.c.received_at >= since] if since else [])]
-
-
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
     """Conditions for `newest`: each named column has its value. None asks for nothing."""
     return [answers.c[name] == value for name, value in values.items() if value is not None]
@@ -263,10 +216,6 @@ def stored_turn(turn: Turn) -> str:
     """Its messages have a column of their own. An empty request marks that they are partial."""
     partial = ChatRequest(()) if turn.partial_request and not turn.request else turn.partial_request
     return _encode(replace(turn, request=None, partial_request=partial)).decode()
-
-
-def _edge(place: AnswerPlace) -> ColumnElement[Any]:
-    return tuple_(*(literal(each, column.type) for each, column in zip(place, _ORDER, strict=True)))
 
 
 def _scored(row: Row[*tuple[Any, ...]]) -> Scored:

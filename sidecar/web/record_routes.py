@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 
 from sidecar.answers.presenting import present
 from sidecar.answers.previewing import needs_database, preview
+from sidecar.answers.sessions import holds_earlier_calls
 from sidecar.domain.answer import Answer, Scored
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Record, batch_of
@@ -83,7 +84,7 @@ def _shown(request: Request, scored: Scored) -> Answer:
     turn, assessment = scored.turn, scored.assessment
     if "review" in request.scope[GRANTED] or not any(e.turns_ago for e in assessment.findings):
         return present(scored)
-    sent = not turn.session_id or any(each.calls for each in Run(turn).turns[:-1])
+    sent = not turn.session_id or holds_earlier_calls(Run(turn))
     findings = tuple(
         each
         if each.turns_ago == 0 or (each.turns_ago > 0 and sent)

@@ -1,5 +1,6 @@
 """Earlier turns, the user's reaction, and notifying a mistake once."""
 
+import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from itertools import permutations
@@ -7,6 +8,8 @@ from itertools import permutations
 import pytest
 from sqlalchemy import select
 
+from sidecar.config.settings import Settings
+from sidecar.pipeline.context import Context
 from sidecar.pipeline.records import store_records
 from sidecar.pipeline.revisiting import take_second_looks
 from sidecar.store import answers, jobs
@@ -16,6 +19,7 @@ from tests.support.otlp import Trace, text
 from tests.support.replayable import replayable_record
 from tests.support.running import all_rows, client_of, total
 from tests.support.sending import send, stored
+from tests.support.services.server import free_port
 from tests.support.shop import (
     HOOK,
     answer,
@@ -362,3 +366,51 @@ def test_a_withheld_answer_is_notified_when_the_user_objects_to_it(context):
 
     assert notified(context) == ["s0", "s1"]
     assert total(context, "sidecar_flagged_total") == 3
+
+
+def test_a_question_to_the_user_or_the_same_missing_call_is_no_news(context):
+    asked = "Where is my parcel with the garden chairs?"
+    post(context, *(shop_record(f"a{n}", asked, "It has shipped.", lookup()) for n in range(30)))
+    first = (asked, "It has shipped, and the postage was $7.35.", lookup({"a": 1}, name="search"))
+
+    post(context, *session(first, ("My parcel?", "Which chairs do you mean?")))
+
+    later = answer(context, "s1")
+    assert later["flagged"]
+    assert {"asked_back", "missing_call"} <= set(codes(later))
+    assert notified(context) == ["s0"]
+
+
+def test_busy_replicas_lose_no_reaction_and_never_deadlock(replicas, timed):
+    names = [f"c{n}-" for n in range(12)]
+    records = timed(*(r for name in names for r in session(FOUND, RECALLED, OBJECTION, name=name)))
+    random.Random(5).shuffle(records)
+    batches = [records[start : start + 3] for start in range(0, len(records), 3)]
+
+    def store(number):
+        with replicas[number % 2].work() as work:
+            store_records(work, list(map(checked_record, batches[number])))
+        take_second_looks(replicas[number % 2])
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(store, range(len(batches))))
+    for _ in range(3):
+        settle_looks(replicas[0])
+
+    found = {each["id"]: each for each in stored(client_of(replicas[0]))}
+    for name in names:
+        reactions = [
+            [each["code"] for each in found[f"{name}{n}"]["findings"] if each["turns_ago"] < 0]
+            for n in range(3)
+        ]
+        assert reactions == [[], ["user_objected"], []]
+        assert unsupported(found[f"{name}1"]) == 0
+
+
+def test_scoring_goes_on_while_the_database_is_down():
+    context = Context(Settings(database=f"postgresql://nobody@127.0.0.1:{free_port()}/none"))
+    failed = ("Refund me.", "Your refund was sent.", lookup(name="refund", error="timed out"))
+
+    recalled, wrong = post(context, RECALL[3], *session(failed, name="t"), route="/v1/score")
+
+    assert (unsupported(recalled), recalled["flagged"], wrong["flagged"]) == (None, False, True)

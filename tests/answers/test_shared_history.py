@@ -2,23 +2,29 @@
 
 import json
 import random
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
+from msgspec.structs import replace
 from sqlalchemy import event
 from typer.testing import CliRunner
 
 from sidecar.answers import shared_history
 from sidecar.cli.main import app
+from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence, Vote
 from sidecar.pipeline.context import Context
+from sidecar.pipeline.privacy.stripping import EXPIRED, without_text
 from sidecar.pipeline.records import store_records
 from sidecar.store import answers, past_runs
 from sidecar.store.rescoring import Scope
-from sidecar.store.tables import answers as answers_table
+from sidecar.store.schema import migrate
 from sidecar.traces import checked_record
 from sidecar.workers.rescorer import rescore
+from tests.releases.save import RELEASES
+from tests.releases.test_releases import restore
 from tests.support.running import all_rows, client_of
+from tests.support.sending import stored
 from tests.support.shop import answer, codes, lookup, post, shop_record
 
 QUESTION = "Where is my parcel with the garden chairs?"
@@ -94,9 +100,6 @@ def test_replicas_and_restarts_share_the_runs(make_context, monkeypatch):
 
 
 def test_a_change_that_commits_after_a_later_one_is_not_missed(postgres_url, clock, cleanup):
-    from sidecar.config.settings import Settings
-    from sidecar.store.schema import migrate
-
     slow, quick, reader = (Context(Settings(database=postgres_url), clock) for _ in range(3))
     for each in (slow, quick, reader):
         cleanup.callback(each.database.close)
@@ -234,10 +237,15 @@ def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_c
             draft = work.scorer.draft(*_as_sent(old), old.received_at)
             answers.save(work.connection, [draft])
         work.connection.execute(past_runs.past_runs.delete())
-        work.connection.execute(answers_table.update().values(settled=True))
     upgraded = make_context()
     upgraded.history.refresh()
 
+    def cut_off(progress):
+        if progress.seen == 10:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rescore(make_context(), Scope(), batch=5, report=cut_off)
     rescore(make_context(), Scope(), batch=5)
 
     assert judged(answer(context, each["id"]) for each in records) == judged(live)
@@ -249,9 +257,29 @@ def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_c
     assert [each["signals"] for each in again] == [each["signals"] for each in live]
 
 
-def _as_sent(scored):
-    from msgspec.structs import replace
+def test_a_released_database_gets_signals_and_doubts_even_where_text_is_gone(
+    database_url, make_context, clock
+):
+    replies = restore(min(RELEASES.iterdir()), database_url)
+    clock.now = datetime.fromisoformat(replies["/v1/answers/queued"]["time"]) + timedelta(minutes=1)
+    context = make_context()
+    with context.work() as work:
+        [old] = answers.lock(work.connection, [stored(client_of(context))[-1]["id"]])
+        answers.save(work.connection, [without_text(old, EXPIRED, work.settings.privacy)])
+    before = all_rows(context)
 
+    done = rescore(context, Scope())
+
+    found = [each for each in stored(client_of(context)) if each["status"] != "incomplete"]
+    whole = [each for each in found if each["text"] != "removed"]
+    assert (done.failed, len(found) > len(whole) > 1) == (0, True)
+    assert all(each["doubt"] is not None for each in found)
+    assert all(each["signals"]["failed_calls"] is not None for each in whole)
+    assert stored_runs(context) == len(whole)
+    assert all_rows(context)["outbox"] == before["outbox"]
+
+
+def _as_sent(scored):
     return replace(scored.turn, next_message=None), scored.evidence
 
 
