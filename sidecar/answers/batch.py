@@ -14,8 +14,8 @@ from sqlalchemy import Connection
 from sidecar.answers.exchanges import with_digests
 from sidecar.answers.history import Measured
 from sidecar.answers.reactions import (
-    MESSAGE_LENGTH,
     Reaction,
+    misplaced_message,
     reacted,
     reaction_of,
     targets_of,
@@ -29,6 +29,7 @@ from sidecar.store import answers, conversations
 from sidecar.store.conversations import AnswerRef, ref_of
 
 _DISPUTES_SEEN = 4
+_TURNS_PASSED = 4
 
 
 class Past(Protocol):
@@ -69,15 +70,11 @@ class AnswerBatch:
             self._hold(self._lock(connection, self._overtakers(connection, revised)))
         refs = list(self._refs.values())
         self._targets = targets_of(connection, sessions, refs, self._alone)
-        interrupted = {
-            before[-1]: after[0]
-            for ref in self._own
-            if (before := sessions.before(ref)) and (after := sessions.after(ref))
-        }
+        passed = {key: self._passed_over(self._refs[key]) for key in self.stored}
         earlier = (sessions.to_read(ref, self._alone[ref.id]) for ref in refs)
         sessions.turns |= {key: scored.turn for key, scored in self.answers.items()}
-        sessions.read_turns(connection, chain(self._targets.values(), interrupted, *earlier))
-        self._find_reactions(connection, interrupted)
+        sessions.read_turns(connection, chain(self._targets.values(), *passed.values(), *earlier))
+        self._find_reactions(connection, passed)
 
     def measure(self, answer_id: str, is_new: bool) -> None:
         """Reactions are applied as soon as they can be, as if each answer came by itself."""
@@ -155,9 +152,14 @@ class AnswerBatch:
         self._stale = list(stale - self._refs.keys())
         return stale | {ref.id for ref in found}
 
-    def _find_reactions(
-        self, connection: Connection, interrupted: dict[AnswerRef, AnswerRef]
-    ) -> None:
+    def _passed_over(self, ref: AnswerRef) -> list[AnswerRef]:
+        """The turns to which a stored answer may have seemed to react, before others came."""
+        before = self._sessions.before(ref)
+        return [each for each in before if each.id not in self._refs or each.id in self.stored][
+            -_TURNS_PASSED:
+        ]
+
+    def _find_reactions(self, connection: Connection, passed: dict[str, list[AnswerRef]]) -> None:
         turns = self._sessions.turns
         found = [
             reaction
@@ -166,13 +168,12 @@ class AnswerBatch:
         ]
         claimed = {(each.target, each.message) for each in found}
         misplaced = {
-            before.id
-            for before, after in interrupted.items()
-            if before.id in turns and after.id in turns
-            and (message := turns[before.id].next_message)
-            and message == (turns[after.id].question or "")[:MESSAGE_LENGTH]
-            and (before.id, message) not in claimed
-        }  # fmt: skip
+            ref.id
+            for source, refs in passed.items()
+            for ref in refs
+            if (message := misplaced_message(ref, turns[source], self._sessions))
+            and (ref.id, message) not in claimed
+        }
         found = [e for e in found if e.target in misplaced or not turns[e.target].next_message]
         self._lock(connection, [*misplaced, *(each.target for each in found)])
         self._misplaced = misplaced & self.answers.keys()

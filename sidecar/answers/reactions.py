@@ -11,14 +11,14 @@ from sqlalchemy import Connection
 from sidecar.answers.exchanges import exchanges_before
 from sidecar.answers.sessions import Sessions, ended_before
 from sidecar.domain.answer import Scored
+from sidecar.domain.turn import Turn
 from sidecar.signals import Run, Usual, reweighed, with_reaction
 from sidecar.signals.reaction import casts_doubt
 from sidecar.signals.wording import worded
 from sidecar.store import conversations
 from sidecar.store.conversations import AnswerRef
 
-MESSAGE_LENGTH = 2000  # How much of the user's message the earlier answer keeps.
-
+_MESSAGE_LENGTH = 2000  # How much of the user's message the earlier answer keeps.
 _LONGEST_PAUSE = timedelta(days=1)  # Between two turns that only their text links.
 _TURNS_COMPARED = 20
 
@@ -67,12 +67,22 @@ def targets_of(
 
 def reaction_of(source: Run, target: str, sessions: Sessions) -> Reaction | None:
     """The target's turn has been read."""
-    earlier, message = sessions.turns.get(target), (source.turn.question or "")[:MESSAGE_LENGTH]
+    earlier, message = sessions.turns.get(target), _message(source.turn)
     if earlier is None or not earlier.replied or not ended_before(earlier, source.turn):
         return None
     if source.previous_exchange or casts_doubt(earlier, message):
         return Reaction(target, source.turn.id, message, source.previous_exchange)
     return None
+
+
+def misplaced_message(ref: AnswerRef, source: Turn, sessions: Sessions) -> str | None:
+    """The source's question, if this answer has it as its reaction though other turns followed."""
+    turn, after = sessions.turns.get(ref.id), sessions.after(ref)
+    following = sessions.turns.get(after[0].id) if after else None
+    if not (turn and following) or any(e.disputes and e.disputes == ref.exchange for e in after):
+        return None
+    is_misplaced = _message(source) == turn.next_message != _message(following)
+    return turn.next_message if is_misplaced else None
 
 
 def reacted(scored: Scored, reaction: Reaction, usual: Usual) -> Scored:
@@ -100,6 +110,10 @@ def without_reaction(scored: Scored, usual: Usual) -> Scored:
     )
     turn = replace(scored.turn, next_message=None)
     return replace(scored, turn=turn, assessment=reweighed(assessment, usual))
+
+
+def _message(turn: Turn) -> str:
+    return (turn.question or "")[:_MESSAGE_LENGTH]
 
 
 def _target(

@@ -414,3 +414,28 @@ def test_scoring_goes_on_while_the_database_is_down():
     recalled, wrong = post(context, RECALL[3], *session(failed, name="t"), route="/v1/score")
 
     assert (unsupported(recalled), recalled["flagged"], wrong["flagged"]) == (None, False, True)
+
+
+def test_a_reaction_moves_on_when_several_turns_come_between(context, timed):
+    first, *between, last = timed(*session(ASKED, THANKS, FOUND, RECALLED, OBJECTION))
+    post(context, first, last)
+    assert answer(context, "s0")["flagged"]
+
+    post(context, *between)
+
+    assert (answer(context, "s0")["flagged"], codes(answer(context, "s0"))) == (False, [])
+    assert codes(answer(context, "s3")) == ["user_objected"]
+
+
+def test_a_reaction_that_was_placed_while_its_turn_was_being_stored_moves_on(replicas, timed):
+    one, other = replicas
+    first, second, third = timed(*session(THANKS, ASKED, OBJECTION))
+    post(one, first)
+    with one.work() as work:
+        store_records(work, [checked_record(third)])
+        post(other, second)
+        settle_looks(other)
+
+    settle_looks(one)
+
+    assert [codes(answer(one, key)) for key in ("s0", "s1")] == [[], ["user_objected"]]

@@ -13,9 +13,11 @@ from sidecar.answers import shared_history
 from sidecar.cli.main import app
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence, Vote
+from sidecar.domain.turn import Turn
 from sidecar.pipeline.context import Context
 from sidecar.pipeline.privacy.stripping import EXPIRED, without_text
 from sidecar.pipeline.records import store_records
+from sidecar.signals import Run
 from sidecar.store import answers, past_runs
 from sidecar.store.rescoring import Scope
 from sidecar.store.schema import migrate
@@ -275,7 +277,12 @@ def test_a_released_database_gets_signals_and_doubts_even_where_text_is_gone(
     assert (done.failed, len(found) > len(whole) > 1) == (0, True)
     assert all(each["doubt"] is not None for each in found)
     assert all(each["signals"]["failed_calls"] is not None for each in whole)
-    assert stored_runs(context) == len(whole)
+    worded = [
+        each
+        for each in whole
+        if Run(Turn(id="", service="", question=each["question"])).sketch.request
+    ]
+    assert stored_runs(context) == len(worded) > 0
     assert all_rows(context)["outbox"] == before["outbox"]
 
 
