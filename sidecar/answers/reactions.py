@@ -20,6 +20,7 @@ from sidecar.store.conversations import AnswerRef
 
 _MESSAGE_LENGTH = 2000  # How much of the user's message the earlier answer keeps.
 _LONGEST_PAUSE = timedelta(days=1)  # Between two turns that only their text links.
+_LONGEST_DELAY = timedelta(minutes=5)  # By which a turn with no time may be overtaken.
 _TURNS_COMPARED = 20
 
 
@@ -51,7 +52,7 @@ class Exchanges:
         near = [
             each
             for each in self._refs.get(exchange, ())
-            if each.id != ref.id and abs(each.time - ref.time) <= _LONGEST_PAUSE
+            if each.id != ref.id and -_LONGEST_DELAY <= ref.time - each.time <= _LONGEST_PAUSE
         ]
         return [each for each in near if each[:3] < ref[:3]] or near
 

@@ -439,3 +439,11 @@ def test_a_reaction_that_was_placed_while_its_turn_was_being_stored_moves_on(rep
     settle_looks(one)
 
     assert [codes(answer(one, key)) for key in ("s0", "s1")] == [[], ["user_objected"]]
+
+
+@pytest.mark.parametrize(("minutes", "expected"), [(1, ["user_objected"]), (60, [])])
+def test_an_objection_waits_only_briefly_for_a_turn_with_no_time(context, minutes, expected):
+    first, second = chat(ASKED, OBJECTION)
+    post(context, second)
+    context.clock.advance(minutes=minutes)
+    assert codes(post(context, first)[0]) == expected
