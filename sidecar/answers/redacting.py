@@ -1,5 +1,6 @@
 """Redacts input before it is scored. It needs no database, so every way of scoring can use it."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
@@ -49,12 +50,21 @@ def redact_parts(parts: Iterable[Part], privacy: PrivacySettings) -> RedactedPar
     def plain_tags(*tags: tuple[str, str]) -> dict[str, str]:
         return Redactor(patterns).whole(dict(tags))
 
-    def redact(part: Part) -> Part:
-        if part.relevant:
-            return redactor.whole(part, questions_stay=True)
-        return replace(part, tags=plain_tags(*part.tags.items())) if part.tags else part
+    known: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
-    redacted = list(map(redact, parts))
+    def redact(part: Part) -> Part:
+        if not part.relevant:
+            return replace(part, tags=plain_tags(*part.tags.items())) if part.tags else part
+        redacted = redactor.whole(part, known.get(part.trace_id, ()))
+        if found := redactor.known_credentials:
+            known[part.trace_id] |= dict.fromkeys(found)
+        return redacted
+
+    sent = list(parts)
+    redacted = list(map(redact, sent))
+    if known:  # A later part may show that an earlier one holds a credential.
+        redactor.count = 0
+        redacted = list(map(redact, sent))
     return RedactedParts(redacted, redactor.count)
 
 

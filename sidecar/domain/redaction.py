@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any, TypeVar
@@ -65,20 +65,15 @@ class Redactor:
         self._numbers: dict[str, dict[str, int]] = {}
         self._credentials: dict[str, None] = {}
         self._repeats: Pattern | None = None
-        self._questions_stay = False
 
     @property
     def known_credentials(self) -> list[str]:
         """Those that it has hidden and that cannot be ordinary words."""
         return list(self._credentials)[:_MOST_REPEATED]
 
-    def whole(self, item: T, questions_stay: bool = False) -> T:
-        """A credential that is known in one place also goes wherever the item repeats it.
-
-        With `questions_stay` it is left in users' messages, since assembly compares those with
-        their copies in other spans, which may not show that it is a credential.
-        """
-        self._credentials, self._repeats, self._questions_stay = {}, None, questions_stay
+    def whole(self, item: T, known_elsewhere: Iterable[str] = ()) -> T:
+        """A credential that is known in one place also goes wherever the item repeats it."""
+        self._credentials, self._repeats = dict.fromkeys(known_elsewhere), None
         count = self.count
         redacted: T = self.value(item)
         known = self.known_credentials
@@ -157,17 +152,9 @@ class Redactor:
                 self._numbers.pop(pattern, None)
             if name in _KEYED_BY_US:
                 changes[name] = {key: self.text(reason) for key, reason in value.items()}
-            elif self._repeats and self._questions_stay and _is_question(item, name):
-                changes[name] = self._without_repeats(value)
             else:
                 changes[name] = self.value(value)
         return replace(item, **changes)
-
-    def _without_repeats(self, value: Any) -> Any:
-        redactor = Redactor(self._patterns)
-        redacted = redactor.value(value)
-        self.count += redactor.count
-        return redacted
 
     def _object(self, fields: dict[str, Any], outer: Naming | None = None) -> dict[str, Any]:
         if not self._finds_credentials:
@@ -260,10 +247,6 @@ def _json_in(text: str) -> Any:
         with suppress(InvalidInputError):
             return parse_json(text)
     return None
-
-
-def _is_question(item: Struct, field: str) -> bool:
-    return field == "question" or getattr(item, "role", None) in ("user", "system")
 
 
 def _without_escapes(text: str) -> str:

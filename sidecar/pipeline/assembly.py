@@ -11,6 +11,7 @@ from sidecar.domain.answer import Scored
 from sidecar.domain.errors import TooLargeError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
+from sidecar.domain.redacted_copies import with_copies_redacted
 from sidecar.domain.turn import Turn
 from sidecar.pipeline import labelling, own_signals, privacy
 from sidecar.pipeline.context import Context, Work
@@ -79,7 +80,7 @@ def _stage(work: Work, arrivals: dict[str, dict[str, Part]]) -> dict[str, TooLar
         has_readings = any(part.relevant for part in (*arrived.values(), *known.values()))
         # Until a model call or a tool comes, only the ids are worth keeping.
         kept = arrived if has_readings else _with_new_ids(known, arrived)
-        parts = list((kept | known).values())
+        parts = with_copies_redacted([*(kept | known).values()], work.settings.privacy.credentials)
         waiting = has_readings and not any(part.root for part in parts)
         if len(parts) > limit:
             refused[trace_id] = TooLargeError(

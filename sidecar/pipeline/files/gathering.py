@@ -16,6 +16,7 @@ from sidecar.answers.redacting import redact_parts, redact_record
 from sidecar.config.privacy import PrivacySettings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.part import Part
+from sidecar.domain.redacted_copies import with_copies_redacted
 from sidecar.domain.turn import Turn
 from sidecar.domain.values import digest
 from sidecar.pipeline.files.reading import Piece
@@ -76,7 +77,7 @@ def gather(
         turns = (
             turn
             for trace_id in track(list(relevant))
-            for turn in _assemble(shelf, traces.pop(trace_id))
+            for turn in _assemble(shelf, traces.pop(trace_id), privacy)
         )
         yield from ((turn, Evidence()) for turn in _once_each(shelf, turns))
 
@@ -102,9 +103,9 @@ def _by_trace(parts: Iterable[Part]) -> dict[str, list[Part]]:
     return groups
 
 
-def _assemble(shelf: _Shelf, spots: list[_Spot]) -> list[Turn]:
+def _assemble(shelf: _Shelf, spots: list[_Spot], privacy: PrivacySettings) -> list[Turn]:
     parts = {part.id: part for spot in spots for part in shelf.get(spot, list[Part])}
-    return assemble_closed(list(parts.values()))
+    return assemble_closed(with_copies_redacted(list(parts.values()), privacy.credentials))
 
 
 def _once_each(shelf: _Shelf, turns: Iterable[Turn]) -> Iterator[Turn]:

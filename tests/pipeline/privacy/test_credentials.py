@@ -1,4 +1,5 @@
 import gzip
+import itertools
 import json
 import logging
 import os
@@ -183,3 +184,45 @@ def test_a_whole_batch_is_kept_unless_it_holds_a_key_or_an_erased_id(context, ap
         bury(work, [replace(letter, altered="a whole batch")])
 
     assert [each["size"] > 0 for each in api.get("/v1/dead-letters").json()] == [kept]
+
+
+def logging_in(said):
+    """Only the second call shows that the user's word is a password."""
+    trace, asked = Trace(), text("user", said)
+    find, login = asks(("c1", "find", {"name": "ada"})), asks(("c2", "login", ARGUMENTS))
+    found = [asked, find, returns("c1", {"id": 1})]
+    trace.chat([asked], find)
+    trace.chat(found, login)
+    trace.chat([*found, login, returns("c2", "ok")], "You are in.")
+    return trace
+
+
+@pytest.mark.parametrize("said", ["Log in with canary77.", "canary77", f"Try (canary77), or {KEY}"])
+def test_a_password_leaves_the_users_message_in_any_order_of_spans(context, api, said):
+    for order in [*itertools.permutations(range(3)), None]:
+        trace = logging_in(said)
+        for batch in [[trace.spans[n]] for n in order] if order else [trace.spans]:
+            send(api, batch)
+        send(api, [trace.root()])
+
+    assert places(context, "canary") == set()
+    answers = stored(api)
+    assert [(each["answer"], len(each["tools"])) for each in answers] == [("You are in.", 2)] * 7
+    assert len({each["question"] for each in answers}) == 1
+
+
+def test_a_file_hides_that_password_too_and_spares_an_earlier_message(tmp_path):
+    trace, order = Trace(), text("user", "ORD-12345")
+    trace.chat([order], "Your password?")
+    history = [order, text("assistant", "Your password?"), text("user", "canary77")]
+    find, login = asks(("c1", "find", {})), asks(("c2", "login", ARGUMENTS))
+    trace.chat(history, find)
+    trace.chat([*history, find, returns("c1", 1)], login)
+    trace.chat([*history, find, returns("c1", 1), login, returns("c2", "ok")], "You are in.")
+    trace.root()
+    file = tmp_path / "trace.jsonl"
+    file.write_bytes(b"\n".join(as_json([span]) for span in trace.spans))
+
+    printed = CliRunner().invoke(app, ["score", str(file), "--json"]).stdout
+
+    assert [json.loads(line)["question"] for line in printed.splitlines()] == ["ORD-12345", HIDDEN]
