@@ -31,6 +31,8 @@ def erase(context: Context, request: ErasureRequest) -> Erased:
     eraser.erase_answers("session_id", of_kind(names, "session"))
     eraser.erase_answers("id", of_kind(names, "answer"))
     unknown -= eraser.erase_letters()
+    with context.database.read() as connection:  # Other replicas follow at their next refresh.
+        context.history.prepare(connection, (), context.clock())
     context.database.empty_log()
     counts: dict[str, Any] = {name: eraser.removed[name, "erasure"] for name in _COUNTED}
     return Erased(**counts, not_found=tuple(sorted(unknown)))

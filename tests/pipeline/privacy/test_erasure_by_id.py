@@ -9,6 +9,7 @@ from tests.support.otlp import Trace, as_protobuf, asks, text
 from tests.support.records import iris_record
 from tests.support.running import all_rows
 from tests.support.sending import send, stored, sweep
+from tests.support.shop import lookup, shop_record
 
 on_one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -144,3 +145,17 @@ def test_the_index_of_ids_lasts_as_long_as_what_it_leads_to(context, api):
     assert erase(api, user_ids=["u-ada"], dry_run=True)["answers"] == 1
     retain(context, days=60)
     assert rows_of(context, "subjects") == 0
+
+
+def test_erased_runs_are_no_neighbours_of_the_very_next_request(api):
+    question = "Where is my parcel with the garden chairs?"
+    past = [shop_record(f"a{n}", question, "It left.", lookup(), user_id="ada") for n in range(4)]
+    api.post("/v1/answers", json=past).raise_for_status()
+
+    def disagreement():
+        scored = api.post("/v1/score", json=shop_record("new", question, "It is on its way."))
+        return scored.json()["signals"]["call_disagreement"]
+
+    assert disagreement() > 0
+    api.post("/v1/erasures", json={"user_ids": ["ada"]}).raise_for_status()
+    assert disagreement() is None
