@@ -12,7 +12,7 @@ from kafka.structs import MemberState
 from sidecar.broker import open_consumer
 from sidecar.domain.errors import UnavailableError
 from sidecar.pipeline.context import Context
-from sidecar.pipeline.messages import Message, store_messages
+from sidecar.pipeline.messages import Message, note_expired, store_messages
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,7 @@ class Consumer:
         # Fetched but not yet stored. While it waits nothing more is fetched, so memory stays flat.
         self._batch: list[Message] = []
         self._uncommitted: dict[TopicPartition, OffsetAndMetadata] = {}
+        self._next_offsets: dict[TopicPartition, int] = {}
 
     def step(self) -> bool:
         try:
@@ -117,11 +118,29 @@ class Consumer:
 
     def _store(self) -> None:
         if self._batch:
+            self._note_expired()
             store_messages(self._context, self._batch)
             for message in self._batch:
                 partition = TopicPartition(message.topic, message.partition)
                 self._uncommitted[partition] = OffsetAndMetadata(message.offset + 1)
+                self._next_offsets[partition] = message.offset + 1
             self._batch = []
+
+    def _note_expired(self) -> None:
+        """When Kafka has deleted the next messages, the client goes on in silence."""
+        expected = dict(self._next_offsets)
+        for message in self._batch:
+            partition = TopicPartition(message.topic, message.partition)
+            start, expected[partition] = expected.get(partition, 0), message.offset + 1
+            if message.offset <= start:
+                continue
+            # Another member may have read them. A new group has missed nothing.
+            start = max(start, self._client.committed(partition, timeout_ms=_CALL_MS) or 0)
+            if 0 < start < message.offset:
+                # Transactions and compaction leave gaps too, but not before the log's start.
+                oldest = self._client.beginning_offsets([partition], timeout_ms=_CALL_MS)[partition]
+                if missed := range(start, min(oldest, message.offset)):
+                    note_expired(self._context, message.topic, message.partition, missed)
 
     def _commit(self) -> None:
         """A commit lost to a rebalance only means that stored messages come again."""

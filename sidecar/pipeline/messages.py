@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sidecar.broker import check_message, is_batch, messages_in
 from sidecar.config.settings import Settings
@@ -15,12 +16,14 @@ from sidecar.pipeline.context import Context, Work
 from sidecar.pipeline.dead_letters import bury, describe_fault, summarise
 from sidecar.pipeline.intake import FeedbackMessage, accept_feedback, accept_payloads
 from sidecar.pipeline.isolating import accept_message
+from sidecar.store import dead_letters
 from sidecar.store.dead_letters import DeadLetter, Kind
 from sidecar.traces import Payload, read_payload
 
 log = logging.getLogger(__name__)
 
 _WHOLE_BATCH = "the payload is a whole Kafka batch, still compressed"
+_EXPIRED = "the messages were deleted by Kafka"
 
 
 class Message(Struct, frozen=True):
@@ -37,6 +40,21 @@ def store_messages(context: Context, messages: Sequence[Message]) -> None:
     if refused:
         with context.work() as work:
             bury(work, (_letter(work, message, why) for message, why in refused.items()))
+
+
+def note_expired(context: Context, topic: str, partition: int, offsets: range) -> None:
+    """A dead letter outlasts the process, and raises the alert."""
+    reason = (
+        f"Kafka deleted offsets {offsets[0]} to {offsets[-1]} of {topic}[{partition}] before they "
+        f"were read, so up to {len(offsets)} messages are lost: raise the topic's retention"
+    )
+    log.error(reason)
+    with context.work() as work:
+        letter = DeadLetter(reason, b"", work.now, topic, partition, offsets[0], altered=_EXPIRED)
+        kind = _kind_of(work.settings, topic)
+        # It has no payload to tell it from the next such letter.
+        if dead_letters.add(work.connection, replace(letter, kind=kind), reason.encode()):
+            work.changes.dead_letters[topic] += 1
 
 
 def try_messages(context: Context, messages: Sequence[Message]) -> dict[Message, str]:
@@ -106,10 +124,13 @@ def _sent_at(message: Message, now: datetime) -> datetime:
     return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < now.timestamp() else now
 
 
+def _kind_of(settings: Settings, topic: str) -> Kind:
+    kinds: dict[str, Kind] = {settings.topics.logs: "logs", settings.topics.feedback: "feedback"}
+    return kinds.get(topic, "traces")
+
+
 def _letter(work: Work, message: Message, reason: str) -> DeadLetter:
-    topics = work.settings.topics
-    kinds: dict[str, Kind] = {topics.logs: "logs", topics.feedback: "feedback"}
     place = message.topic, message.partition, message.offset
-    kind, sent_at = kinds.get(message.topic, "traces"), _sent_at(message, work.now)
+    kind, sent_at = _kind_of(work.settings, message.topic), _sent_at(message, work.now)
     altered = _WHOLE_BATCH if is_batch(message.value) else None
     return DeadLetter(reason, message.value, work.now, *place, kind, sent_at, altered)

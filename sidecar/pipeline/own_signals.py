@@ -1,11 +1,11 @@
 """Joins a team's own signals to their answers, whichever comes first, and judges those again."""
 
-import logging
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+import msgspec
 from msgspec.structs import replace
 
 from sidecar.domain.answer import Scored
@@ -14,12 +14,12 @@ from sidecar.domain.feedback import Address, FeedbackResult, SentSignals
 from sidecar.domain.turn import Turn
 from sidecar.pipeline import addressing
 from sidecar.pipeline.context import Work
+from sidecar.pipeline.dead_letters import bury
 from sidecar.pipeline.settling import save_revised
 from sidecar.signals.own import MOST_PER_SERVICE, check_signals
 from sidecar.store import answers, sent_signals
 from sidecar.store.database import lock
-
-log = logging.getLogger(__name__)
+from sidecar.store.dead_letters import DeadLetter
 
 # A name that has not been sent for this long no longer counts against its service's limit.
 _NAME_KEPT_FOR = timedelta(days=7)
@@ -225,8 +225,15 @@ def _join(
         try:
             ledger.take(answer_id, each)
         except InvalidInputError as error:
-            log.warning("a signal that waited for the answer %r is dropped: %s", answer_id, error)
+            bury(work, [_letter(work, answer_id, each, error)])
     return ledger.close()
+
+
+def _letter(work: Work, answer_id: str, sent: SentSignals, error: InvalidInputError) -> DeadLetter:
+    """Its sender was told that it is pending, and can no longer be told otherwise."""
+    payload = msgspec.json.encode({"answer_id": answer_id, "signals": sent.values})
+    reason = f"a signal waited for the answer {answer_id!r}, and found no room: {error}"
+    return DeadLetter(reason, payload, work.now, kind="feedback", sent_at=sent.given_at)
 
 
 def _join_stored(work: Work, found: Sequence[tuple[int, str, SentSignals]]) -> None:

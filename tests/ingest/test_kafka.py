@@ -4,7 +4,7 @@ from contextlib import closing
 
 import httpx
 import pytest
-from kafka import KafkaAdminClient, KafkaConsumer
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from sqlalchemy import select
 
@@ -201,3 +201,22 @@ def test_a_partition_of_large_messages_is_not_starved_by_one_of_small_messages(s
         ids = connection.scalars(select(answers.c.id).order_by(answers.c.received_at)).all()
     assert len(ids) == 203
     assert ids[-1].startswith("small")
+
+
+def test_messages_that_expire_unread_raise_the_alert_but_not_for_a_new_group(stream, start, admin):
+    partition = TopicPartition(stream.topics["spans"], 0)
+    stream.produce([iris_record(f"r{n}") for n in range(3)], partition=0)
+    admin.delete_records({partition: 2})
+    service, _ = start()
+    stream.wait_until_committed()
+    service.__exit__()
+    stream.produce([iris_record(f"r{n}") for n in range(3, 8)], partition=0)
+    admin.delete_records({partition: 7})
+
+    service, api = start()
+    stream.wait_until_committed()
+
+    assert {answer["id"] for answer in stored(api)} == {"r2", "r7"}
+    [letter] = api.get("/v1/dead-letters").json()
+    assert "offsets 3 to 6" in letter["reason"]
+    assert total(service.context, "sidecar_dead_letters_total") == 1

@@ -268,3 +268,18 @@ def test_a_late_signal_is_learned_and_then_moves_the_doubt_and_the_flag(make_con
     trace.spans[-1]["events"] = [evaluation("judge", float(bad))]
     send(api, trace.spans)
     assert total(context, "sidecar_flagged_total") == announced + 2
+
+
+def test_a_waiting_signal_that_finds_no_room_is_a_dead_letter_until_there_is_room(api, context):
+    records = [sure(f"r{n}", signals={f"s{n}": 1}) for n in range(MOST_PER_SERVICE)]
+    api.post("/v1/answers", json=records).raise_for_status()
+    assert give(api, {"s0": 2, "another": 3})["status"] == "pending"
+
+    api.post("/v1/answers", json=sure("a1")).raise_for_status()
+
+    assert own_of(api) == {"s0": 2}
+    [letter] = api.get("/v1/dead-letters").json()
+    assert "'another' would be one too many" in letter["reason"]
+    sweep(context, days=8)
+    assert api.post(f"/v1/dead-letters/{letter['id']}/replay").json()["status"] == "stored"
+    assert own_of(api) == {"s0": 2, "another": 3}
