@@ -35,6 +35,7 @@ _HARMLESS_TOP_P = 0.9
 _COLD = 0.5
 _FEW_TOKENS = 5
 _MANY_TOKENS = 12
+_MANY_ZEROS = 20
 _NEARLY_ALL = 0.8
 # Trimming only hides doubt, so this much of it is worth reporting all the same.
 _PLAINLY_UNSURE = 1.0
@@ -49,6 +50,9 @@ def are_trimmed(logprobs: Sequence[float | None], request: ChatRequest | None = 
         return 2 * zeros >= len(logprobs)
     if request and request.temperature is not None and request.temperature < _COLD:
         return zeros >= max(_FEW_TOKENS, _NEARLY_ALL * len(logprobs))
+    # A record, and many a trace, does not say how the reply was drawn.
+    if (request is None or request.top_p is None) and zeros >= _MANY_ZEROS:
+        return zeros >= _NEARLY_ALL * len(logprobs)
     return zeros == len(logprobs) >= _MANY_TOKENS
 
 

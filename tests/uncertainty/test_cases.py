@@ -37,3 +37,14 @@ def test_the_score_is_right_or_null_with_its_reason(case, score, expected):
         assert answer["scores"][score] == pytest.approx(expected, abs=0.006)
     flagged_by_a_score = not set(SCORE_NAMES).isdisjoint(answer["flag_reasons"])
     assert flagged_by_a_score is (case == "foreign_classes")
+
+
+def test_trimmed_logprobs_leave_the_verdict_as_it_is_with_no_logprobs():
+    def verdict(given):
+        answer = json.loads(CliRunner().invoke(app, ["score", "-", "--json"], input=given).stdout)
+        return bool(answer["token_logprobs"]), answer["flagged"], answer["doubt"]
+
+    trace = (CASES / "trimmed_logprobs.json").read_text()
+    trimmed, without = verdict(trace), verdict(trace.replace("logprobs", "unread"))
+    assert (trimmed[0], without[0]) == (True, False)
+    assert trimmed[1:] == without[1:]

@@ -122,6 +122,8 @@ def test_a_route_s_confidence_is_not_read_from_the_thoughts():
         ([0, 0], {"top_p": 0.5}, True),
         ([0] * 8, {"temperature": 0}, True),
         ([0] * 20, {}, True),
+        ([0] * 29 + [-0.6], {}, True),
+        ([0] * 29 + [-0.6], {"top_p": 1}, False),
         ([0, 0], {"temperature": 0}, False),
         ([0] * 19 + [-0.6], {"top_p": 0.95}, False),
         ([0] * 18 + [-2e-7, -0.6], {"top_p": 0.1, "temperature": 0}, False),

@@ -74,7 +74,8 @@ def label_with_confidence(fields: dict[str, Any], hint: Hint) -> list[Prediction
         shares = _class_probabilities(fields)
         if len(shares) == 1 and (values := numbers_of(shares.values())) and _fit(values):
             return [Prediction(values, [stated_label(fields) or next(iter(shares))])]
-    key = key or (first_key(fields, ("score", "p")) if is_the_point else None)
+    if key is None and is_the_point and _has_a_model_s_score(fields, hint):
+        key = first_key(fields, ("score", "p"))
     # Beside an interval, a confidence is that interval's level.
     if key is None or first_key(fields, words.INTERVAL_KEYS):
         return []
@@ -92,6 +93,15 @@ def label_with_confidence(fields: dict[str, Any], hint: Hint) -> list[Prediction
             Prediction(values, [label] if label else None, chosen=is_confidence and bool(label))
         ]
     return []
+
+
+def _has_a_model_s_score(fields: dict[str, Any], hint: Hint) -> bool:
+    """A ticket or a lead has a `label` and a `score` too, among its other fields."""
+    if hint in CLASSIFYING or first_key(fields, words.PREDICTION_KEYS):
+        return True
+    if words.names_classes([stated_label(fields) or ""]) and words.has_labels(fields):
+        return True
+    return hint == "neutral" and fields.keys() <= words.BESIDE_A_PREDICTION
 
 
 def listed(items: list[Any], hint: Hint) -> list[Prediction]:
@@ -165,7 +175,11 @@ def _labelled_items(items: list[Any], hint: Hint) -> list[Prediction]:
     labels = [str(row.get(label_key)) for row in rows]
     if key in ("logit", "logprob"):
         return [Prediction(values, labels, key)]
-    if hint in CLASSIFYING or label_key in words.LABEL_KEYS:
+    if key == "score" and not _has_a_model_s_score(head, hint):
+        # Only scores that make a whole still show that the rows are classes.
+        is_whole = len(values) > 1 and are_probabilities(values) and sums_to(values, 1)
+        fitting = is_whole and label_key in words.LABEL_KEYS
+    elif hint in CLASSIFYING or label_key in words.LABEL_KEYS:
         fitting = _fit(values) and (key != "score" or max(values) <= 1 or 50 <= sum(values) <= 101)
     elif key == "score" or not are_probabilities(values):
         fitting = False

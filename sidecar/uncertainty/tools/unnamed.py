@@ -44,6 +44,8 @@ def _has_the_shape(value: Any) -> bool:
     if isinstance(value, list) and _are_shares(value):
         return True
     if isinstance(value, dict):
+        if _is_fraction((fields := fields_of(value)).get("score")) and words.has_labels(fields):
+            return True
         shares = {key: item for key, item in value.items() if _is_fraction(item)}
         if len(shares) == 1 and len(value) == 2:
             # A label and its confidence, in a script whose words are not known here.

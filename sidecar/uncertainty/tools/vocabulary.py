@@ -25,6 +25,14 @@ LABEL_KEYS = (
         "answer",
     ),
 )
+# Unlike `label` and `class`, these say that a model chose the value.
+PREDICTION_KEYS = tuple(key for key in LABEL_KEYS if key not in ("label", "class", "class_name"))
+# What a classifier gives with its label and score: its input, a place in that, and its own name.
+BESIDE_A_PREDICTION = frozenset(
+    """label class class_name class_id label_id index score p text input sequence word start end
+    box bbox mask model model_version latency_ms
+    """.split()  # noqa: SIM905
+)
 # These also name the rows of ordinary tables, so a bare `score` beside one proves nothing.
 NAME_KEYS = ("category", "name", "display_name", "tag_name", "tag", "language", "species", "result")
 LABEL_LISTS = (
@@ -122,7 +130,7 @@ def unqualified(fields: dict[str, Any]) -> dict[str, Any]:
     # `consumer_confidence: 98.2` is an index, and no percentage.
     confidences = [key for key in fields if key.endswith("_confidence") and _is_share(fields[key])]
     if len(labels) == 1 and not has_labels(fields):
-        fields = fields | {"label": fields[labels[0]]}
+        fields = fields | {"predicted_label": fields[labels[0]]}
     if len(confidences) == 1 and not first_key(fields, CONFIDENCE_KEYS):
         fields = fields | {"confidence": fields[confidences[0]]}
     return fields

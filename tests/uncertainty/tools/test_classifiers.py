@@ -290,3 +290,31 @@ def test_nested_score_keys_do_not_double_the_work_with_each_level(key, monkeypat
 def test_labels_and_scores_are_read_under_another_score_key(outer):
     found = reading("t", {outer: {"labels": list(IRIS), "scores": P}})
     assert found.entropy == pytest.approx(stats.entropy(P))
+
+
+TICKET = {"id": 7, "title": "Login fails", "label": "bug", "score": 0.6, "status": "open"}
+LINKS = [{"label": "Home", "score": 0.6, "url": "/h"}, {"label": "Work", "score": 0.7, "url": "/w"}]
+
+
+@pytest.mark.parametrize("tool", ["get_ticket", "crm"])
+@pytest.mark.parametrize(
+    "result", [TICKET, [TICKET], LINKS, {"name": "Acme", "tier": {"label": "mid", "score": 0.6}}]
+)
+def test_a_label_and_a_score_in_a_plain_record_are_no_prediction(tool, result):
+    # Only the name of a look-up rules a model out.
+    assert reading(tool, result).kind == ("unknown" if tool == "crm" else "deterministic")
+
+
+@pytest.mark.parametrize(
+    ("tool", "result"),
+    [
+        ("classify_ticket", TICKET),
+        ("t", {"text": "Win cash", "label": "spam", "score": 0.6}),
+        ("get_ticket", {"id": 7, "sentiment": {"label": "angry", "score": 0.6}}),
+        ("get_ticket", {"id": 7, "predicted_label": "bug", "score": 0.6}),
+        ("get_mood", [{"id": 7, "label": "POSITIVE", "score": 0.6}]),
+        ("get_mood", [{"label": "calm", "score": 0.6}, {"label": "angry", "score": 0.4}]),
+    ],
+)
+def test_a_label_and_a_score_that_a_model_gave_are_still_read(tool, result):
+    assert reading(tool, result).entropy == pytest.approx(stats.entropy([0.6, 0.4]))
