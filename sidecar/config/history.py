@@ -10,7 +10,7 @@ class HistorySettings(Section):
     """The most past runs of one service among which similar requests are sought; 0 for none."""
     max_runs: int = Field(200_000, ge=0)
     """The most past runs of all services together."""
-    max_bytes: int = Field(512 * 2**20, ge=0)
+    max_bytes: int = Field(400 * 2**20, ge=0)
     """The most memory that past runs take in one process. Beyond a limit, the oldest go."""
     earlier_turns: int = Field(20, ge=1, le=200)
     """The most stored turns of its conversation that are read for an answer."""

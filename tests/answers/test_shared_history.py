@@ -15,6 +15,7 @@ from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence, Vote
 from sidecar.domain.turn import Turn
 from sidecar.pipeline.context import Context
+from sidecar.pipeline.privacy.expiring import expire_text
 from sidecar.pipeline.privacy.stripping import EXPIRED, without_text
 from sidecar.pipeline.records import store_records
 from sidecar.signals import Run
@@ -165,6 +166,24 @@ def test_erasure_and_age_reach_every_replica(make_context, clock, store_text):
     clock.advance(days=1, minutes=1)
     holder.history.refresh()
     assert (compared_with(holder), stored_runs(holder)) == (3, 3 * store_text)
+
+
+@pytest.mark.parametrize("cause", ["erasure", "age"])
+def test_a_turn_s_words_leave_the_runs_that_read_it(context, clock, cause):
+    post(context, shop_record("first", QUESTION, "It has shipped.", lookup(), session_id="s"))
+    clock.advance(days=20)
+    post(context, shop_record("second", "And the lamp?", "That too.", session_id="s"), SKIPPED)
+    assert stored_runs(context) == 3
+
+    if cause == "erasure":
+        client_of(context).post("/v1/erasures", json={"answer_ids": ["first"]}).raise_for_status()
+    else:
+        clock.advance(days=11)
+        with context.work() as work:
+            expire_text(work)
+    context.history.refresh()
+
+    assert stored_runs(context) == len(context.history.runs) == 1
 
 
 @pytest.mark.parametrize(

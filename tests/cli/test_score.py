@@ -59,7 +59,7 @@ def test_the_configuration_says_how_tools_are_read(tmp_path):
     config = tmp_path / "sidecar.toml"
     config.write_text('[tools.classify]\nkind = "deterministic"\n')
     [answer] = answers(score("-", "--json", "--config", config, records=[RECORD]))
-    assert (answer["scores"]["tool_entropy"], answer["flagged"]) == (0, None)
+    assert (answer["scores"]["tool_entropy"], answer["flagged"]) == (0, False)
 
 
 def test_the_table_shows_scores_and_reasons_and_keeps_text_as_text():

@@ -34,6 +34,7 @@ def erase_copies(work: Work, erased: Sequence[Scored]) -> None:
     give_up(work, [each for each in repeating if each.status == "resampling"], _REPEATED_ERASED)
     _rewrite(work, {each.id for each in repeating}, _without_prompt)
     past_runs.forget(work.connection, [each.id for each in repeating], work.now)
+    _forget_readers(work, erased)
     staged = traces.load(work.connection, {each.turn.trace_id or "" for each in repeating})
     done = [key for key, trace in staged.items() if all(t.replied for t in assemble(trace.parts))]
     traces.remove(work.connection, done)
@@ -43,16 +44,25 @@ def expire_copies(work: Work, expired: Sequence[Scored]) -> None:
     """A later prompt was received anew, but what a signal quoted from a stored turn was not."""
     named = {each.turn.session_id for each in expired if each.turn.session_id}
     sessions = quoting.sessions_that_read_turns(work.connection, named)
-    after = _later(work, (each for each in expired if each.turn.session_id in sessions))
+    read = [each for each in expired if each.turn.session_id in sessions]
+    after = _later(work, read)
     _rewrite(work, after, lambda old: _without_earlier_quotes(old) if old.turns_read else old)
+    _forget_readers(work, read)
 
 
-def _later(work: Work, gone: Iterable[Scored]) -> set[str]:
+def _forget_readers(work: Work, gone: Sequence[Scored]) -> None:
+    """A past run hashes the words of the stored turns that were read for it."""
+    if work.settings.privacy.store_text:
+        readers = _later(work, gone, work.settings.history.earlier_turns)
+        past_runs.forget(work.connection, readers, work.now)
+
+
+def _later(work: Work, gone: Iterable[Scored], turns: int = _TURNS_AFTER) -> set[str]:
     return {
         key
         for each in gone
         if each.turn.session_id
-        for key in quoting.later(work.connection, each, _TURNS_AFTER)
+        for key in quoting.later(work.connection, each, turns)
     }
 
 
