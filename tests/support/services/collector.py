@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import socket
 from pathlib import Path
@@ -31,6 +32,11 @@ def _build(folder):
     # The builder's own `go mod tidy` would also fetch what only the components' tests import.
     sources_only = ["--config", MANIFEST, "--skip-get-modules", "--skip-compilation"]
     fetch("go", "-C", folder, "run", builder, *sources_only, env=environment)
+    # With those options it writes no go.mod.
+    modules = [line.replace(" ", "@") for line in re.findall(r"gomod: (.+)", MANIFEST.read_text())]
+    core = f"go.opentelemetry.io/collector/otelcol@v{DISTRIBUTION['version']}"
+    fetch("go", "-C", folder, "mod", "init", DISTRIBUTION["name"])
+    fetch("go", "-C", folder, "mod", "edit", *(f"-require={each}" for each in (core, *modules)))
     # Unoptimised, it compiles sooner, and the tests send it little.
     quick = ["-trimpath", "-gcflags", "all=-N -l -dwarf=false", "-ldflags", "-s -w"]
     build = ["build", "-mod=mod", *quick, "-o", DISTRIBUTION["name"]]
