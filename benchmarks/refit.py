@@ -51,7 +51,7 @@ def record(name, number):
 
 def fill(context, size, labels):
     """Copy rows within the database, as scoring a million answers would take most of the run."""
-    now, names = context.clock(), [f"kind{number}" for number in range(KINDS)]
+    now, names = context.clock(), [f"record{number}" for number in range(KINDS)]
     seeds = [read_record(record(name, number)) for number, name in enumerate(names)]
     with context.database.transaction() as connection:
         answers.add(connection, [context.scorer.score_record(seed, now) for seed in seeds])
@@ -63,7 +63,7 @@ def fill(context, size, labels):
         at = literal(now - timedelta(days=20 * (1 - start / size)), UtcTime())
         copy = dict(table.c.items()) | {
             "id": literal(f"{start}-") + table.c.id,
-            "turn": func.replace(table.c.turn, '"kind', f'"{start}-kind'),
+            "turn": func.replace(table.c.turn, '"id":"record', f'"id":"{start}-record'),
             "lot": uniform,
             "label": label,
             "settle_by": null(),
@@ -98,7 +98,7 @@ class Caller:
         return time.perf_counter() - began
 
     def label(self, number):
-        return self.seconds("/v1/feedback", {"answer_id": "0-kind0", "correct": number % 2 == 0})
+        return self.seconds("/v1/feedback", {"answer_id": "0-record0", "correct": number % 2 == 0})
 
 
 @contextmanager
