@@ -59,8 +59,8 @@ spec:
             timeoutSeconds: 5
             failureThreshold: 6
           resources:
-            requests: {cpu: 100m, memory: 384Mi}
-            limits: {memory: 1Gi}
+            requests: {cpu: 100m, memory: 768Mi}
+            limits: {memory: 1536Mi}
           securityContext:
             runAsNonRoot: true
             runAsUser: 10001

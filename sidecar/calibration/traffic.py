@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import RISK as RISK
 from sidecar.calibration.features import is_own, measure_of
 
 Floats = NDArray[np.float64]

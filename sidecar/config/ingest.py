@@ -42,8 +42,8 @@ class IngestSettings(Section):
 
 class FeedbackSettings(Section):
     evaluation_names: tuple[str, ...] = ()
-    """Names of OpenTelemetry evaluations and Langfuse scores that mean "the answer was right"."""
+    """The evaluations and Langfuse scores that mean "the answer was right". Others are signals."""
     pending_for: Period = timedelta(days=7)
-    """How long a label waits for its answer."""
+    """How long a label or a signal waits for its answer."""
     max_pending: int = Field(100_000, gt=0)
     """The most labels that may wait for their answers."""

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from sidecar.calibration.features import RISK
 from sidecar.calibration.separation import Labelled, ks_test
-from sidecar.calibration.traffic import RISK, Floats
+from sidecar.calibration.traffic import Floats
 from sidecar.domain.scores import HIGH_IS_CERTAIN, MEASURES
 from sidecar.domain.values import digest
 from sidecar.evaluation.arm import Measured

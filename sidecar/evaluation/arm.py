@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from sidecar.calibration.traffic import RISK, Floats
+from sidecar.calibration.features import RISK
+from sidecar.calibration.traffic import Floats
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import Scored
 from sidecar.domain.errors import SidecarError

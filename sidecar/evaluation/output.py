@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sidecar.calibration.traffic import RISK
+from sidecar.calibration.features import RISK
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.evaluation.analysis import Analysis
 from sidecar.evaluation.plots import auroc_plot, plots_of

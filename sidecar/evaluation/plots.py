@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from sidecar.calibration.features import RISK
 from sidecar.calibration.separation import Labelled, catch_curve
-from sidecar.calibration.traffic import RISK
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.evaluation.analysis import Analysis
 from sidecar.evaluation.results import Result

@@ -6,7 +6,7 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from sidecar.calibration.traffic import RISK
+from sidecar.calibration.features import RISK
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.evaluation.results import Figure, Means, Result
 

@@ -13,6 +13,7 @@ from sidecar.cli.main import app
 from sidecar.domain.errors import InvalidInputError
 from sidecar.evaluation.runs.figures import TaskBootstrap
 from sidecar.evaluation.runs.reading import read_runs
+from sidecar.evaluation.runs.scoring import LEARNED
 from tests.support.conversations import call, record_of, reply, user
 
 
@@ -26,6 +27,14 @@ def made_up_runs(count):
         own = {"fit": chance.gauss(-3 if wrong else 0, 1)}
         record = record_of(*steps, reply("Your refund was sent."), signals=own)
         yield record | {"correct": not wrong, "task_id": number // 3, "model": f"m{number % 2}"}
+
+
+def auroc_within(group, wrong, doubt):
+    parts = [group == name for name in set(group)]
+    return np.average(
+        [roc_auc_score(wrong[rows], doubt[rows]) for rows in parts],
+        weights=[wrong[rows].sum() * (~wrong[rows]).sum() for rows in parts],
+    )
 
 
 def lines(runs):
@@ -44,7 +53,9 @@ def test_it_measures_with_no_labels_and_with_labels_of_other_tasks(tmp_path):
 
     assert (result["n"], result["errors"], result["tasks"]) == (180, sum(wrong), 60)
     for name in ("no_labels", "no_repeats", "few_labels", "all_labels"):
-        expected = roc_auc_score(wrong, [row["doubt"][name] for row in rows])
+        folds = [row["fold"] if name in LEARNED else 0 for row in rows]
+        doubts = [row["doubt"][name] for row in rows]
+        expected = auroc_within(*map(np.array, (folds, wrong, doubts)))
         assert result["auroc"][name]["value"] == pytest.approx(expected, abs=1e-4)
     assert (
         0.65 < result["auroc"]["no_labels"]["value"] < 0.9 < result["auroc"]["all_labels"]["value"]
@@ -81,13 +92,8 @@ def test_within_groups_only_runs_of_one_group_are_compared():
     chance = np.random.default_rng(0)
     wrong, group = chance.random(300) < 0.3, chance.choice(["a", "b"], 300)
     doubt = np.round(wrong + chance.normal(size=300) + 5 * (group == "a"), 1)
-    parts = [group == name for name in "ab"]
-    expected = np.average(
-        [roc_auc_score(wrong[rows], doubt[rows]) for rows in parts],
-        weights=[wrong[rows].sum() * (~wrong[rows]).sum() for rows in parts],
-    )
     measured = TaskBootstrap(list(map(str, range(300))), wrong, 0).auroc(doubt, list(group))
-    assert measured.value == pytest.approx(expected)
+    assert measured.value == pytest.approx(auroc_within(group, wrong, doubt))
 
 
 def test_copies_of_a_task_do_not_narrow_the_interval():

@@ -25,20 +25,20 @@ config: ""
 ingest:
   replicas: 2 # With Kafka, no more than `otlp_spans` has partitions.
   resources:
-    requests: {cpu: 500m, memory: 384Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 500m, memory: 768Mi}
+    limits: {memory: 1536Mi}
 
 api:
   replicas: 2
   resources:
-    requests: {cpu: 250m, memory: 384Mi}
-    limits: {memory: 1Gi}
+    requests: {cpu: 250m, memory: 768Mi}
+    limits: {memory: 1536Mi}
 
 # Keep one even with no backend: workers also calibrate and notify.
 worker:
   replicas: 1
   resources:
-    requests: {cpu: 250m, memory: 512Mi}
+    requests: {cpu: 250m, memory: 1Gi}
     limits: {memory: 2Gi}
   # The CUDA image, for `kind = "transformers"` and the NLI model: see values-gpu.yaml.
   cuda: false

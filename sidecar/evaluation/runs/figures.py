@@ -1,6 +1,7 @@
 """The figures of one set of runs, with intervals from drawing whole tasks again."""
 
 from collections.abc import Sequence
+from operator import add
 
 import numpy as np
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from sidecar.calibration.traffic import Floats, Mask
 from sidecar.evaluation.bootstrap import FEWEST, Drawn, mean_of
 from sidecar.evaluation.results import Figure, figure
-from sidecar.evaluation.runs.scoring import ScoredRuns
+from sidecar.evaluation.runs.scoring import LEARNED, ScoredRuns
 
 RANKINGS = ("length", "no_labels", "no_repeats", "few_labels", "all_labels")
 
@@ -87,11 +88,16 @@ class SetFigures:
         self._bootstrap = TaskBootstrap([run.task for run in runs], self._wrong, seed)
         doubts = scored.doubts | {"length": np.array([run.length for run in runs], dtype=float)}
         models = [run.model for run in runs]
-        self.overall = {key: self._bootstrap.auroc(doubt) for key, doubt in doubts.items()}
-        self.within = {
-            key: self._bootstrap.auroc(doubt, models) if len(set(models)) > 1 else None
-            for key, doubt in doubts.items()
-        }
+        self.overall: dict[str, Drawn | None] = {}
+        self.within: dict[str, Drawn | None] = {}
+        for key, doubt in doubts.items():
+            # Each fold has a fit of its own, and two fits' doubts are not on one scale.
+            fits = [str(fold if key in LEARNED else 0) for fold in scored.folds]
+            self.overall[key] = self._bootstrap.auroc(doubt, fits)
+            if len(set(models)) > 1:
+                self.within[key] = self._bootstrap.auroc(doubt, list(map(add, fits, models)))
+            else:
+                self.within[key] = None
 
     def result(self) -> RunsResult:
         scored = self._scored

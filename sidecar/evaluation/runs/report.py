@@ -17,7 +17,7 @@ from sidecar.signals.wording import worded
 _TITLES = {
     "length": "length alone",
     "no_labels": "no labels",
-    "no_repeats": "no labels, no task seen twice",
+    "no_repeats": "no task twice",
     "few_labels": f"{FEW_LABELS} labels",
     "all_labels": "all labels",
 }
@@ -35,6 +35,7 @@ def write_set(result: RunsResult, scored: ScoredRuns, output: Path) -> None:
         {
             "id": run.name,
             "correct": run.correct,
+            "fold": scored.folds[row],
             "doubt": {name: float(values[row]) for name, values in scored.doubts.items()},
             "flagged": answer.verdict.flagged,
             "signals": answer.assessment.signals,

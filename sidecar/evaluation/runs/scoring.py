@@ -25,6 +25,7 @@ from sidecar.workers.calibrator import Calibrator
 
 FOLDS = 5
 FEW_LABELS = 100
+LEARNED = ("few_labels", "all_labels")
 
 _BATCH = 200
 _SERVICE = "runs"
@@ -40,21 +41,23 @@ class ScoredRuns:
     runs: Sequence[LabelledRun]
     answers: Sequence[Scored]  # As they were before any label.
     doubts: dict[str, Floats]  # By what the sidecar had to go on. NaN where it gave none.
+    folds: Sequence[int]
     learned_flags: Floats  # With all the labels of the other folds.
 
 
 def score_runs(
     runs: Sequence[LabelledRun], given: Settings, seed: int, progress: Progress
 ) -> ScoredRuns:
+    folds = _folds(runs, seed)
     with _sidecar(given) as context:
         scored = _send(context, runs, [_SERVICE] * len(runs), "Scoring", progress)
-        learned, flags = _learn(context, runs, scored, seed, progress)
+        learned, flags = _learn(context, runs, scored, folds, seed, progress)
     doubts = {"no_labels": _doubts(scored), **learned}
     services = _without_repeats(runs)
     if 1 < len(set(services)) <= _MAX_REPEATS:
         with _sidecar(given) as context:
             doubts["no_repeats"] = _doubts(_send(context, runs, services, "Apart", progress))
-    return ScoredRuns(runs, scored, doubts, flags)
+    return ScoredRuns(runs, scored, doubts, folds, flags)
 
 
 @contextmanager
@@ -91,23 +94,28 @@ def _send(
     return [stored[each] for each in ids]
 
 
+def _folds(runs: Sequence[LabelledRun], seed: int) -> list[int]:
+    tasks = sorted({run.task for run in runs})
+    random.Random(seed).shuffle(tasks)
+    fold_of = {task: place % FOLDS for place, task in enumerate(tasks)}
+    return [fold_of[run.task] for run in runs]
+
+
 def _learn(
     context: Context,
     runs: Sequence[LabelledRun],
     scored: Sequence[Scored],
+    folds: Sequence[int],
     seed: int,
     progress: Progress,
 ) -> tuple[dict[str, Floats], Floats]:
     """Each run is judged by a fit to labels of other tasks: first a few of them, then all."""
     chance = random.Random(seed)
-    tasks = sorted({run.task for run in runs})
-    chance.shuffle(tasks)
-    fold_of = {task: place % FOLDS for place, task in enumerate(tasks)}
-    doubts = {name: np.full(len(runs), np.nan) for name in ("few_labels", "all_labels")}
+    doubts = {name: np.full(len(runs), np.nan) for name in LEARNED}
     flags = np.full(len(runs), np.nan)
     for fold in range(FOLDS):
-        held = [n for n, run in enumerate(runs) if fold_of[run.task] == fold]
-        others = [n for n, run in enumerate(runs) if fold_of[run.task] != fold]
+        held = [n for n, each in enumerate(folds) if each == fold]
+        others = [n for n, each in enumerate(folds) if each != fold]
         chance.shuffle(others)
         for name, new in (("few_labels", others[:FEW_LABELS]), ("all_labels", others[FEW_LABELS:])):
             _label(context, {scored[n].id: runs[n].correct for n in new})
