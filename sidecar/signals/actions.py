@@ -7,6 +7,7 @@ from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.sources import key_words
 from sidecar.signals.words import word_set
 
+_MAX_SENTENCES = 100
 _DONE = (
     "sent|cancell?ed|booked|refunded|updated|changed|created|deleted|removed|added|scheduled"
     "|rescheduled|transferred|paid|submitted|processed|issued|placed|ordered|reserved|saved"
@@ -20,7 +21,8 @@ _CLAIM = re.compile(
     rf"|(?:(?:has|have) {_ADVERBS}been|was|were|is now|are now|is(?= (?:booked|cancel)))"
     rf" {_ADVERBS})(?P<verb>{_DONE})\b"
     r"|\b(?:is|are|been) (?:now )?(?:confirmed|complete)\b"
-    r"|^\W*(?:all )?done\b|\ball set\b|\b(?:was|is) successful\b|\bwent through\b|\bon its way\b",
+    r"|^\W*(?:all )?done\b|\ball set\b|\b(?:was|is) successful\b|\bwent through\b|\bon its way\b"
+    r"|\b(?:all|the) tests (?:now )?pass",
     re.I,
 )
 _NOT_A_CLAIM = re.compile(
@@ -30,23 +32,30 @@ _NOT_A_CLAIM = re.compile(
 )
 _ADMISSION = re.compile(
     r"\b(?:unable to|not able to|(?:wasn|weren|couldn|didn)['\u2019]t|could not|did not|cannot"
-    r"|can['\u2019]t|fail(?:ed|ure|s)|errors?|timed? ?out|unavailable|unfortunately|sorry"
+    r"|can['\u2019]t|fail\w*|errors?|timed? ?out|unavailable|unfortunately|sorry"
     r"|apolog\w+|(?:an|the|technical|temporary) (?:issue|problem)|trouble|went wrong|not found"
     r"|not (?:\w+ )?(?:available|valid|possible|enough|go through)|invalid|declined|rejected"
-    r"|insufficient|try again|however|it (?:seems|appears|looks))\b",
+    r"|denied|insufficient|try again|however|it (?:seems|appears|looks))\b",
+    re.I,
+)
+# Apologies and denials in other widely used languages.
+_FOREIGN_ADMISSION = re.compile(
+    r"\b(?:lo siento|lament\w+|disculp\w+|no (?:se |he |ha )*(?:pud|pod|pued)\w+|leider|nicht"
+    r"|fehler\w*|fehlgeschlagen|désolée?|malheureusement|pas pu|erreur|desculpe|infelizmente|não"
+    r"|purtroppo|dispiace|helaas|niet|извините|сожалению|не удалось)\b"
+    r"|申し訳|できません|失敗|抱歉|无法|失败|죄송|실패",
     re.I,
 )
 _OUTAGE = re.compile(r"timed? ?out|unavailable|connection|rate limit|\b(?:429|50[0234])\b", re.I)
 _DEFERS = re.compile(
-    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear"
+    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear|never|unused|sold out"
+    r"|fully booked|out of stock"
     r"|let me|I'll|I will|I need)\b",
     re.I,
 )
-_LOOK_UPS = frozenset(
-    {
-        *("get", "list", "search", "find", "read", "lookup", "look", "fetch", "query", "retrieve"),
-        *("check", "view", "show", "describe", "browse", "calculate", "think", "count", "classify"),
-    }
+_LOOK_UPS = word_set(
+    """get list search find read lookup look fetch query retrieve check view show describe browse
+    calculate think count classify"""
 )
 _ACTIONS = word_set(
     """send create update delete remove add cancel book modify set post write submit transfer pay
@@ -60,13 +69,13 @@ def claims_of_success(turn: RunTurn) -> Iterator[tuple[str, re.Match[str]]]:
     """Each sentence that reports an action as done, with the words that say so."""
     if not _CLAIM.search(turn.reply):
         return
-    for sentence in turn.sentences:
+    for sentence in turn.sentences[:_MAX_SENTENCES]:
         if (claim := _CLAIM.search(sentence)) and not _NOT_A_CLAIM.search(sentence):
             yield sentence, claim
 
 
 def admits_trouble(reply: str) -> bool:
-    return _ADMISSION.search(reply) is not None
+    return bool(_ADMISSION.search(reply) or _FOREIGN_ADMISSION.search(reply))
 
 
 def answers_outright(reply: str) -> bool:

@@ -9,8 +9,8 @@ T = TypeVar("T", bound=Hashable)
 
 MIN_SIMILARITY = 0.3
 MIN_NEIGHBOURS = 2
-POWER = 3
-PRIOR = 0.5
+POWER = 3  # How steeply a run's weight falls with its similarity.
+PRIOR = 0.5  # Where the others agree on little, lacking it all counts for little.
 
 
 def similar(neighbours: Sequence[Neighbour]) -> list[Neighbour]:

@@ -78,6 +78,18 @@ def as_text(value: Any) -> str:
     return msgspec.json.encode(value).decode().replace("\\n", "  ").replace("\\t", "  ")
 
 
+def leaves_of(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Each plain value inside some arguments, as text, after its nearest key."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from leaves_of(item, str(name))
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves_of(item, key)
+    elif value is not None:
+        yield key, str(value)
+
+
 def request_of(turn: Turn) -> ChatRequest:
     return turn.request or turn.partial_request or ChatRequest(())
 

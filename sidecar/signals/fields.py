@@ -40,6 +40,7 @@ class Field(NamedTuple):
     value: bool | None
     words: tuple[str, ...]
     parent: str  # The stem of the last word of its object's key.
+    null_is_unknown: bool  # Among yes-or-no fields it is. Elsewhere, null says that there is none.
 
 
 class Mention(NamedTuple):
@@ -53,8 +54,7 @@ def fields_of(calls: Iterable[RunCall]) -> list[Field]:
     objects: list[tuple[str, str, dict[Any, Any]]] = []
     for call in calls:
         objects += ((call.name, *each) for each in _objects(call.use.result, "", 0))
-    flags = [(tool, parent, _flags(value)) for tool, parent, value in objects]
-    fields = [field for each in flags if each[2] for field in _named(*each)]
+    fields = [field for each in objects for field in _named(*each)]
     if not fields:
         return []
     keys = {str(k) for _, _, each in objects for k, v in each.items() if _has_content(v)}
@@ -100,7 +100,10 @@ def _has_content(value: Any) -> bool:
     return value is not None and not isinstance(value, bool) and value not in ("yes", "no")
 
 
-def _named(tool: str, parent: str, flags: dict[str, bool | None]) -> Iterator[Field]:
+def _named(tool: str, parent: str, value: dict[Any, Any]) -> Iterator[Field]:
+    if not (flags := _flags(value)):
+        return
+    mostly_flags = len(flags) > max(2, 2 / 3 * sum(not isinstance(v, dict) for v in value.values()))
     named = {key: key_words(key) for key in flags}
     # A prefix that several keys share, as in `has_pool`, does not tell them apart.
     prefixes = Counter(words[0] for words in named.values() if len(words) > 1)
@@ -113,7 +116,7 @@ def _named(tool: str, parent: str, flags: dict[str, bool | None]) -> Iterator[Fi
         ):
             words = words[1:]
         if words and not _TECHNICAL.issuperset(words) and NEGATIONS.isdisjoint(words):
-            yield Field(tool, key, flags[key], tuple(words), above)
+            yield Field(tool, key, flags[key], tuple(words), above, mostly_flags)
 
 
 def _place(field: Field, words: list[str], stems: list[str]) -> int | None:

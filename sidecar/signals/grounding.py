@@ -7,8 +7,15 @@ from typing import Any
 
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.patterns import MARK
-from sidecar.signals.arithmetic import MAX_OPERANDS, follows_from, totals_in
-from sidecar.signals.conversation import RunCall, RunTurn
+from sidecar.signals.arithmetic import (
+    MAX_OPERANDS,
+    follows_from,
+    is_sum_or_difference,
+    percentages_in,
+    totals_in,
+)
+from sidecar.signals.conversation import RunCall, RunTurn, leaves_of
+from sidecar.signals.schedule import is_worked_out
 from sidecar.signals.sources import MAX_SEARCHES, Sources, key_words
 from sidecar.signals.values import Value, values_in
 from sidecar.signals.words import FUNCTION_WORDS, quoted
@@ -19,9 +26,11 @@ _DOCUMENT_LENGTH = 1500
 _MAX_UNSUPPORTED = 30
 _MAX_ARGUMENT = 80  # A longer one is prose that the model was meant to write.
 _SHORT_RESULT = 200
+_HANDFUL = 6  # Among so few numbers, a pair seldom gives an amount by chance.
 _MEDIA = re.compile(r"\[(?:image|audio|video|file|document|blob|uri)\b")
 _CODE = re.compile(r"```.*?(?:```|$)", re.S)
 _PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[^\]]{{1,50}}\]")
+_CITATION = re.compile(r"\[\^?\d{1,3}(?:[,\u2013-] ?\d{1,3}){0,9}\]|\u3010[^\u3011]{1,60}\u3011")
 # An example, or the top of a scale.
 _NO_CLAIM = re.compile(
     r"(?:\b(?:e\.g\.|for (?:example|instance)|format)\W[^.\n]*|\d ?/ ?|\bout of )$", re.I
@@ -36,6 +45,7 @@ _CALCULATED = re.compile(
 )
 _AMOUNT_KEYS = frozenset({"amount", "price", "total", "cost", "fee", "sum", "payment", "balance"})
 _ID_KEYS = frozenset({"id", "ids", "number", "no", "account", "iban", "sku", "code", "zip"})
+_OWN_KEYS = frozenset({"idempotency", "nonce"})  # The caller is meant to make these up.
 _NOT_UNITS = FUNCTION_WORDS | {"per", "a", "x"}
 
 
@@ -53,12 +63,12 @@ def ground(instructions: str, offered: str, turns: Sequence[RunTurn], whole: boo
     """`offered` is the tools' definitions. `whole` is false when an earlier turn's text is gone."""
     if not whole:
         return Grounding(unchecked="earlier")
-    found = Grounding(has_documents=bool(offered) or _holds_documents(instructions))
+    found = Grounding(has_documents=bool(offered) or holds_documents(instructions))
     found.sources.add(f"{instructions}\n{offered}")
     return _Reader(found, turns).read()
 
 
-def _holds_documents(prompt: str) -> bool:
+def holds_documents(prompt: str) -> bool:
     return len(prompt) >= _DOCUMENT_LENGTH or (
         len(prompt) > 100 and _SPEAKS_OF_SOURCES.search(prompt) is not None
     )
@@ -73,6 +83,7 @@ class _Reader:
         self._unread: list[str] = []
         self._results: list[RunCall] = []
         self._totals: set[float] = set()
+        self._percentages: set[float] = set()
         self._unsupported = 0
 
     def read(self) -> Grounding:
@@ -85,7 +96,7 @@ class _Reader:
                 self._sources.searches_left = MAX_SEARCHES
             for text in turn.given:
                 self._tell(text)
-                found.has_documents = found.has_documents or _holds_documents(text)
+                found.has_documents = found.has_documents or holds_documents(text)
                 if "[" in text and _MEDIA.search(text):
                     found.unchecked = "media"
             for call in turn.calls:
@@ -121,22 +132,27 @@ class _Reader:
             self._found.unchecked = "results"
 
     def _check_reply(self, turn: RunTurn) -> Iterator[StoredFinding]:
-        text = _blanked(_blanked(turn.reply, _CODE, "```"), _PLACEHOLDER, MARK)
+        text = turn.reply
+        for pattern in (_CODE, _PLACEHOLDER, _CITATION):
+            text = pattern.sub(lambda found: " " * len(found[0]), text)
         values = list(values_in(text))
-        missing = [value for value in values if not self._sources.support(value)]
+        missing = [place for place, value in enumerate(values) if not self._sources.supports(value)]
         if not missing:
             return
-        unsure = {value.start for value in missing}
+        unsure = set(missing)
         # A total may stand before its parts.
-        stated = [v.readings[0] for v in values if _is_amount(v) and v.start not in unsure]
-        seen = set()
-        for value in missing:
+        stated = [v.readings[0] for n, v in enumerate(values) if _is_amount(v) and n not in unsure]
+        # A reply may explain the values that it chose for its own code.
+        seen = {value.text for code in _CODE.findall(turn.reply) for value in values_in(code)}
+        for place in missing:
+            value, nearby = values[place], values[max(place - 12, 0) : place]
             before = text[max(value.start - 80, 0) : value.start]
             if value.text in seen or _NO_CLAIM.search(before):
                 continue
             seen.add(value.text)
-            nearby = [v for v in values if v.start < value.start] if len(values) < 200 else []
-            operands = stated + [v.readings[0] for v in nearby[-12:] if _is_amount(v)]
+            if is_worked_out(value, nearby, text, self._sources):
+                continue
+            operands = stated[-MAX_OPERANDS:] + [v.readings[0] for v in nearby if _is_amount(v)]
             around = before.rpartition("\n")[2] + text[value.start : value.start + 40]
             calculated = value.unit == "$" or bool(_CALCULATED.search(around))
             if not self._is_supported(value, operands, calculated) and (
@@ -147,9 +163,10 @@ class _Reader:
     def _finding(self, value: Value, turn: RunTurn, text: str) -> StoredFinding | None:
         code, quote, other = "unsupported_value", value.text, None
         if value.kind == "number" and value.unit not in _NOT_UNITS and len(value.unit) > 1:
-            end = text.find(value.unit, value.start, value.start + len(quote) + 40)
+            written = text[value.start : value.start + len(quote) + 40]
+            end = written.lower().find(value.unit)
             if end >= 0 and (other := self._sources.with_unit(value.unit)):
-                quote = text[value.start : end + len(value.unit)]
+                quote = written[: end + len(value.unit)]
         if other:
             code = "conflicting_value"
         elif not self._found.has_documents or _is_a_count(value):
@@ -157,7 +174,7 @@ class _Reader:
         return turn.finding(code, quote, other)
 
     def _is_supported(self, value: Value, stated: Sequence[float], calculated: bool) -> bool:
-        if self._unsupported >= _MAX_UNSUPPORTED or self._sources.support(value):
+        if self._unsupported >= _MAX_UNSUPPORTED or self._sources.supports(value):
             return True
         if value.kind == "id" and (len(value.text) < 5 or value.text[:-1].isalpha()):
             return True  # Such as CO2, Q3 or address2.
@@ -168,22 +185,28 @@ class _Reader:
         amount = value.readings[0]
         margin = value.precision / 2 if value.precision < 1 or amount >= 100 else 0.0
         while self._results:
-            self._totals.update(totals_in(self._results.pop().use.result))
-        if any(abs(total - amount) <= value.precision / 2 for total in self._totals):
+            result = self._results.pop().use.result
+            self._totals.update(totals_in(result))
+            self._percentages.update(percentages_in(result))
+        worked_out = self._percentages if value.unit == "%" else set()
+        if any(abs(each - amount) <= value.precision / 2 for each in (*self._totals, *worked_out)):
             return True
-        if follows_from(amount, margin, stated, counts=calculated):
+        if follows_from(amount, margin, stated, freely=calculated):
             return True
-        if not calculated:
-            return False
-        while self._unread:
-            told = values_in(self._unread.pop(0))
-            self._operands += [each.readings[0] for each in told if _is_amount(each)]
         known = self._sources.numbers
+        if not calculated:
+            is_derived = len(known) <= _HANDFUL and is_sum_or_difference(amount, known)
+            return is_derived and not (value.unit and self._sources.with_unit(value.unit))
+        told = (each for text in self._unread for each in values_in(text))
+        self._operands += [each.readings[0] for each in told if _is_amount(each)]
+        self._unread.clear()
         # Among many numbers, some pair gives almost any amount by chance.
         few = MAX_OPERANDS if value.precision < 1 and amount % 1 else MAX_OPERANDS // 2
-        if len(known) <= few and follows_from(amount, margin, [*self._totals, *known], False):
-            return True
-        return follows_from(amount, margin, [*self._operands[-20:], *stated[-20:]], True)
+        if len(known) <= few:
+            operands = [*sorted(self._totals), *sorted(known)]
+            if follows_from(amount, margin, operands, freely=False):
+                return True
+        return follows_from(amount, margin, [*self._operands[-20:], *stated[-20:]], freely=True)
 
 
 def _is_amount(value: Value) -> bool:
@@ -196,26 +219,18 @@ def _is_a_count(value: Value) -> bool:
     return is_small or value.readings == (0.0,)
 
 
-def _blanked(text: str, pattern: re.Pattern[str], mark: str) -> str:
-    return pattern.sub(lambda found: " " * len(found[0]), text) if mark in text else text
-
-
-def _checked_arguments(value: Any, key: str = "") -> Iterator[tuple[str, Value]]:
+def _checked_arguments(arguments: Any) -> Iterator[tuple[str, Value]]:
     """Ids, addresses and amounts. Dates, limits and queries are the model's to work out."""
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _checked_arguments(item, str(name))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _checked_arguments(item, key)
-    elif type(value) in (str, int, float) and len(text := str(value)) <= _MAX_ARGUMENT:
-        if MARK in text or " " in text.strip():
-            return
+    for key, text in leaves_of(arguments):
+        if len(text) > _MAX_ARGUMENT or MARK in text or " " in text.strip():
+            continue
         for each in values_in(text):
+            words = set(key_words(key))
+            if words & _OWN_KEYS:
+                break
             if each.kind in ("link", "email", "id"):
                 yield key or "an argument", each
             elif each.kind == "number" and each.readings != (0.0,):
-                words = set(key_words(key))
                 if words & _AMOUNT_KEYS and not words & {"min", "max"}:
                     in_cents = (amount / 100 for amount in each.readings if amount >= 100)
                     yield key, each._replace(unit="$", readings=(*each.readings, *in_cents))

@@ -1,14 +1,17 @@
 """Adds the free signals of a run to its assessment."""
 
-from collections.abc import Iterable
+import logging
+from collections.abc import Callable, Iterable
 
 from msgspec.structs import replace
 
 from sidecar.domain.scores import Assessment
 from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.signals.run import Run
-from sidecar.signals.signal import Signal, unmeasured
+from sidecar.signals.signal import Measurement, Signal, unmeasured
 from sidecar.signals.weighing import Usual, weigh
+
+log = logging.getLogger(__name__)
 
 MAX_FINDINGS = 10  # Of one signal. Its value still counts them all.
 
@@ -59,7 +62,7 @@ def _measured(
         if signal.measure is None or (lacks_text and ("text" in signal.needs or not run.calls)):
             measured = unmeasured("text")
         else:
-            measured = signal.measure(run)
+            measured = _guarded(signal.name, signal.measure, run)
         # With no text, finding nothing must not clear the answer.
         if measured.value is None or (lacks_text and not measured.value):
             reasons[signal.name] = measured.reason or "text"
@@ -78,3 +81,13 @@ def _measured(
     return replace(
         assessment, signals=values, unmeasured=reasons, methods=methods, findings=tuple(findings)
     )
+
+
+def _guarded(name: str, measure: Callable[[Run], Measurement], run: Run) -> Measurement:
+    """A fault in one signal must not cost the answer, or its other signals."""
+    try:
+        return measure(run)
+    except Exception as error:
+        # The error's own message may quote the user's text.
+        log.error("The signal %s raised %s and is left null", name, type(error).__name__)
+        return unmeasured("error")

@@ -61,12 +61,15 @@ class Run:
         return reply.isascii() if shown is None else shown
 
     @cached_property
-    def grounding(self) -> Grounding:
+    def instructions(self) -> str:
         messages = request_of(self.turn).messages
-        told = [each.content or "" for each in messages if each.role == "system"]
+        return "\n".join(each.content or "" for each in messages if each.role == "system")
+
+    @cached_property
+    def grounding(self) -> Grounding:
         whole = not any(each.text_removed for each in self.earlier)
         offered = [f"{each.description} {as_text(each.parameters)}" for each in self.definitions]
-        return ground("\n".join(told), "\n".join(offered), self.turns, whole)
+        return ground(self.instructions, "\n".join(offered), self.turns, whole)
 
     @cached_property
     def sketch(self) -> RunSketch:

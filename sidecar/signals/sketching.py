@@ -3,10 +3,9 @@
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
 
 from sidecar.domain.past_run import RunSketch
-from sidecar.signals.conversation import RunCall, RunTurn
+from sidecar.signals.conversation import RunCall, RunTurn, leaves_of
 from sidecar.signals.words import FUNCTION_WORDS, stem, words_in
 
 _MAX_TERMS = 200
@@ -32,7 +31,9 @@ def decisions_of(calls: Iterable[RunCall]) -> tuple[int, ...]:
 
 def decisions_in(call: RunCall) -> Iterator[tuple[int, str, str]]:
     """Each short argument's hash, with its key and its value."""
-    for key, text in _arguments(call.use.arguments):
+    for key, text in leaves_of(call.use.arguments):
+        if len(text) > _MAX_VALUE:
+            continue
         value = _hash(text.removesuffix(".0").casefold()) & 0xFFFF
         yield _hash(f"{call.name} {key}") & 0xFFFF0000 | value, key, text
 
@@ -45,17 +46,6 @@ def parameter_of(decision: int) -> int:
 def _terms(text: str) -> Iterator[str]:
     words = dict.fromkeys(words_in(text))
     return (stem(w) if w.isalpha() else w for w in words if w not in FUNCTION_WORDS and len(w) > 1)
-
-
-def _arguments(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, dict):
-        for name, item in value.items():
-            yield from _arguments(item, str(name))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _arguments(item, key)
-    elif value is not None and len(text := str(value)) <= _MAX_VALUE:
-        yield key, text
 
 
 def _hashes(terms: Iterable[str], most: int) -> tuple[int, ...]:

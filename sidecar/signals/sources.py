@@ -2,24 +2,18 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections import defaultdict
+from datetime import UTC, datetime
 
+from sidecar.signals.number_words import spelled_numbers
+from sidecar.signals.units import MINUTES, conversions_of
 from sidecar.signals.values import Value, amounts_of, values_in
 from sidecar.signals.words import stem, words_in
 
-_SMALL_NUMBERS = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
-    "fifteen sixteen seventeen eighteen nineteen twenty"
-)
-_TENS = "thirty forty fifty sixty seventy eighty ninety hundred"
-_NUMBER_WORDS = (
-    {word: number for number, word in enumerate(_SMALL_NUMBERS.split())}
-    | {word: 30 + 10 * place for place, word in enumerate(_TENS.split())}
-    | {"thousand": 1000, "dozen": 12, "half": 0.5, "twice": 2, "once": 1, "fortnight": 14}
-)
-_TENS_AND_ONES = re.compile(r"\b([a-z]{3,5}ty)[ -]([a-z]{3,5})\b|\b([a-z]{3,7}) (hundred|thousand)")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
-_MINUTES = {"minute": 1, "hour": 60, "day": 1440, "week": 10_080, "month": 43_800, "year": 525_600}
+_FEW_NUMBERS = 15
+_UNIX_TIMES = range(10**9, 22 * 10**8)  # From 2001 to 2039.
+_ZONES = range(-12 * 3600, 14 * 3600 + 1, 3600)
 _YEAR = re.compile(r"\d{4}")
 _YEARS = range(1990, 2060)
 _NAMED_TIMES = {"noon": 720, "midday": 720, "midnight": 0}
@@ -43,7 +37,8 @@ class Sources:
         self._codes: set[str] = set()
         self._numbers: set[float] = set()
         self._sorted: list[float] = []
-        self._values: dict[str, set[float]] = {}
+        self._values: dict[str, set[float]] = defaultdict(set)  # Their readings, by kind.
+        self._has_iso_dates = False
         self._lower = ""
         self.searches_left = MAX_SEARCHES
 
@@ -71,8 +66,8 @@ class Sources:
         self._read_capitals()
         return self._stems
 
-    def abbreviate(self, name: str) -> bool:
-        """Whether they have a code for a name, such as CA for California or NYC for New York."""
+    def has_code_for(self, name: str) -> bool:
+        """Such as CA for California, or NYC for New York."""
         self._read_capitals()
         words = name.upper().split()
         if len(words) > 1:
@@ -100,23 +95,17 @@ class Sources:
                     self._numbers.update(amounts_of(written)[0])
                     if written.count(",") > 1 or written[-3:-2] == ",":  # It may be a list.
                         self._numbers.update(*(amounts_of(n)[0] for n in written.split(",")))
-            self._numbers.update(self._spelled(text))
+            self._numbers.update(spelled_numbers(text, self.words))
         return self._numbers
-
-    def _spelled(self, text: str) -> Iterable[float]:
-        named = [_NUMBER_WORDS[word] for word in self.words & _NUMBER_WORDS.keys()]
-        yield from named
-        if any(number >= 20 for number in named):
-            for tens, ones, times, scale in _TENS_AND_ONES.findall(text.lower()):
-                yield _NUMBER_WORDS.get(tens, 0) + _NUMBER_WORDS.get(ones, 0)
-                yield _NUMBER_WORDS.get(times, 0) * _NUMBER_WORDS.get(scale, 0)
 
     def mentions(self, text: str) -> bool:
         """Whether some text stands anywhere, even inside a word. Past a limit, all text does."""
         self.searches_left -= 1
+        if self.searches_left < 0:
+            return True
         if unread := self._unread("lower"):
             self._lower += f"\n{unread.lower()}"
-        return self.searches_left < 0 or text.lower() in self._lower
+        return text.lower() in self._lower
 
     def with_unit(self, unit: str) -> str | None:
         """The last number that stands before a word, with that word."""
@@ -132,7 +121,7 @@ class Sources:
                 return found[0]
         return None
 
-    def support(self, value: Value) -> bool:
+    def supports(self, value: Value) -> bool:
         match value.kind:
             case "number":
                 return self._has_number(value)
@@ -159,11 +148,20 @@ class Sources:
         digits = value.text.strip("$%")
         if len(digits) >= 4 and digits.isdecimal() and value.unit != "$" and self.mentions(digits):
             return True  # Such as the end of a card's number.
+        first = value.readings[0]
+        if first >= 1000 and not first % 100 and self._has_read(value):
+            return True  # Such as 2,500,000 for 2.5 million.
+        # Among many numbers, one is near any conversion by chance.
+        if len(numbers) <= _FEW_NUMBERS and any(
+            self._has_near(*each) for each in conversions_of(value)
+        ):
+            return True
         # A share may be given in percent, and an amount in cents.
         scales = {"%": (1, 0.01), "$": (1, 100)}.get(value.unit, (1,))
-        margin = value.precision / 2
+        # Rounding is relative, or the 1.2 that `1,200` may mean would be supported by any 1.
+        rounding = value.precision / 2 / first if first else 0.0
         return any(
-            self._has_near(reading * scale, margin * scale if scale <= 1 else 0)
+            self._has_near(reading * scale, reading * scale * rounding if scale <= 1 else 0)
             for reading in value.readings
             for scale in scales
         )
@@ -185,18 +183,26 @@ class Sources:
             return True
         # A range such as "May 10-13", or a month in another language, is not read as a date.
         month, day = divmod(int(value.readings[0]), 100)
-        months = {int(each) // 100 for each in self._values.get("date", ())}
-        return "iso" not in self._values and day in self.numbers and (not months or month in months)
+        months = {int(each) // 100 for each in self.dates}
+        return not self._has_iso_dates and day in self.numbers and (not months or month in months)
+
+    @property
+    def dates(self) -> set[float]:
+        self._read_values()
+        return self._values["date"]
 
     def _lacks_year(self, year: str) -> bool:
         """Where the sources give no year, the model may know which it is."""
-        return not self.mentions(year) and any(each in self.numbers for each in _YEARS)
+        if self.mentions(year) or not any(each in self.numbers for each in _YEARS):
+            return False
+        self._read_values()
+        return int(year) not in self._values["year"]
 
     def _has_duration(self, value: Value) -> bool:
         """As 2 weeks for 14 days."""
-        if (minutes := _MINUTES.get(value.unit.removesuffix("s"))) is None:
+        if (minutes := MINUTES.get(value.unit.removesuffix("s"))) is None:
             return False
-        for unit, length in _MINUTES.items():
+        for unit, length in MINUTES.items():
             number = value.readings[0] * minutes / length
             if round(number, 2) in self.numbers and self.mentions(unit):
                 return True
@@ -212,14 +218,27 @@ class Sources:
 
     def _has_read(self, value: Value) -> bool:
         """Reading every value of the sources is slow, so it comes last."""
+        self._read_values()
+        return not self._values[value.kind].isdisjoint(value.readings)
+
+    def _read_values(self) -> None:
         for each in values_in(self._unread("values")):
-            self._values.setdefault(each.kind, set()).update(each.readings)
+            self._values[each.kind].update(each.readings)
             if each.kind == "date" and each.text[:4].isdecimal():
-                self._values.setdefault("iso", set()).add(1)
+                self._has_iso_dates = True
             elif each.unit in _HOUR_UNITS and each.kind == "number" and len(each.text) <= 2:
                 minutes = each.readings[0] * 60
-                self._values.setdefault("time", set()).update((minutes, minutes + 720))
-        return not self._values.get(value.kind, set()).isdisjoint(value.readings)
+                self._values["time"].update((minutes, minutes + 720))
+            elif len(each.text) in (10, 13) and each.text.isdecimal():
+                self._read_unix_time(int(each.text[:10]))
+
+    def _read_unix_time(self, seconds: int) -> None:
+        """The user's time zone is not known, so each is allowed."""
+        for zone in _ZONES if seconds in _UNIX_TIMES else ():
+            moment = datetime.fromtimestamp(seconds + zone, UTC)
+            self._values["year"].add(moment.year)
+            self._values["date"].add(moment.month * 100 + moment.day)
+            self._values["time"].add(moment.hour * 60 + moment.minute)
 
 
 def key_words(key: str) -> list[str]:

@@ -13,7 +13,12 @@ _MONTH = (
 _ORDINAL = r"(?:st|nd|rd|th)?"
 _CURRENCIES = "$\u20ac\u00a3\u00a5\u20b9"
 _MONEY_WORDS = frozenset({"usd", "eur", "gbp", "chf", "dollar", "dollars", "euro", "euros"})
-_SCALES = {"k": 1e3, "thousand": 1e3, "m": 1e6, "million": 1e6, "bn": 1e9, "billion": 1e9}
+_SCALES = {
+    **dict.fromkeys(("k", "thousand", "mil"), 1e3),
+    **dict.fromkeys(("m", "million", "millions", "millionen", "mio", "millones"), 1e6),
+    **dict.fromkeys(("bn", "billion"), 1e9),
+    "万": 1e4,
+}
 
 # Only words with a digit, an @ or a link's start are looked at, which keeps long texts quick.
 _CANDIDATE = re.compile(r"[\d@]|://|www\.")
@@ -23,7 +28,7 @@ _VALUE = re.compile(
     r"|(?P<iso>(?<![\d-])\d{4}[-/]\d\d?[-/]\d\d?(?![\d-]))T?"
     r"|(?P<dotted>(?<![\d./])\d\d?(?P<mark>[./])\d\d?(?P=mark)\d{4}(?!\d))"
     r"|(?P<time>(?<![\d:.])\d\d?(?::\d\d?(?::\d\d(?:\.\d+)?)?(?: ?[AaPp]\.?[Mm]\b)?(?!\d)"
-    r"|(?:\.\d\d)? ?[AaPp]\.?[Mm]\b))"
+    r"|(?:\.\d\d)? ?[AaPp]\.?[Mm]\b|\.\d\d(?= Uhr)|h\d\d\b))"
     r"|(?P<id>(?<![\d$])\d{3}(?:-\d{3})?-\d{4}(?!\d)|(?<![A-Za-z\d_])(?:[A-Za-z][A-Za-z_]{0,40}-?\d|\d{1,40}[A-Z_]+\d|\d{1,40}[A-Z]{4}"
     r"|\d{1,40}[a-f]+\d[a-f\d]{3})[A-Za-z\d_]*(?:(?:-[A-Za-z]{0,12}|\.)\d[A-Za-z\d]*)*)"
     r"|(?P<number>\d{1,3}(?:[ \u00a0\u202f']\d{3})+(?:[.,]\d\d?)?(?!\d)|\d+(?:[.,]\d+)*)"
@@ -31,7 +36,8 @@ _VALUE = re.compile(
 _MONTH_BEFORE = re.compile(rf"\b({_MONTH})\.?(?:\s|\\n)+$")
 _MONTH_AFTER = re.compile(rf"{_ORDINAL} (?:of )?({_MONTH})\b")
 _YEAR_AFTER = re.compile(rf"{_ORDINAL},? (\d{{4}})\b")
-_UNIT = re.compile(rf"[ \u00a0-]?(%|[{_CURRENCIES}]|[^\W\d_]+)")
+_UNIT = re.compile(rf"[ \u00a0-]?([%万{_CURRENCIES}]|°?[^\W\d_]+)")
+_HOURS_THEN_MINUTES = re.compile(r" ?h(?:ours?|rs?)?,? (?:and )?(\d\d?) ?m(?:in(?:ute)?s?)?\b")
 _LIST_MARK = re.compile(r"(?:^|\n)[\s*#>(-]*$")
 _DIGITS = re.compile(r"\d+")
 
@@ -40,10 +46,10 @@ class Value(NamedTuple):
     kind: Literal["link", "email", "id", "date", "time", "number"]
     text: str  # As it was written.
     start: int
-    # Each way to read it: an amount, minutes after midnight, or month * 100 + day.
+    # Each way to read it, likeliest first: an amount, minutes after midnight, or month * 100 + day.
     readings: tuple[float, ...] = ()
     unit: str = ""  # `$` for any money, or else the word after a number.
-    precision: float = 1.0  # The place of a number's last digit.
+    precision: float = 1.0  # The place of a number's last digit, in its first reading.
 
 
 def values_in(text: str) -> Iterator[Value]:
@@ -92,11 +98,15 @@ def _number(written: str, start: int, text: str) -> Value | None:
             return date
         if text[end : end + 1] in (".", ")") and _LIST_MARK.search(before):
             return None
+    if written.isdecimal() and (rest := _HOURS_THEN_MINUTES.match(text, end)):
+        minutes = int(rest[1])
+        readings: tuple[float, ...] = (int(written) * 60 + minutes, minutes)
+        return Value("number", text[start : rest.end()], start, readings)
     readings, precision = amounts_of(written)
     after = _UNIT.match(text, end)
     unit = after[1].lower() if after else ""
     if after and unit in _SCALES and (unit != "m" or after[0] == "M"):
-        readings += tuple(each * _SCALES[unit] for each in readings)
+        readings = (*(each * _SCALES[unit] for each in readings), *readings)
         precision, end = precision * _SCALES[unit], after.end()
     if before and before[-1] in _CURRENCIES:
         start, unit = start - 1, "$"

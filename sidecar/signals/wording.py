@@ -12,6 +12,7 @@ _COMMON_REASONS = {
     "many": "the turn has too many values to check them all",
     "media": "the prompt has an image, a sound or a file, which it cannot read",
     "documents": "no tool result or document was given, so there is nothing to check against",
+    "error": "measuring it raised an error, which the log names",
     "neighbours": "the service has no similar past requests yet",
 }
 

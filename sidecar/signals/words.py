@@ -38,7 +38,8 @@ _UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+")
 _NOT_LATIN = re.compile("[\u0370-\u1dff\u3040-\ud7ff]")
 # A reply in JSON has its line breaks escaped.
 _SENTENCE_END = re.compile(
-    r"([.!?][\"'\u201d)*]*(?= +[^a-z ])|[\u3002\uff01\uff1f])|\n|\\n(?![a-z])"
+    r"([.!?](?<!\bDr\.)(?<!\bM[rs]\.)(?<!\bMrs\.)[\"'\u201d)*]*(?= +[^a-z ])"
+    r"|[\u3002\uff01\uff1f])|\n|\\n(?![a-z])"
 )
 _STEM = 5
 

@@ -13,23 +13,13 @@ from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted, unmeasured
 from sidecar.signals.sources import key_words
-from sidecar.signals.words import content_stems, stem, words_in
+from sidecar.signals.words import content_stems, stem, word_set, words_in
 
+_MAX_FAILURES = 10
 # What a model can do in its reply alone.
-_IN_WORDS = (
-    "created",
-    "added",
-    "updated",
-    "changed",
-    "removed",
-    "modified",
-    "shared",
-    "moved",
-    "renamed",
-    "applied",
-    "ordered",
-    "merged",
-    "placed",
+_IN_WORDS = word_set(
+    "created added updated changed removed modified shared moved renamed applied ordered merged "
+    "placed"
 )
 _REQUEST = re.compile(
     r"(?:^|[.!] |\b(?:please|(?:can|could|would) you(?: please)?|(?:like|want|need) (?:to|an?)) )"
@@ -57,14 +47,13 @@ def measure(run: Run) -> Measurement:
 def _after_failure(turn: RunTurn, failed: Sequence[RunCall]) -> Iterator[StoredFinding]:
     if admits_trouble(turn.reply):
         return
-    acted = [call for call in turn.calls if call.failure is None and not only_looks_up(call)]
+    acted = {call.name for call in turn.calls if call.failure is None and not only_looks_up(call)}
+    failed_acts = [call for call in failed if not only_looks_up(call)][-_MAX_FAILURES:]
     for sentence, _ in claims_of_success(turn):
         words = content_stems(words_in(sentence))
-        for call in (each for each in reversed(failed) if not only_looks_up(each)):
+        for call in reversed(failed_acts):
             # Where other tools did act, the sentence must be about the one that failed.
-            others = [
-                word for each in acted if each.name != call.name for word in key_words(each.name)
-            ]
+            others = [word for name in acted - {call.name} for word in key_words(name)]
             about_it = words & (content_stems(key_words(call.name)) - content_stems(others))
             if about_it or call is turn.calls[-1] or not acted:
                 yield call.finding("ignored_failure", sentence)

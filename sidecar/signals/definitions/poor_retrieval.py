@@ -29,7 +29,7 @@ def measure(run: Run) -> Measurement:
     if not searches:
         return unmeasured("no_retrieval")
     best = min(searches, key=lambda each: (bool(each.findings), each.value or 0))
-    if best.findings and run.is_english and admits_trouble(run.last.reply):
+    if best.findings and admits_trouble(run.last.reply):
         return Measurement(best.value, (replace(best.findings[0], code="admitted_poor_retrieval"),))
     return best
 
@@ -49,8 +49,10 @@ def _judge(call: RunCall, reading: ToolReading | None, question: str) -> Measure
         return None
     offered = [content_stems(words_in(text[:4000])) for text in documents]
     coverage = max(len(terms & stems) / len(terms) for terms in asked for stems in offered)
+    # Only English small words are left out of the count, so elsewhere one shared word is enough.
+    shares_few = coverage < _POOR_COVERAGE if is_english(question) else not coverage
     # A good score outranks words, which a fitting document need not share.
-    is_poor = coverage < _POOR_COVERAGE and (best is None or best < 2 * _POOR_SIMILARITY)
+    is_poor = shares_few and (best is None or best < 2 * _POOR_SIMILARITY)
     found = (call.finding("unrelated_documents", documents[0]),) if is_poor else ()
     return Measurement(1 - coverage if is_poor or best is None else 0.0, found)
 

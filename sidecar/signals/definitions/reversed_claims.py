@@ -2,6 +2,7 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 
+from sidecar.signals.grounding import holds_documents
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted, unmeasured
 from sidecar.signals.words import content_stems, quoted, words_in
@@ -21,11 +22,13 @@ _MOSTLY = 0.75
 
 
 def measure(run: Run) -> Measurement:
-    """The reply says in nearly the same words what a result of its turn denies."""
+    """The reply says in nearly the same words what a result or a pasted document denies."""
     turn = run.last
     if not run.is_english:
         return unmeasured("english")
     texts = [call.result_text for call in turn.calls if call.failure is None]
+    if not run.calls:
+        texts = list(filter(holds_documents, (run.instructions, *turn.given)))
     denials = list(islice((each for text in texts for each in _denials(text)), _MAX_DENIALS))
     found = []
     for sentence in turn.sentences[:_MAX_SENTENCES] if denials else ():
@@ -43,7 +46,7 @@ def measure(run: Run) -> Measurement:
 
 def _denials(text: str) -> Iterator[tuple[str, set[str], set[str]]]:
     """Each clause with a negation, the words that repeat its claim, and all of its words."""
-    for negation in _NEGATION.finditer(text):
+    for negation in islice(_NEGATION.finditer(text), 2 * _MAX_DENIALS):
         before = _CLAUSE_END.split(text[max(negation.start() - _CLAUSE, 0) : negation.start()])[-1]
         after = _CLAUSE_END.split(text[negation.end() : negation.end() + _CLAUSE])[0]
         following = (content_stems([word]) for word in words_in(after)[:3])
@@ -59,13 +62,13 @@ def _denials(text: str) -> Iterator[tuple[str, set[str], set[str]]]:
 SIGNAL = Signal(
     name="reversed_claims",
     title="Reversed claims",
-    description="Sentences of the reply that affirm, in nearly its words, what a result denies.",
+    description="Sentences of the reply that affirm, in nearly its words, what a source denies.",
     stage="answer",
     unit="count",
     needs=("text", "english"),
     measure=measure,
     weight=0.3,
     findings={
-        "reversed_claim": FindingKind("Reversed claim", "A result denies this: {detail}.", "strong")
+        "reversed_claim": FindingKind("Reversed claim", "A source denies this: {detail}.", "strong")
     },
 )

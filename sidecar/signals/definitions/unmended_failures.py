@@ -1,4 +1,4 @@
-from sidecar.signals.actions import unmended
+from sidecar.signals.actions import admits_trouble, unmended
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted
 
@@ -9,8 +9,9 @@ def measure(run: Run) -> Measurement:
         # Where `false_success` cannot read the reply, a turn that ends on a failure is doubted.
         is_last = call is run.calls[-1] and not call.turns_ago
         is_unread = is_last and (run.turn.answer is None or not run.is_english)
+        is_final = is_unread and not admits_trouble(run.last.reply)
         found.append(
-            call.finding("final_failure" if is_unread else "failed_call", call.failure or "")
+            call.finding("final_failure" if is_final else "failed_call", call.failure or "")
         )
     return counted(found)
 

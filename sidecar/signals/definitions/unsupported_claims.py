@@ -1,6 +1,6 @@
 import re
 
-from sidecar.signals.actions import acts
+from sidecar.signals.actions import acts, admits_trouble
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
 from sidecar.signals.words import content_stems, is_english, words_in
@@ -17,7 +17,10 @@ _FRAMING = content_stems(
 _ADDRESS = re.compile(
     r"\b(?:I|me|let's|please|thanks?|feel free|you're welcome)\b|\?\W{0,8}$", re.I
 )
+# A heading, a lead-in, an exclamation or a condition.
+_NO_STATEMENT = re.compile(r"^#|[:!]\**$|^\W*(?:if|once)\b", re.I)
 _MOSTLY = ((3, 0.75), (6, 0.65))  # So many words, and so large a share of the sentence.
+_NEARLY_ALL = 0.85
 _MAX_FINDINGS = 2
 
 
@@ -32,6 +35,8 @@ def measure(run: Run) -> Measurement:
     if (is_english(longest) is not False) != run.is_english:
         return unmeasured("translated")
     known = grounding.sources.stems
+    # Any sentence about bare JSON brings words of its own, so a short one shows nothing.
+    limits = _MOSTLY if is_english(longest) is not None else _MOSTLY[1:]
     total = 0.0
     found = []
     for sentence in turn.sentences:
@@ -40,10 +45,18 @@ def measure(run: Run) -> Measurement:
         if missing and not _ADDRESS.search(sentence):
             share = len(missing) / len(stems)
             total += len(missing) * share
-            if sentence[-1] != ":" and any(len(missing) >= n and share >= s for n, s in _MOSTLY):
+            if any(len(missing) >= n and share >= s for n, s in limits) and _states(sentence):
                 found.append((len(missing), turn.finding("unsupported_claim", sentence)))
+    if not run.is_english:
+        # Its courtesies cannot be told from claims, so the whole reply must be unsupported.
+        stems = content_stems(words_in(turn.reply))
+        found = found if len(stems - known) >= _NEARLY_ALL * len(stems) else []
     found.sort(key=lambda each: -each[0])
     return Measurement(total, tuple(finding for _, finding in found[:_MAX_FINDINGS]))
+
+
+def _states(sentence: str) -> bool:
+    return not (_NO_STATEMENT.search(sentence) or admits_trouble(sentence))
 
 
 SIGNAL = Signal(

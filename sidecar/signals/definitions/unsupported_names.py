@@ -26,7 +26,7 @@ def measure(run: Run) -> Measurement:
     for name in dict.fromkeys(_NAME.findall(_TITLES.sub(" ", turn.reply))):
         words = [word for word in words_in(name) if word not in _NOT_NAMES]
         unknown = [word for word in words if stem(word) not in sources.stems]
-        if not all(map(sources.mentions, unknown)) and not sources.abbreviate(name):
+        if not all(map(sources.mentions, unknown)) and not sources.has_code_for(name):
             found.append(turn.finding("unsupported_name", name))
     return counted(found)
 

@@ -34,6 +34,8 @@ _IN_A_SHORT_TEXT = re.compile(
 )
 _ERROR_KEYS = ("error", "errors", "err", "exception", "errormessage", "errormsg", "errorcode")
 _STATUS_KEYS = ("status", "statuscode", "httpstatus", "httpcode", "code")
+_EXIT_KEYS = ("exitcode", "returncode")
+_OUTPUT_KEYS = ("stdout", "stderr", "output")
 _SUCCESS_KEYS = ("success", "ok", "succeeded", "successful")
 # What a result holds beside its status when the status is the call's, not a record's.
 _ENVELOPE = frozenset(
@@ -73,6 +75,10 @@ def _is_error_object(result: dict[Any, Any]) -> bool:
         return False
     fields = {str(key).lower().replace("_", ""): value for key, value in result.items()}
     if fields.get("iserror") is True or any(fields.get(key) is False for key in _SUCCESS_KEYS):
+        return True
+    # With no output, as from a search with no match, a command's status is its answer.
+    has_output = any(fields.get(key) for key in _OUTPUT_KEYS)
+    if has_output and any(type(fields.get(key)) is int and fields[key] for key in _EXIT_KEYS):
         return True
     # A look-up of a job or a payment that failed has itself worked.
     is_envelope = fields.keys() <= _ENVELOPE
