@@ -19,7 +19,7 @@ from scipy.special import expit, ndtri
 
 from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.figures import ScoreStudy
-from sidecar.calibration.fitted import Progress, Ranking
+from sidecar.calibration.fitted import CertificationState, Ranking
 from sidecar.calibration.rates import audit_disagreement, error_rate
 from sidecar.calibration.risk import learn, ranks
 from sidecar.calibration.separation import Labelled, auroc_terms
@@ -57,7 +57,7 @@ def make_traffic(features, wrong, flagged, **columns):
         "uniform": np.ones(size, dtype=bool),
         "audit": np.zeros(size, dtype=bool),
         "audit_rate": np.full(size, AUDIT_RATE),
-        "lot": np.arange(size) * 0.6180339887498949 % 1,
+        "sample_key": np.arange(size) * 0.6180339887498949 % 1,
         "time": np.arange(size, dtype=float),
         "tokens": np.zeros(size),
         "true_share": np.full(size, np.nan),
@@ -83,7 +83,7 @@ def simulate(random, size, second=None):
         wrong=random.random(size) < true_risk(hidden),
         flagged=np.max(list(scores.values()), axis=0) > edge,
         audit=random.random(size) < AUDIT_RATE,
-        lot=random.random(size),
+        sample_key=random.random(size),
     )
 
 
@@ -95,13 +95,13 @@ def reviewed(traffic, random):
 
 
 def as_stored(traffic):
-    """What the store reads of a large window: the labels, and the lowest lots."""
-    size, lots = CalibrationSettings().sample_size, traffic.lot[~traffic.labelled]
-    if len(lots) <= size:
+    """What the store reads of a large window: the labels, and the lowest sample keys."""
+    size, sample_keys = CalibrationSettings().sample_size, traffic.sample_key[~traffic.labelled]
+    if len(sample_keys) <= size:
         return traffic
-    cut = np.partition(lots, size - 1)[size - 1]
+    cut = np.partition(sample_keys, size - 1)[size - 1]
     mass = np.where(traffic.labelled, 1, 1 / cut)
-    sampled = replace(traffic, mass=mass, uniform=traffic.lot < cut)
+    sampled = replace(traffic, mass=mass, uniform=traffic.sample_key < cut)
     return sampled.where(sampled.labelled | sampled.uniform)
 
 
@@ -159,7 +159,7 @@ def predict(random):
 
 def certify(random, follow_flags=False, size=50_000, batch=2_500):
     """With `follow_flags`, reviewers label what the learned threshold flags once there is one."""
-    flag, progress = FlagSettings(target_error_rate=TARGET), Progress()
+    flag, progress = FlagSettings(target_error_rate=TARGET), CertificationState()
     world, risk = simulate(random, size), true_risk(QUANTILES)
     seen, held, flag_rate = reviewed(world, random), True, 1.0
     for end in range(batch, size + 1, batch):
@@ -225,7 +225,7 @@ def agent_traffic(random, size, share_seen=1.0):
         wrong=random.random(size) < risk,
         flagged=np.zeros(size, dtype=bool),
         audit=random.random(size) < AUDIT_RATE,
-        lot=random.random(size),
+        sample_key=random.random(size),
     )
     return with_doubt(traffic, seen - ndtri(1 - FLAGGED_SHARE)), risk
 
@@ -260,7 +260,7 @@ def add_noise_signals(random, labels):
 
 def take_over(random, share_seen, size=600, batch=30):
     """Every answer is labelled, and the risk is tested against the fixed rules after each batch."""
-    (world, _), progress, states = agent_traffic(random, size, share_seen), Progress(), []
+    (world, _), progress, states = agent_traffic(random, size, share_seen), CertificationState(), []
     for end in range(batch, size + 1, batch):
         seen = world.take(np.arange(end))
         progress = advance(progress, seen, learn(seen), FlagSettings(), end, np.inf)

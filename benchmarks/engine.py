@@ -15,10 +15,10 @@ import torch
 import transformers
 
 from sidecar.domain.chat import ChatRequest, Message
-from sidecar.sampling.local import LocalModel
-from sidecar.sampling.local.loading import Loaded, choose_device, generator_precision
-from sidecar.sampling.local.packing import pack_linear_layers
-from sidecar.sampling.model import Prompt
+from sidecar.providers.local import LocalModel
+from sidecar.providers.local.loading import Loaded, choose_device, generator_precision
+from sidecar.providers.local.packing import pack_linear_layers
+from sidecar.providers.model import Prompt
 
 SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers")
 SIZES += ("num_attention_heads", "num_key_value_heads", "vocab_size")

@@ -19,12 +19,12 @@ from datetime import UTC, datetime
 from benchmarks.ingest_bare import BareLoop
 from benchmarks.ingest_rig import PARTITIONS, Cost, DurablePostgres, Sidecar, metered
 from benchmarks.ingest_traffic import TRACES_IN_A_MESSAGE, batches
+from sidecar.answers.context import Context
 from sidecar.config.ingest import IngestSettings
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
-from sidecar.pipeline.context import Context
-from sidecar.workers.retention import Retention
-from sidecar.workers.sweeper import Sweeper
+from sidecar.ingest.sweeper import Sweeper
+from sidecar.privacy.retention import Retention
 from tests.support.services.kafka import Kafka
 
 PARTS = ("rate", "growth", "latency", "retention")

@@ -22,13 +22,13 @@ import msgspec
 import psycopg
 from sqlalchemy import make_url, text
 
+from sidecar.answers.context import Context
 from sidecar.config.settings import Settings
 from sidecar.domain.record import Record
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.records import store_records
+from sidecar.ingest.records import store_records
+from sidecar.review.calibrator import Calibrator
 from sidecar.store.schema import migrate
 from sidecar.store.tables import answers
-from sidecar.workers.calibrator import Calibrator
 
 SMALL, PATTERNS, LIMIT = 10_000, 1000, 3
 PAGES = {
@@ -54,7 +54,7 @@ COPIED = {
     "trace_id": "md5(n::text)",
     "time": "at",
     "received_at": "at",
-    "lot": "random()",
+    "sample_key": "random()",
     "audit": "random() < audit_rate",
     "label": "CASE WHEN random() < CASE WHEN flagged THEN 0.03 ELSE 0.005 END "
     "THEN random() > 0.05 + tool_entropy / 2 END",
@@ -82,9 +82,9 @@ def seed(url, count):
     """Score a thousand answers as the product does, copy them in SQL, and fit the calibration."""
     context, rng = Context(Settings(database=url)), random.Random(1)
     migrate(context.database)
-    with context.work() as work:
+    with context.transaction() as tx:
         records = [pattern(number, rng) for number in range(PATTERNS)]
-        store_records(work, msgspec.convert(records, list[Record]))
+        store_records(tx, msgspec.convert(records, list[Record]))
     values = ", ".join(COPIED.get(name, name) for name in answers.c.keys())  # noqa: SIM118
     copy = f"""
         INSERT INTO answers ({", ".join(answers.c.keys())}) SELECT {values}

@@ -3,8 +3,8 @@
 import argparse
 
 from sidecar.config.resample import ResampleSettings
-from sidecar.sampling.local import LocalModel, NliJudge
-from sidecar.sampling.paraphrasing import MemoryCache, Paraphraser, Rewording
+from sidecar.evidence.paraphrasing import MemoryCache, Paraphraser, Rewording
+from sidecar.providers.local import LocalModel, NliJudge
 
 QUESTIONS = (
     "Which iris species has sepal length 6.0 cm and sepal width 2.7 cm?",

@@ -23,15 +23,15 @@ from itertools import count
 import numpy as np
 from sqlalchemy import case, func, literal, null, select, text
 
+from sidecar.answers.context import Context
 from sidecar.config.settings import Settings
-from sidecar.domain.record import read_record
-from sidecar.pipeline.context import Context
+from sidecar.parsing.records import read_record
 from sidecar.store import answers, snapshots
 from sidecar.store.schema import migrate
 from sidecar.store.tables import UtcTime
 from sidecar.store.tables import answers as table
 
-KINDS = 1000  # Distinct records; the table repeats them under new ids, lots and times.
+KINDS = 1000  # Distinct records; the table repeats them under new ids, sample keys and times.
 BATCH = 100
 
 
@@ -64,7 +64,7 @@ def fill(context, size, labels):
         copy = dict(table.c.items()) | {
             "id": literal(f"{start}-") + table.c.id,
             "turn": func.replace(table.c.turn, '"id":"record', f'"id":"{start}-record'),
-            "lot": uniform,
+            "sample_key": uniform,
             "label": label,
             "settle_by": null(),
             "time": at,

@@ -23,11 +23,11 @@ from msgspec.structs import replace
 from resampling_prompts import closed_set, free_text
 
 from sidecar.config.settings import Settings
-from sidecar.domain.record import read_record
 from sidecar.domain.turn import Turn
-from sidecar.sampling.backends import Backends
-from sidecar.sampling.local import LocalModel, NliJudge
-from sidecar.sampling.resampler import Resampler, Task
+from sidecar.evidence.resampler import EvidenceTask, Resampler
+from sidecar.parsing.records import read_record
+from sidecar.providers.backends import Backends
+from sidecar.providers.local import LocalModel, NliJudge
 from sidecar.traces import turn_of
 from sidecar.uncertainty import assess
 
@@ -72,7 +72,7 @@ class Ours:
             resampler = Resampler(self._settings, backends=backends)
             wall, cpu = wall - time.perf_counter(), cpu - time.process_time()
             batch = [self._turn(job) for job in jobs]
-            found = resampler.resample([Task(turn) for turn in batch])
+            found = resampler.resample([EvidenceTask(turn) for turn in batch])
             assessed = [assess(turn, each, {}) for turn, each in zip(batch, found, strict=True)]
             wall, cpu = wall + time.perf_counter(), cpu + time.process_time()
             turns += batch

@@ -19,8 +19,8 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from sidecar.answers.past_runs import PastRuns
-from sidecar.answers.redacting import redact_record
+from sidecar.answers.past.past_runs import PastRuns
+from sidecar.answers.text.redacting import redact_record
 from sidecar.config.settings import Settings
 from sidecar.domain.indexed_run import IndexedRun
 from sidecar.domain.past_run import RunSketch

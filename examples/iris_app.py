@@ -21,8 +21,8 @@ from sidecar.demo.iris_app import IrisApp
 from sidecar.demo.recorded_model import RecordedModel
 from sidecar.demo.recording import MODEL
 from sidecar.domain.errors import SidecarError
-from sidecar.sampling.backends import require_torch
-from sidecar.sampling.model import Model
+from sidecar.providers.backends import require_torch
+from sidecar.providers.model import Model
 
 
 def main() -> None:
@@ -54,7 +54,7 @@ def main() -> None:
 
 def load(name: str) -> Model:
     require_torch("without --recorded, the app")
-    from sidecar.sampling.local import LocalModel
+    from sidecar.providers.local import LocalModel
 
     return LocalModel(name)
 

@@ -16,10 +16,10 @@ import atheris
 # Instrumenting is slow, so only what reads input gets it.
 with atheris.instrument_imports(include=["sidecar"]):
     import sidecar.config.load
-    import sidecar.domain.bulk
-    import sidecar.pipeline.evaluations
-    import sidecar.pipeline.files.gathering
-    import sidecar.pipeline.label_sheet  # noqa: F401
+    import sidecar.ingest.evaluations
+    import sidecar.ingest.files.gathering
+    import sidecar.parsing.body_limits
+    import sidecar.review.label_files.csv_rows  # noqa: F401
 
 from fuzz.mutation import mutated
 from fuzz.seeds import SEEDS

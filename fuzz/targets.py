@@ -10,21 +10,21 @@ from pathlib import Path
 import msgspec
 
 from sidecar.answers.presenting import present
+from sidecar.answers.scoring import Scorer
 from sidecar.config.load import settings_from
-from sidecar.domain.answer import Scored
-from sidecar.domain.bulk import inflate
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.feedback import Feedback
-from sidecar.domain.part import Part
-from sidecar.domain.record import batch_of, read_record
-from sidecar.domain.values import clean, clean_text, parse_json
-from sidecar.pipeline.evaluations import read_any_feedback, statements_of
-from sidecar.pipeline.files.gathering import gather
-from sidecar.pipeline.files.reading import read_files
-from sidecar.pipeline.files.refusal import Refusal
-from sidecar.pipeline.label_sheet import read_sheet
-from sidecar.pipeline.scoring import Scorer
+from sidecar.domain.parsed_span import ParsedSpan
+from sidecar.ingest.evaluations import read_any_feedback, read_evaluations
+from sidecar.ingest.files.gathering import gather
+from sidecar.ingest.files.reading import read_files
+from sidecar.ingest.files.refusal import RefusedInput
+from sidecar.parsing.body_limits import inflate
+from sidecar.parsing.json_values import clean, clean_text, parse_json
+from sidecar.parsing.records import batch_of, read_record
+from sidecar.review.label_files.csv_rows import read_sheet
 from sidecar.traces import assemble, read_payload
 from sidecar.web.pages.answer_view import view_of
 
@@ -40,7 +40,7 @@ _EVALUATIONS = ("correctness",)
 def payload(data):
     """An OTLP request or records, all the way to the answers that would be stored."""
     read = read_payload(data)
-    _assert_storable(read.parts, list[Part])
+    _assert_storable(read.parts, list[ParsedSpan])
     traces = defaultdict(dict)
     for part in read.parts:
         traces[part.trace_id][part.id] = part
@@ -49,7 +49,7 @@ def payload(data):
             _assert_sound(_SCORER.score(turn, Evidence(), _NOW))
     for record in read.records:
         _assert_sound(_SCORER.score_record(record, _NOW))
-    statements_of(read.evaluations, _EVALUATIONS, _NOW)
+    read_evaluations(read.evaluations, _EVALUATIONS, _NOW)
 
 
 def tool_result(data):
@@ -65,7 +65,7 @@ def file(data):
         Path(saved.name).write_bytes(data)
         try:
             for found in gather(read_files([Path(saved.name)], limit=LIMIT)):
-                if not isinstance(found, Refusal):
+                if not isinstance(found, RefusedInput):
                     _assert_sound(_SCORER.score(*found, _NOW))
         except InvalidInputError as error:
             raise AssertionError("one bad item ended the file") from error
@@ -97,7 +97,7 @@ def settings(data):
 
 
 def _assert_sound(scored):
-    _assert_storable(scored, Scored)
+    _assert_storable(scored, StoredAnswer)
     answer = present(scored)
     for name, score in msgspec.structs.asdict(answer.scores).items():
         assert answer.unavailable.get(name) if score is None else 0 <= score < float("inf"), name

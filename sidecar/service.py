@@ -11,24 +11,24 @@ from typing import Self
 
 from fastapi import FastAPI
 
+from sidecar.answers.context import Context
+from sidecar.answers.conversations.rechecks import run_rechecks
+from sidecar.answers.enqueue_notices import own_channels
 from sidecar.config.scoring import scoring_settings
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError, UnavailableError
+from sidecar.evidence.worker import worker_for_each_lane
 from sidecar.ingest.consumer import Consumer
-from sidecar.pipeline.announcing import own_channels
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.revisiting import take_second_looks
+from sidecar.ingest.sweeper import Sweeper
+from sidecar.loop import Loop
+from sidecar.notify.notifier import NOTIFIERS
+from sidecar.privacy.retention import Retention
+from sidecar.review.calibrator import Calibrator
 from sidecar.store import service_settings
 from sidecar.store.schema import may_pass, migrate
 from sidecar.web.app import create_app, create_metrics_app
 from sidecar.web.probe_routes import NO_DATABASE, Problem
 from sidecar.web.server import HttpServer
-from sidecar.workers.calibrator import Calibrator
-from sidecar.workers.loop import Loop
-from sidecar.workers.notifier import NOTIFIERS
-from sidecar.workers.resampler import worker_for_each_lane
-from sidecar.workers.retention import Retention
-from sidecar.workers.sweeper import Sweeper
 
 log = logging.getLogger(__name__)
 
@@ -120,7 +120,7 @@ class Service:
         yield Loop("settings", self._store_settings, stop)
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("history", context.history.refresh, stop)
-        yield Loop("conversations", partial(take_second_looks, context), stop)
+        yield Loop("conversations", partial(run_rechecks, context), stop)
         yield Loop("sweeper", Sweeper(context).step, stop)
         yield Loop("retention", Retention(context).step, stop)
         for channel in own_channels(settings):

@@ -1,11 +1,11 @@
 """An answer as every command and route returns it."""
 
-from sidecar.domain.answer import Answer, AnswerTool, Scored
-from sidecar.domain.text_state import text_state
+from sidecar.domain.answer import Answer, AnswerTool, StoredAnswer
+from sidecar.redaction.text_state import text_state
 from sidecar.signals.wording import reason_text, worded
 
 
-def present(scored: Scored) -> Answer:
+def present(scored: StoredAnswer) -> Answer:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
     tools = tuple(
         AnswerTool(

@@ -5,12 +5,17 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from sidecar.answers.exchanges import with_digests
-from sidecar.answers.history import History
-from sidecar.answers.sessions import Sessions, ended_before, refs_to_read, with_unread_turn
-from sidecar.answers.shared_history import SharedHistory
+from sidecar.answers.conversations.exchanges import with_digests
+from sidecar.answers.conversations.sessions import (
+    Sessions,
+    ended_before,
+    refs_to_read,
+    with_unread_turn,
+)
+from sidecar.answers.past.history import History
+from sidecar.answers.past.shared_history import SharedHistory
 from sidecar.config.history import HistorySettings
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.turn import Turn
 from sidecar.signals import Run
@@ -20,12 +25,14 @@ from sidecar.store.database import Database
 _SESSION_BYTES = 64 * 2**20  # Of all the sessions of a stream.
 
 
-def needs_database(history: SharedHistory, drafts: Sequence[Scored]) -> bool:
+def needs_database(history: SharedHistory, drafts: Sequence[StoredAnswer]) -> bool:
     in_session = any(draft.turn.session_id for draft in drafts)
     return in_session or bool(history.recent.outdated({draft.turn.service for draft in drafts}))
 
 
-def preview(history: SharedHistory, database: Database, drafts: Sequence[Scored]) -> list[Scored]:
+def preview(
+    history: SharedHistory, database: Database, drafts: Sequence[StoredAnswer]
+) -> list[StoredAnswer]:
     """Adds nothing to the history. In an outage, it makes do with what is in memory."""
     alone = [Run(draft.turn, draft.assessment.tools) for draft in drafts]
     drafts = [
@@ -70,7 +77,7 @@ class StreamHistory:
         self._sessions: OrderedDict[tuple[str, str], dict[AnswerRef, Turn]] = OrderedDict()
         self._bytes = 0
 
-    def measure(self, draft: Scored) -> Scored:
+    def measure(self, draft: StoredAnswer) -> StoredAnswer:
         turn, run = draft.turn, Run(draft.turn, draft.assessment.tools)
         draft = replace(draft, arrival=self._history.next_arrival(draft.received_at))
         draft = with_digests(draft, run)

@@ -14,8 +14,8 @@ from kafka.errors import CorruptRecordError
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
 from sidecar.config.ingest import IngestSettings
-from sidecar.domain.bulk import inflate, limit_values, too_large
 from sidecar.domain.errors import InvalidInputError
+from sidecar.parsing.body_limits import inflate, limit_values, too_large
 
 _CODECS = {1: "gzip", 2: "snappy", 3: "lz4", 4: "zstd"}
 # A poll ends with the message that takes it past this many plain bytes.

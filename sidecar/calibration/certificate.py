@@ -64,7 +64,7 @@ def split_labels(traffic: Traffic) -> Split:
     tested = 1 - np.clip(lacking / max(size, 1), *_TOP_UP)
     for block, share in enumerate(shares):
         members = rows[(blocks == block) & judged.labelled]
-        test[members[np.argsort(traffic.lot[members])[: round(share * tested)]]] = True
+        test[members[np.argsort(traffic.sample_key[members])[: round(share * tested)]]] = True
     return Split(size, test)
 
 

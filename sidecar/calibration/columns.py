@@ -41,7 +41,7 @@ def traffic_of(columns: Columns) -> Traffic:
         uniform=np.ones(len(flagged), dtype=bool),
         audit=_numbers(columns["audit"]) == 1,
         audit_rate=_numbers(columns["audit_rate"]),
-        lot=_numbers(columns["lot"]),
+        sample_key=_numbers(columns["sample_key"]),
         time=_numbers(columns["time"]),
         tokens=_numbers(columns["tokens_spent"]),
         true_share=_numbers(list(map(_true_share, columns["assessment"], columns["true_label"]))),

@@ -67,7 +67,7 @@ class Ranking(Struct, frozen=True):
         return max(doubts, default=None)
 
 
-class Gate(Struct, frozen=True):
+class CertifiedThreshold(Struct, frozen=True):
     """A learned threshold, with the ranking and the target that it was made for."""
 
     ranking: Ranking
@@ -85,7 +85,7 @@ class Fitted(Struct, frozen=True):
     """The calibration of one service and model."""
 
     models: tuple[Logistic, ...] = ()  # Until a snapshot of release 0.1.0 is refitted.
-    gate: Gate | None = None
+    gate: CertifiedThreshold | None = None
     uncalibrated: str | None = None  # Why there is no model.
     model: RiskModel | None = None
     labels: int = 0  # That the model learned from.
@@ -96,7 +96,7 @@ def model_for(holder: Ranking | Fitted, values: Mapping[str, float]) -> RiskMode
     return next((model for model in models if model and model.covers(values)), None)
 
 
-class Progress(Struct, frozen=True, kw_only=True):
+class CertificationState(Struct, frozen=True, kw_only=True):
     """What must be remembered between refits, so that no look is ever taken twice."""
 
     goal: Goal | None = None
@@ -104,8 +104,8 @@ class Progress(Struct, frozen=True, kw_only=True):
     since: float | None = None  # Older answers belong to a certificate that was withdrawn.
     looks: int = 0
     hopeful_look: int | None = 1  # The first look that the last one's figures would pass.
-    gate: Gate | None = None
+    gate: CertifiedThreshold | None = None
     certified_at: float | None = None
 
-    def gate_for(self, flag: FlagSettings) -> Gate | None:
+    def gate_for(self, flag: FlagSettings) -> CertifiedThreshold | None:
         return self.gate if self.gate and self.gate.holds_for(flag) else None

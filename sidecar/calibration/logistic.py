@@ -53,7 +53,7 @@ _NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
-class Layout:
+class ColumnLayout:
     """The columns: intercept, inputs, words, and whether the label has another base rate."""
 
     inputs: int  # The last is the bend.
@@ -91,7 +91,7 @@ class _Posterior:
     widening: Floats  # For each column: what standing out adds, along that input's covariances.
 
 
-def fit(examples: Examples, layout: Layout) -> tuple[Floats, Floats]:
+def fit(examples: Examples, layout: ColumnLayout) -> tuple[Floats, Floats]:
     """The mean and covariance of the coefficients.
 
     Each step approximates the likelihood by a normal one around the last mean. Every belief's
@@ -128,7 +128,7 @@ def fit(examples: Examples, layout: Layout) -> tuple[Floats, Floats]:
 def _posterior(
     gram: Floats,
     pull: Floats,
-    layout: Layout,
+    layout: ColumnLayout,
     others: tuple[float, float],
     words: tuple[float, float],
 ) -> _Posterior:
@@ -167,7 +167,7 @@ def _posterior(
 
 
 def _covariances(
-    posteriors: list[_Posterior], beliefs: Floats, mean: Floats, layout: Layout
+    posteriors: list[_Posterior], beliefs: Floats, mean: Floats, layout: ColumnLayout
 ) -> tuple[Floats, Floats]:
     """Within the beliefs, and between them."""
     within, between = np.zeros((2, len(mean), len(mean)))

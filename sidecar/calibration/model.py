@@ -74,7 +74,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
         return max(least, min(MAX_DEVIATIONS, distance / self.spread))
 
 
-class Vocabulary(Struct, frozen=True):
+class WordWeights(Struct, frozen=True):
     """What each hashed word or tool adds to the log-odds, in an answer that has only it."""
 
     weights: dict[int, float]
@@ -92,7 +92,7 @@ class RiskModel(Struct, frozen=True):
     inputs: tuple[Input, ...]
     coefficients: tuple[float, ...]
     covariance: tuple[tuple[float, ...], ...]
-    vocabulary: Vocabulary | None = None
+    vocabulary: WordWeights | None = None
 
     def covers(self, values: Mapping[str, float]) -> bool:
         return any(each.feature in values for each in self.inputs)

@@ -14,8 +14,9 @@ from sidecar.calibration.features import (
     measure_of,
 )
 from sidecar.calibration.figures import ScoreStudy, ranked_variants
-from sidecar.calibration.fitted import Progress
+from sidecar.calibration.fitted import CertificationState
 from sidecar.calibration.rates import error_rate, label_warnings, trusted, weighted_share
+from sidecar.calibration.resampling_gain import resampling_worth
 from sidecar.calibration.results import (
     ClassFigures,
     Comparison,
@@ -28,7 +29,6 @@ from sidecar.calibration.separation import reliability
 from sidecar.calibration.targets import describe, unflagged_now
 from sidecar.calibration.traffic import Traffic
 from sidecar.calibration.weights import lead_feature, weigh_by_lead
-from sidecar.calibration.worth import resampling_worth
 from sidecar.config.settings import Settings
 from sidecar.domain.scores import MEASURES
 from sidecar.signals.registry import FREE_SIGNALS
@@ -37,7 +37,11 @@ _MAX_CLASSES = 20
 
 
 def group_report(
-    group: tuple[str, str], traffic: Traffic, risk: Risk, progress: Progress, settings: Settings
+    group: tuple[str, str],
+    traffic: Traffic,
+    risk: Risk,
+    progress: CertificationState,
+    settings: Settings,
 ) -> GroupReport:
     weighting = weigh_by_lead(traffic)
     fair = trusted(traffic)

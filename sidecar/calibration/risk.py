@@ -12,12 +12,12 @@ from sidecar.calibration import logistic
 from sidecar.calibration.features import DOUBT_FEATURE, doubt_line, measure_of
 from sidecar.calibration.fitted import Logistic, Ranking
 from sidecar.calibration.inputs import inputs_for, numbers
-from sidecar.calibration.logistic import Examples, Layout
+from sidecar.calibration.logistic import ColumnLayout, Examples
 from sidecar.calibration.model import MAX_DEVIATIONS, Input, RiskModel
 from sidecar.calibration.rates import trusted
 from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join
-from sidecar.calibration.vocabulary import directions_of, effects
 from sidecar.calibration.weights import effective_size, strength, weigh_by_lead
+from sidecar.calibration.word_components import directions_of, effects
 from sidecar.domain.scores import MEASURES
 from sidecar.signals.registry import FREE_SIGNALS
 
@@ -116,7 +116,7 @@ def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
     if reason := shortfall(traffic.wrong[usable]):
         return Risk(traffic, own, nothing, reason=reason)
     used = np.flatnonzero(usable)
-    used = used[np.argsort(traffic.lot[used], kind="stable")[:_MAX_EXAMPLES]]
+    used = used[np.argsort(traffic.sample_key[used], kind="stable")[:_MAX_EXAMPLES]]
     inputs = inputs_for(traffic, usable)
     if not inputs:
         reason = "uncalibrated: too few labelled answers share a score"
@@ -156,7 +156,7 @@ def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
     return Risk(traffic, own, log_odds, model)
 
 
-def _layout(inputs: list[Input], columns: Floats, words: int) -> Layout:
+def _layout(inputs: list[Input], columns: Floats, words: int) -> ColumnLayout:
     doubt, priors = None, logistic.OF_SIGNALS
     # A score or a team's own signal often says it all. One free signal seldom does.
     promise = np.full(len(inputs) + 1, _SLIGHT_PROMISE)
@@ -170,7 +170,7 @@ def _layout(inputs: list[Input], columns: Floats, words: int) -> Layout:
                 priors = logistic.OF_SCORES
         if each.feature == DOUBT_FEATURE and each.form == "value":
             doubt = place
-    return Layout(len(inputs) + 1, words, doubt, promise, priors)
+    return ColumnLayout(len(inputs) + 1, words, doubt, promise, priors)
 
 
 def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Floats:
@@ -183,7 +183,9 @@ def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Float
     return weights
 
 
-def _fit(examples: Examples, inputs: list[Input], layout: Layout) -> tuple[int, Floats, Floats]:
+def _fit(
+    examples: Examples, inputs: list[Input], layout: ColumnLayout
+) -> tuple[int, Floats, Floats]:
     """The input most related to errors may have another slope above its centre than below."""
     candidates = [place for place, each in enumerate(inputs) if each.form == "value"]
     lead = max(candidates, key=lambda at: strength(examples.values[:, 1 + at], examples.wrong))
@@ -191,13 +193,13 @@ def _fit(examples: Examples, inputs: list[Input], layout: Layout) -> tuple[int, 
     return lead, *logistic.fit(bent, layout)
 
 
-def _bent(values: Floats, lead: int, layout: Layout) -> Floats:
+def _bent(values: Floats, lead: int, layout: ColumnLayout) -> Floats:
     values = values.copy()
     values[:, layout.inputs] = np.maximum(values[:, 1 + lead], 0)
     return values
 
 
-def _held_out(examples: Examples, inputs: list[Input], layout: Layout) -> Floats:
+def _held_out(examples: Examples, inputs: list[Input], layout: ColumnLayout) -> Floats:
     """Each label's log-odds, with the group's own base rate, from a model that never saw it."""
     count = len(examples.wrong)
     folds, result = np.empty(count, dtype=int), np.empty(count)

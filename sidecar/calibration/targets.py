@@ -5,9 +5,9 @@ import math
 import numpy as np
 from msgspec.structs import replace
 
-from sidecar.calibration import certificate, schedule, takeover
+from sidecar.calibration import certificate, learned_flag, schedule
 from sidecar.calibration.features import DOUBT_FEATURE
-from sidecar.calibration.fitted import Gate, Progress, Ranking
+from sidecar.calibration.fitted import CertificationState, CertifiedThreshold, Ranking
 from sidecar.calibration.rates import error_rate, trusted
 from sidecar.calibration.results import ThresholdState
 from sidecar.calibration.risk import Risk, ranks
@@ -21,31 +21,31 @@ _REFUTED = 1e-4
 
 
 def advance(
-    progress: Progress,
+    progress: CertificationState,
     traffic: Traffic,
     risk: Risk | None,
     flag: FlagSettings,
     now: float,
     period: float,
-) -> Progress:
+) -> CertificationState:
     """Times are in seconds. The error probability is shared out anew in each `period`."""
     if progress.goal != flag.goal:
-        progress = Progress(goal=flag.goal, period_start=now)
+        progress = CertificationState(goal=flag.goal, period_start=now)
     if flag.target_error_rate is not None:
         progress = _renewed(progress, traffic, flag.target_error_rate, now, period)
         return _look(progress, traffic, flag, flag.target_error_rate, now)
     if flag.target_flag_rate is not None:
         return replace(progress, gate=_flag_rate_gate(traffic, risk, flag, flag.target_flag_rate))
-    gate = takeover.contest(risk, flag, progress.gate is not None).gate if risk else None
+    gate = learned_flag.contest(risk, flag, progress.gate is not None).gate if risk else None
     return replace(progress, gate=gate)
 
 
 def describe(
-    progress: Progress, traffic: Traffic, flag: FlagSettings, risk: Risk | None = None
+    progress: CertificationState, traffic: Traffic, flag: FlagSettings, risk: Risk | None = None
 ) -> ThresholdState:
     """Say where the threshold stands. It takes no look, so anyone may ask at any time."""
     if progress.goal != flag.goal:
-        progress = Progress()
+        progress = CertificationState()
     gate = progress.gate_for(flag)
     state = ThresholdState(
         state="certified" if gate else "waiting",
@@ -67,7 +67,9 @@ def describe(
     return replace(state, reason=f"needs {least:,} scored answers, and a worker to refit")
 
 
-def flagged_now(traffic: Traffic, gate: Gate | None, risk: Risk | None = None) -> Mask:
+def flagged_now(
+    traffic: Traffic, gate: CertifiedThreshold | None, risk: Risk | None = None
+) -> Mask:
     """What the threshold in force would flag; without a learned one, what was flagged.
 
     A threshold that follows each refit is judged by `risk`, since its own model saw these labels.
@@ -80,21 +82,23 @@ def flagged_now(traffic: Traffic, gate: Gate | None, risk: Risk | None = None) -
     else:
         rank = ranks(gate.ranking, traffic)
     flagged = np.where(np.isnan(rank), shown, rank > (math.inf if gate.cut is None else gate.cut))
-    return flagged | takeover.keeps_fixed_flag(traffic, gate.rests_on)
+    return flagged | learned_flag.keeps_fixed_flag(traffic, gate.rests_on)
 
 
-def unflagged_now(traffic: Traffic, gate: Gate | None, risk: Risk | None = None) -> Mask:
+def unflagged_now(
+    traffic: Traffic, gate: CertifiedThreshold | None, risk: Risk | None = None
+) -> Mask:
     judged: Mask = traffic.judged if gate else traffic.flag != UNJUDGED
     return judged & ~flagged_now(traffic, gate, risk)
 
 
 def _without_target(
-    state: ThresholdState, gate: Gate | None, flag: FlagSettings, risk: Risk | None
+    state: ThresholdState, gate: CertifiedThreshold | None, flag: FlagSettings, risk: Risk | None
 ) -> ThresholdState:
     state = replace(state, state="learned" if gate else "fixed")
     if risk is None:
         return state
-    contest = takeover.contest(risk, flag, gate is not None)
+    contest = learned_flag.contest(risk, flag, gate is not None)
     reason = contest.reason
     if (contest.gate is None) != (gate is None):
         reason += "; the rule changes at the next refit, which a sidecar in the worker role runs"
@@ -104,8 +108,8 @@ def _without_target(
 
 
 def _renewed(
-    progress: Progress, traffic: Traffic, target: float, now: float, period: float
-) -> Progress:
+    progress: CertificationState, traffic: Traffic, target: float, now: float, period: float
+) -> CertificationState:
     """Start again when answers since the certificate refute it, or when the period ends."""
     if progress.gate and progress.certified_at is not None:
         later = traffic.where(traffic.time > progress.certified_at)
@@ -113,19 +117,21 @@ def _renewed(
             later, weigh_by_lead(later), unflagged_now(later, progress.gate), _REFUTED
         )
         if seen.low is not None and seen.low > target:
-            return Progress(goal=progress.goal, period_start=now, since=progress.certified_at)
+            return CertificationState(
+                goal=progress.goal, period_start=now, since=progress.certified_at
+            )
     if now - progress.period_start > period:
-        return Progress(goal=progress.goal, period_start=now)
+        return CertificationState(goal=progress.goal, period_start=now)
     return progress
 
 
-def _since_withdrawal(traffic: Traffic, progress: Progress) -> Traffic:
+def _since_withdrawal(traffic: Traffic, progress: CertificationState) -> Traffic:
     return traffic if progress.since is None else traffic.where(traffic.time > progress.since)
 
 
 def _look(
-    progress: Progress, traffic: Traffic, flag: FlagSettings, target: float, now: float
-) -> Progress:
+    progress: CertificationState, traffic: Traffic, flag: FlagSettings, target: float, now: float
+) -> CertificationState:
     """Take a look if one is due. It also spends the shares of looks that were skipped."""
     traffic = _since_withdrawal(traffic, progress)
     if schedule.looks_due(certificate.split_labels(traffic).size, target) <= progress.looks:
@@ -157,7 +163,7 @@ def _hopeful_look(
     return None
 
 
-def _waiting(progress: Progress, needed: int) -> str:
+def _waiting(progress: CertificationState, needed: int) -> str:
     if not needed:
         return "the next test is due, and a sidecar in the worker role runs it"
     wanted = f"{needed:,} more labels on audit answers"
@@ -174,7 +180,7 @@ def _waiting(progress: Progress, needed: int) -> str:
     return f"later labels refuted the last threshold, so it was withdrawn; {reason}"
 
 
-def _flags_less(new: Gate, old: Gate | None, traffic: Traffic) -> bool:
+def _flags_less(new: CertifiedThreshold, old: CertifiedThreshold | None, traffic: Traffic) -> bool:
     """All certificates of a period hold together, so the cheapest may be kept."""
     if old is None:
         return True
@@ -183,12 +189,12 @@ def _flags_less(new: Gate, old: Gate | None, traffic: Traffic) -> bool:
 
 def _flag_rate_gate(
     traffic: Traffic, risk: Risk | None, flag: FlagSettings, target: float
-) -> Gate | None:
+) -> CertifiedThreshold | None:
     # Answers that no model covers would be flagged by the fixed rules, past the target.
     if risk and risk.model and not (np.isnan(risk.values) & (traffic.flag == FLAGGED)).any():
         ranking = Ranking(model=risk.model)
         own = np.arange(len(risk.traffic)) < risk.own
-        sample = risk.log_odds[takeover.like_future_answers(risk, own)]
+        sample = risk.log_odds[learned_flag.like_future_answers(risk, own)]
     else:
         ranking = certificate.label_free_ranking(traffic, flag.thresholds.active)
         rows = traffic.uniform
@@ -199,5 +205,5 @@ def _flag_rate_gate(
     return None if cut is None else _gate(ranking, cut, flag)
 
 
-def _gate(ranking: Ranking, cut: float, flag: FlagSettings) -> Gate:
-    return Gate(ranking, None if math.isinf(cut) else cut, flag.goal)
+def _gate(ranking: Ranking, cut: float, flag: FlagSettings) -> CertifiedThreshold:
+    return CertifiedThreshold(ranking, None if math.isinf(cut) else cut, flag.goal)

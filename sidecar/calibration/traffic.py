@@ -31,7 +31,7 @@ class Traffic:
     uniform: Mask  # Rows that were drawn whatever their label and age.
     audit: Mask
     audit_rate: Floats
-    lot: Floats
+    sample_key: Floats
     time: Floats  # The answer's own, in seconds.
     tokens: Floats
     true_share: Floats  # The true label's share of the votes; NaN when either is unknown.

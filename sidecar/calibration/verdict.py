@@ -5,12 +5,12 @@ from collections.abc import Collection
 
 from sidecar.calibration import unlabelled
 from sidecar.calibration.features import DOUBT_FEATURE, RISK, features_of, is_own, measure_of
-from sidecar.calibration.fitted import Fitted, Gate, model_for
+from sidecar.calibration.fitted import CertifiedThreshold, Fitted, model_for
 from sidecar.calibration.model import doubt_of, log_odds_of
+from sidecar.calibration.terms import terms_of
 from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.scores import Assessment, Verdict
-from sidecar.domain.terms import terms_of
 from sidecar.domain.turn import Turn
 
 NO_LABELS = "uncalibrated: this service has no labels yet; send feedback"
@@ -21,7 +21,7 @@ _NEW_SCORES = "uncalibrated: too few labelled answers have this answer's scores;
 _RESAMPLING_SHIFT = 1.5
 
 
-def judge(
+def decide_flag(
     assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, turn: Turn | None = None
 ) -> Verdict:
     """Flag by the learned threshold where one is in force, else by the fixed rules."""
@@ -102,7 +102,7 @@ def is_learned(flag: FlagSettings, fitted: Fitted | None) -> bool:
     return gate is not None and gate.ranking.learned
 
 
-def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> Gate | None:
+def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> CertifiedThreshold | None:
     """The learned threshold, unless it was made for other settings than those now set."""
     gate = fitted.gate if fitted else None
     return gate if gate and gate.holds_for(flag) else None
@@ -119,7 +119,9 @@ def _terms(fitted: Fitted | None, turn: Turn | None) -> Collection[int]:
     return terms_of(turn) if wanted and turn and not turn.text_removed else ()
 
 
-def _margin(features: dict[str, float], terms: Collection[int], gate: Gate | None) -> float | None:
+def _margin(
+    features: dict[str, float], terms: Collection[int], gate: CertifiedThreshold | None
+) -> float | None:
     """How far above the learned threshold an answer ranks; None where it does not apply."""
     if gate is None or (rank := gate.ranking.rank(features, terms)) is None:
         return None

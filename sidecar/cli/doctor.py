@@ -9,7 +9,7 @@ import typer
 from sidecar.cli.options import ConfigOption, DatabaseOption, KafkaOption
 
 if TYPE_CHECKING:
-    from sidecar.cli.checkup.findings import Section
+    from sidecar.cli.checkup.results import CheckGroup
     from sidecar.config.settings import Settings
 
 _NO_BACKEND = (
@@ -33,7 +33,7 @@ def doctor(
     kafka: KafkaOption = None,
 ) -> None:
     """Say which signals work and what would add more; check what the sidecar needs."""
-    from sidecar.cli.checkup.findings import show
+    from sidecar.cli.checkup.results import show
     from sidecar.config.load import load_settings
 
     failed = False
@@ -44,7 +44,7 @@ def doctor(
         raise typer.Exit(1)
 
 
-def _sections(files: list[Path], settings: "Settings") -> Iterator["Section"]:
+def _sections(files: list[Path], settings: "Settings") -> Iterator["CheckGroup"]:
     """With files, a database or Kafka is checked only if the settings name one."""
     if files:
         from sidecar.cli.checkup.trace_files import check_files
@@ -61,15 +61,15 @@ def _sections(files: list[Path], settings: "Settings") -> Iterator["Section"]:
     yield _backends(settings)
 
 
-def _backends(settings: "Settings") -> "Section":
-    from sidecar.cli.checkup.findings import Finding, Section
-    from sidecar.sampling.checks import check_backends
+def _backends(settings: "Settings") -> "CheckGroup":
+    from sidecar.cli.checkup.results import CheckGroup, CheckResult
+    from sidecar.providers.checks import check_backends
 
     if not settings.backends:
         detail = "none is configured, so nothing is resampled; the free signals need none"
-        return Section("Backends", [Finding("note", "backends", detail, (_NO_BACKEND,))])
+        return CheckGroup("Backends", [CheckResult("note", "backends", detail, (_NO_BACKEND,))])
     findings = [
-        Finding("ok" if check.ok else "failed", check.name, check.detail)
+        CheckResult("ok" if check.ok else "failed", check.name, check.detail)
         for check in check_backends(settings)
     ]
-    return Section("Backends", findings)
+    return CheckGroup("Backends", findings)

@@ -12,12 +12,12 @@ import typer
 from sidecar.cli.client import DEFAULT_URL, Client, UrlOption
 from sidecar.cli.terminal import counted, printable, tell
 from sidecar.domain.errors import InvalidInputError, SidecarError
-from sidecar.domain.feedback import read_feedback
-from sidecar.domain.label_rows import LabelRow, RowResult
 from sidecar.domain.record import MAX_BATCH
-from sidecar.domain.values import clean
-from sidecar.pipeline.label_json import is_json, read_json
-from sidecar.pipeline.label_sheet import Row, read_sheet, read_verdict, text_of
+from sidecar.parsing.json_values import clean
+from sidecar.parsing.requests import read_feedback
+from sidecar.review.label_files.csv_rows import FileRow, read_sheet, read_verdict, text_of
+from sidecar.review.label_files.json_rows import is_json, read_json
+from sidecar.review.label_files.rows import LabelRow, RowResult
 
 _ROUTE = "/v1/feedback"
 _ROWS_ROUTE = "/v1/feedback/rows"
@@ -92,7 +92,7 @@ def _send_file(client: Client, file: Path, details: dict[str, Any]) -> bool:
     return not counts["rejected"]
 
 
-def _read(file: Path) -> list[Row]:
+def _read(file: Path) -> list[FileRow]:
     try:
         data = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
         text = text_of(data)
@@ -103,7 +103,7 @@ def _read(file: Path) -> list[Row]:
         raise InvalidInputError(f"{file}: {error}") from None
 
 
-def _send_rows(client: Client, rows: list[Row], details: dict[str, Any]) -> list[RowResult]:
+def _send_rows(client: Client, rows: list[FileRow], details: dict[str, Any]) -> list[RowResult]:
     results: list[RowResult] = []
     for route, group in groupby(rows, key=lambda row: _ROUTE if row.other else _ROWS_ROUTE):
         alike = list(group)
@@ -121,7 +121,7 @@ def _send_rows(client: Client, rows: list[Row], details: dict[str, Any]) -> list
     return results
 
 
-def _body(row: Row, details: dict[str, Any]) -> Any:
+def _body(row: FileRow, details: dict[str, Any]) -> Any:
     if row.feedback is None:
         return row.other
     body = msgspec.to_builtins(LabelRow(row.feedback, row.exact_id, row.exported))
@@ -144,7 +144,7 @@ def _why(result: RowResult) -> str:
     return f"{reason}: {', '.join(unnamed)}" if unnamed else reason
 
 
-def _name_lines(file: Path, rows: list[Row], remark: str) -> None:
+def _name_lines(file: Path, rows: list[FileRow], remark: str) -> None:
     if rows:
         lines = ", ".join(str(row.line) for row in rows[:_LINES_NAMED])
         more = f" and {len(rows) - _LINES_NAMED:,} more" if len(rows) > _LINES_NAMED else ""

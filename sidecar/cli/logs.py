@@ -4,8 +4,8 @@ import logging
 import re
 from collections.abc import Iterable
 
-from sidecar.domain.patterns import BUILT_IN, SECRET
-from sidecar.domain.redaction import Redactor
+from sidecar.redaction.patterns import BUILT_IN, SECRET
+from sidecar.redaction.redactor import Redactor
 
 # A shorter one may be an ordinary word, and the gaps that it left would give it away.
 _SHORTEST_HIDDEN = 12

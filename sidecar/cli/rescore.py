@@ -11,11 +11,11 @@ import typer
 from sidecar.cli.options import ConfigOption, DatabaseOption
 from sidecar.cli.terminal import counted, tell
 from sidecar.domain.errors import SettingsError, UnavailableError
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
 
 if TYPE_CHECKING:
     from sidecar.config.settings import Settings
-    from sidecar.pipeline.rescoring import Progress
+    from sidecar.review.rescoring import RescoreProgress
 
 _SECONDS_BETWEEN_LINES = 10
 _RESUME = "run the same command again to resume"
@@ -42,10 +42,10 @@ def rescore(
     ] = False,
 ) -> None:
     """Score stored answers again under the service's settings. No model is called."""
+    from sidecar.answers.context import Context
     from sidecar.config.load import load_settings
-    from sidecar.pipeline.context import Context
+    from sidecar.review import rescorer
     from sidecar.store.rescoring import Scope
-    from sidecar.workers import rescorer
 
     given = load_settings(config, database=database)
     context = Context(_settings_to_use(given, has_file=config is not None, defaults=defaults))
@@ -96,7 +96,7 @@ class _Reporter:
     def __init__(self) -> None:
         self._next_line: float | None = None
 
-    def __call__(self, progress: "Progress") -> None:
+    def __call__(self, progress: "RescoreProgress") -> None:
         reached = f"{counted(progress.seen, 'answer')} scored, {progress.judged:,} judged"
         now = time.monotonic()
         if self._next_line is None or now >= self._next_line:
@@ -105,7 +105,7 @@ class _Reporter:
             self._next_line = now + _SECONDS_BETWEEN_LINES
 
 
-def _summary(done: "Progress") -> Iterator[str]:
+def _summary(done: "RescoreProgress") -> Iterator[str]:
     yield (
         f"{counted(done.seen, 'answer')}: {done.rescored:,} with new scores, "
         f"{done.newly_flagged:,} newly flagged, {done.unflagged:,} no longer flagged"

@@ -29,11 +29,11 @@ def score(
 
     from sidecar.answers.presenting import present
     from sidecar.answers.previewing import StreamHistory
+    from sidecar.answers.scoring import Scorer
     from sidecar.cli.progress import file_progress
     from sidecar.cli.score_table import ScoreTable
     from sidecar.config.load import load_settings
-    from sidecar.pipeline.files import Refusal, gather, read_files
-    from sidecar.pipeline.scoring import Scorer
+    from sidecar.ingest.files import RefusedInput, gather, read_files
 
     settings = load_settings(config)
     scorer, now = Scorer(settings), datetime.now(UTC)
@@ -45,9 +45,9 @@ def score(
     with file_progress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
         for found in gather(pieces, progress.assembling, settings.privacy):
-            if shares_the_terminal or isinstance(found, Refusal):
+            if shares_the_terminal or isinstance(found, RefusedInput):
                 progress.hide()
-            if isinstance(found, Refusal):
+            if isinstance(found, RefusedInput):
                 tell(str(found))
                 refused += 1
                 continue

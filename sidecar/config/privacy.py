@@ -7,7 +7,7 @@ from typing import Any, Self
 from pydantic import field_validator, model_validator
 
 from sidecar.config.section import Period, Section
-from sidecar.domain.patterns import BUILT_IN, SECRET, Pattern, pattern_of
+from sidecar.redaction.patterns import BUILT_IN, SECRET, Pattern, pattern_of
 
 
 class PrivacySettings(Section):

@@ -17,7 +17,7 @@ from opentelemetry.trace import Span, StatusCode, format_trace_id
 from sidecar.demo.spans import Spans, end_chat
 from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
 from sidecar.domain.errors import SidecarError
-from sidecar.sampling.model import Model, Prompt
+from sidecar.providers.model import Model, Prompt
 
 _MAX_ROUNDS = 3
 

@@ -6,10 +6,10 @@ from functools import partial
 from opentelemetry.sdk.trace.export import SpanExporter
 
 from sidecar.demo.agent import Agent, Conversation, example
-from sidecar.demo.iris_tools import CLASSIFY, DESCRIBE, SPECIES, Flower, Garden
-from sidecar.demo.recording import SERVICE, Outcome
+from sidecar.demo.iris_tools import CLASSIFY, DESCRIBE, SPECIES, Flower, IrisData
+from sidecar.demo.recording import SERVICE, RecordedAnswer
 from sidecar.domain.chat import Message, ToolCall
-from sidecar.sampling.model import Model
+from sidecar.providers.model import Model
 
 _INSTRUCTIONS = "You identify irises. Call a tool, then answer in one short sentence."
 # So small a model calls tools only after it has seen some calls.
@@ -22,11 +22,11 @@ _TOKENS_PER_MEASUREMENT = 24
 
 class IrisApp:
     def __init__(self, model: Model, exporter: SpanExporter) -> None:
-        self._garden = Garden()
+        self._garden = IrisData()
         self.flowers = self._garden.flowers
         self._agent = Agent(SERVICE, model, exporter)
 
-    def ask(self, flowers: Sequence[Flower]) -> list[Outcome]:
+    def ask(self, flowers: Sequence[Flower]) -> list[RecordedAnswer]:
         """Ask about the flowers in one batch. Each gets a trace, exported before this returns."""
         conversations = [conversation_about(flower, self._garden) for flower in flowers]
         self._agent.answer(conversations)
@@ -36,7 +36,7 @@ class IrisApp:
         self._agent.close()
 
 
-def conversation_about(flower: Flower, garden: Garden) -> Conversation:
+def conversation_about(flower: Flower, garden: IrisData) -> Conversation:
     question = _question(flower.measurements)
     return Conversation(
         question,
@@ -53,7 +53,7 @@ def _question(measurements: Sequence[float]) -> str:
     return f"My iris has {', and '.join(parts)}. Which species is it?"
 
 
-def _examples(garden: Garden) -> list[Message]:
+def _examples(garden: IrisData) -> list[Message]:
     call = ToolCall(DESCRIBE.name, {"species": "setosa"}, "example_0")
     messages = [Message("system", _INSTRUCTIONS)]
     messages += example(
@@ -70,10 +70,10 @@ def _examples(garden: Garden) -> list[Message]:
     return messages
 
 
-def _outcome(flower: Flower, conversation: Conversation) -> Outcome:
+def _outcome(flower: Flower, conversation: Conversation) -> RecordedAnswer:
     """An answer is right when it names the flower's species and no other."""
     answer, species = conversation.answer or "", flower.species
     named = [name for name in SPECIES if name in answer.lower()]
-    return Outcome(
+    return RecordedAnswer(
         conversation.trace_id, conversation.question, answer, species, named == [species]
     )

@@ -28,7 +28,7 @@ class Flower(NamedTuple):
     fold: int
 
 
-class Garden:
+class IrisData:
     """Fisher's 150 irises. Sepals alone do not tell two of the species apart."""
 
     def __init__(self, petals: bool = False) -> None:

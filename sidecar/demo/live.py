@@ -12,15 +12,15 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from rich.console import Console
 from rich.progress import BarColumn, Progress, SpinnerColumn, TimeElapsedColumn
 
+from sidecar.answers.context import Context
 from sidecar.demo.display import answer_table
 from sidecar.demo.iris_app import IrisApp
-from sidecar.demo.recording import MODEL, Outcome, send_labels
+from sidecar.demo.recording import MODEL, RecordedAnswer, send_labels
 from sidecar.domain.answer import Answer
 from sidecar.domain.errors import SidecarError
-from sidecar.pipeline.context import Context
-from sidecar.sampling.model import Model
-from sidecar.workers.loop import Loop
-from sidecar.workers.resampler import ResampleWorker
+from sidecar.evidence.worker import ResampleWorker
+from sidecar.loop import Loop
+from sidecar.providers.model import Model
 
 _POLL_SECONDS = 0.5
 
@@ -39,7 +39,7 @@ def show_live(
     try:
         with _progress(count + 2) as begin:
             begin("Loading the model")
-            from sidecar.sampling.local import LocalModel
+            from sidecar.providers.local import LocalModel
 
             model = LocalModel(MODEL, device, stop)
             begin("The app is answering")
@@ -57,14 +57,14 @@ def show_live(
             worker.join()
 
 
-def _ask(model: Model, client: httpx.Client, count: int) -> list[Outcome]:
+def _ask(model: Model, client: httpx.Client, count: int) -> list[RecordedAnswer]:
     exporter = OTLPSpanExporter(str(client.base_url.join("/v1/traces")))
     with closing(IrisApp(model, exporter)) as app:
         return app.ask(random.sample(app.flowers, count))
 
 
 def _await_resampling(
-    client: httpx.Client, outcomes: list[Outcome], begin: Callable[[str], None]
+    client: httpx.Client, outcomes: list[RecordedAnswer], begin: Callable[[str], None]
 ) -> None:
     """It ends, because an answer settles at its job's deadline at the latest."""
     for done in range(len(outcomes)):
@@ -73,7 +73,7 @@ def _await_resampling(
             time.sleep(_POLL_SECONDS)
 
 
-def _answer(client: httpx.Client, outcome: Outcome) -> Answer:
+def _answer(client: httpx.Client, outcome: RecordedAnswer) -> Answer:
     reply = client.get("/v1/answers", params={"trace_id": outcome.trace_id}).raise_for_status()
     if not (found := reply.json()["answers"]):
         raise SidecarError(

@@ -18,14 +18,14 @@ from sidecar.demo.iris_app import IrisApp
 from sidecar.demo.iris_tools import Flower
 from sidecar.demo.recording import MODEL, RECORDING, Recorded, read_recording, write_recording
 from sidecar.demo.settings import demo_settings
-from sidecar.sampling.model import Model
-from sidecar.sampling.resampler import Resampler, Task
+from sidecar.evidence.resampler import EvidenceTask, Resampler
+from sidecar.providers.model import Model
 from sidecar.traces import assemble, read_payload
 
 _BATCH = 15
 
 
-class Recorder:
+class DemoRecorder:
     def __init__(self, model: Model) -> None:
         self._exporter = InMemorySpanExporter()
         self._app = IrisApp(model, self._exporter)
@@ -50,7 +50,7 @@ class Recorder:
             for each in outcomes
         ]
         turns = [assemble(read_payload(each.SerializeToString()).parts)[0] for each in exports]
-        evidence = self._resampler.resample([Task(turn) for turn in turns])
+        evidence = self._resampler.resample([EvidenceTask(turn) for turn in turns])
         return list(map(Recorded, outcomes, map(MessageToDict, exports), evidence))
 
 
@@ -60,9 +60,9 @@ def main(
     model: str = MODEL,
     device: str = "auto",
 ) -> None:
-    from sidecar.sampling.local import LocalModel
+    from sidecar.providers.local import LocalModel
 
-    for done in Recorder(LocalModel(model, device)).extend(output, count):
+    for done in DemoRecorder(LocalModel(model, device)).extend(output, count):
         typer.echo(f"recorded {done} of {count} answers in {output}", err=True)
 
 

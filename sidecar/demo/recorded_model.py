@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from sidecar.demo.recording import MODEL, fresh_exports, read_recording
 from sidecar.domain.chat import ToolCall
-from sidecar.sampling.model import ClosedQuestion, Completion, Odds, Prompt, Reply
+from sidecar.providers.model import ClosedQuestion, Completion, Prompt, Reply, ReplyProbabilities
 from sidecar.traces import assemble, read_payload
 
 _UNRECORDED = "the recording holds no reply to this request"
@@ -29,8 +29,8 @@ class RecordedModel:
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
         return [self._reply(prompt) for prompt in prompts]
 
-    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
-        return [Odds(problem=_UNRECORDED) for _ in questions]
+    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[ReplyProbabilities]:
+        return [ReplyProbabilities(problem=_UNRECORDED) for _ in questions]
 
     def _reply(self, prompt: Prompt) -> Reply:
         messages = prompt.request.messages

@@ -21,7 +21,7 @@ _TRACES_A_REQUEST = 25
 _GAP_NANOSECONDS = 2 * 10**9
 
 
-class Outcome(msgspec.Struct, frozen=True):
+class RecordedAnswer(msgspec.Struct, frozen=True):
     """What the app was asked and said, and the truth."""
 
     trace_id: str
@@ -32,7 +32,7 @@ class Outcome(msgspec.Struct, frozen=True):
 
 
 class Recorded(msgspec.Struct, frozen=True):
-    outcome: Outcome
+    outcome: RecordedAnswer
     export: dict[str, Any]  # Its spans, as the JSON form of an OTLP export request.
     evidence: Evidence  # What the resampler found for it.
 
@@ -80,7 +80,7 @@ def replay(client: httpx.Client, recording: Sequence[Recorded]) -> None:
         client.post("/v1/traces", content=body, headers=headers).raise_for_status()
 
 
-def send_labels(client: httpx.Client, outcomes: Sequence[Outcome]) -> None:
+def send_labels(client: httpx.Client, outcomes: Sequence[RecordedAnswer]) -> None:
     labels = [
         {"trace_id": each.trace_id, "correct": each.correct, "true_label": each.species}
         for each in outcomes

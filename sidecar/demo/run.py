@@ -11,6 +11,7 @@ import httpx
 import msgspec
 from rich.console import Console
 
+from sidecar.answers.context import Context
 from sidecar.calibration.results import Report
 from sidecar.calibration.terminal import render
 from sidecar.demo.display import most_doubtful
@@ -19,13 +20,12 @@ from sidecar.demo.scripted.showing import show_scripted
 from sidecar.demo.settings import demo_settings
 from sidecar.domain.answer import Answer
 from sidecar.domain.errors import SettingsError
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.jobs import complete
-from sidecar.sampling.backends import require_torch
+from sidecar.evidence.jobs import complete
+from sidecar.loop import Loop
+from sidecar.providers.backends import require_torch
+from sidecar.review.calibrator import Calibrator
 from sidecar.service import Service
 from sidecar.store import answers, jobs
-from sidecar.workers.calibrator import Calibrator
-from sidecar.workers.loop import Loop
 
 _PORT = 4318
 _LEFT_TO_REVIEW = 20
@@ -109,10 +109,10 @@ def _show_recorded(console: Console, context: Context, client: httpx.Client, lef
 def give_recorded_evidence(context: Context, recording: Sequence[Recorded]) -> None:
     """Finish the queued jobs as a worker would, with what the resampler found when recording."""
     evidence = {recorded.outcome.trace_id: recorded.evidence for recorded in recording}
-    with context.work() as work:
-        until = work.now + work.settings.resample.lease
-        while leases := jobs.claim(work.connection, len(recording), work.now, until):
+    with context.transaction() as tx:
+        until = tx.now + tx.settings.resample.lease
+        while leases := jobs.claim(tx.connection, len(recording), tx.now, until):
             for lease in leases:
-                scored = answers.get(work.connection, lease.job.answer_id)
+                scored = answers.get(tx.connection, lease.job.answer_id)
                 if scored and scored.turn.trace_id in evidence:
-                    complete(work, lease, evidence[scored.turn.trace_id])
+                    complete(tx, lease, evidence[scored.turn.trace_id])

@@ -10,7 +10,7 @@ from opentelemetry.trace import Span, Tracer, set_span_in_context
 
 from sidecar import sdk
 from sidecar.domain.chat import ChatRequest, Message, ToolCall
-from sidecar.sampling.model import Completion
+from sidecar.providers.model import Completion
 
 
 class Spans:

@@ -17,14 +17,13 @@ from sidecar.domain.scores import (
     Verdict,
 )
 from sidecar.domain.steps import TurnStep
-from sidecar.domain.text_state import TextState
-from sidecar.domain.turn import Turn
+from sidecar.domain.turn import TextState, Turn
 
 Status = Literal["scored", "resampling", "incomplete", "unscorable"]
 Group = tuple[str, str]  # Service and model; the model is empty when it is unknown.
 
 
-class Scored(Struct, frozen=True, kw_only=True):
+class StoredAnswer(Struct, frozen=True, kw_only=True):
     """A turn with all that is known of it: one row of the `answers` table."""
 
     turn: Turn

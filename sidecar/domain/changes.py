@@ -3,18 +3,20 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 
 
 @dataclass
 class Changes:
-    new: list[Scored] = field(default_factory=list)
-    settled: list[Scored] = field(default_factory=list)
-    flagged: list[Scored] = field(default_factory=list)
-    to_notify: list[Scored] = field(default_factory=list)  # Unless an earlier turn's notice does.
+    new: list[StoredAnswer] = field(default_factory=list)
+    settled: list[StoredAnswer] = field(default_factory=list)
+    flagged: list[StoredAnswer] = field(default_factory=list)
+    to_notify: list[StoredAnswer] = field(
+        default_factory=list
+    )  # Unless an earlier turn's notice does.
     # Codes of findings that a revision added to an answer which had already settled.
-    found_later: list[tuple[Scored, frozenset[str]]] = field(default_factory=list)
-    labelled: list[Scored] = field(default_factory=list)  # With the label that they now have.
+    found_later: list[tuple[StoredAnswer, frozenset[str]]] = field(default_factory=list)
+    labelled: list[StoredAnswer] = field(default_factory=list)  # With the label that they now have.
     feedback: Counter[str] = field(default_factory=Counter)  # By result.
     jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.
     tokens: Counter[str] = field(default_factory=Counter)  # By the model that spent them.

@@ -1,14 +1,12 @@
 """A request to erase, and what came of it."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta, Struct
 
-from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.ids import canonical_trace_id
 from sidecar.domain.record import MAX_BATCH
-from sidecar.domain.values import canonical_trace_id
 
 Ids = Annotated[
     list[Annotated[str, Meta(min_length=1, max_length=2000)]], Meta(max_length=MAX_BATCH)
@@ -66,10 +64,3 @@ class Erased(Struct, frozen=True, omit_defaults=True):
 
 def of_kind(names: Iterable[Name], *kinds: Kind) -> set[str]:
     return {name for kind, name in names if kind in kinds}
-
-
-def read_erasure(value: Any) -> ErasureRequest:
-    try:
-        return msgspec.convert(value, ErasureRequest)
-    except msgspec.ValidationError as error:
-        raise InvalidInputError(f"not a valid erasure: {error}") from None

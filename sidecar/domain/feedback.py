@@ -1,20 +1,18 @@
 """Whether an answer was right."""
 
 from datetime import datetime
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
-import msgspec
 from msgspec import Meta, Struct
 
 from sidecar.domain.erasure import ERASED
-from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.ids import canonical_trace_id
 from sidecar.domain.record import Identifier
-from sidecar.domain.values import canonical_trace_id
 
 TARGETS = ("answer_id", "response_id", "trace_id", "id")
 
 
-class Address(NamedTuple):
+class AnswerAddress(NamedTuple):
     """How a label or a signal names its answer."""
 
     target_kind: str  # One of `TARGETS`.
@@ -56,13 +54,13 @@ class OwnSignals(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
         address_of(self)
 
 
-def address_of(given: Feedback | OwnSignals) -> Address:
+def address_of(given: Feedback | OwnSignals) -> AnswerAddress:
     """The most exact of the ids that it gives is the one that counts."""
     kind = next((target for target in TARGETS if getattr(given, target)), None)
     if kind is None:
         raise ValueError("name the answer with answer_id, trace_id or response_id")
     target = getattr(given, kind)
-    return Address(
+    return AnswerAddress(
         kind,
         canonical_trace_id(target) if kind == "trace_id" else target,
         given.span_id and given.span_id.lower(),
@@ -95,19 +93,7 @@ class Evaluation(Struct, frozen=True):
     evaluator: str | None = None  # Its kind, where the tool says: `human`, `llm_judge` and so on.
 
 
-def is_langfuse_score(value: Any) -> bool:
-    return isinstance(value, dict) and "name" in value and "correct" not in value
-
-
-def read_feedback(value: Any) -> Feedback:
-    """Check one cleaned JSON value."""
-    try:
-        return msgspec.convert(value, Feedback)
-    except msgspec.ValidationError as error:
-        raise InvalidInputError(f"not valid feedback: {error}") from None
-
-
-class Statement(Struct, frozen=True, kw_only=True):
+class FeedbackEvent(Struct, frozen=True, kw_only=True):
     """One piece of feedback in an answer's history."""
 
     target_kind: str  # One of `TARGETS`.
@@ -127,14 +113,14 @@ class Statement(Struct, frozen=True, kw_only=True):
         return self.given_at, self.position
 
     @property
-    def address(self) -> Address:
-        return Address(self.target_kind, self.target, self.span_id)
+    def address(self) -> AnswerAddress:
+        return AnswerAddress(self.target_kind, self.target, self.span_id)
 
 
 class SentSignals(Struct, frozen=True):
     """Signals on their way to an answer. They are ordered as statements are."""
 
-    address: Address
+    address: AnswerAddress
     values: dict[str, float]
     given_at: datetime
     position: int = 0
@@ -144,8 +130,8 @@ class SentSignals(Struct, frozen=True):
         return self.given_at, self.position
 
 
-def statement_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> Statement:
-    return Statement(
+def event_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> FeedbackEvent:
+    return FeedbackEvent(
         **address_of(feedback)._asdict(),
         reviewer=feedback.reviewer,
         correct=feedback.correct,

@@ -4,8 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from sidecar.domain.ids import digest
 from sidecar.domain.past_run import RunSketch
-from sidecar.domain.values import digest
 
 
 class IndexedRun(Struct, frozen=True, omit_defaults=True, kw_only=True):

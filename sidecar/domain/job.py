@@ -27,14 +27,14 @@ class Job(Struct, frozen=True, kw_only=True):
         return self.cause in ("requested", "audit")
 
 
-class Lane(Struct, frozen=True):
+class JobSelection(Struct, frozen=True):
     """The jobs that one thread of a worker takes: those of one name, or all besides some."""
 
     only: str | None = None
     besides: tuple[str, ...] = ()
 
 
-EVERY_JOB = Lane()
+EVERY_JOB = JobSelection()
 
 
 class Lease(Struct, frozen=True):

@@ -6,7 +6,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from sidecar.domain.feedback import Statement
+from sidecar.domain.feedback import FeedbackEvent
 
 # How a reviewer is named that is not known to be a person, and one that is known not to be.
 EVALUATION = "evaluation:"
@@ -30,17 +30,17 @@ def is_person(reviewer: str | None) -> bool:
     return rank(reviewer) == rank(None)
 
 
-def counted(history: Iterable[Statement]) -> list[Statement]:
+def counted(history: Iterable[FeedbackEvent]) -> list[FeedbackEvent]:
     """The statements about the answer's own reply, oldest first."""
     return sorted((each for each in history if each.source != SET_ASIDE), key=_in_order)
 
 
-def standing(history: Iterable[Statement]) -> list[Statement]:
+def standing(history: Iterable[FeedbackEvent]) -> list[FeedbackEvent]:
     """Each reviewer's last word, oldest first. All unnamed feedback counts as one reviewer's.
 
     A correction sets aside the earlier votes against it, and its words replace all earlier ones.
     """
-    last: dict[str | None, Statement] = {}
+    last: dict[str | None, FeedbackEvent] = {}
     for statement in counted(history):
         if statement.source == CORRECTION:
             last = {
@@ -52,7 +52,7 @@ def standing(history: Iterable[Statement]) -> list[Statement]:
     return sorted((s for s in last.values() if s.correct is not None), key=_in_order)
 
 
-def label_of(history: Iterable[Statement]) -> tuple[bool | None, str | None]:
+def label_of(history: Iterable[FeedbackEvent]) -> tuple[bool | None, str | None]:
     """The majority of the highest rank, the latest breaking a tie, and its last true label."""
     votes = standing(history)
     if not votes:
@@ -65,7 +65,7 @@ def label_of(history: Iterable[Statement]) -> tuple[bool | None, str | None]:
     return label, named[-1] if named else None
 
 
-def is_repeat(statement: Statement, history: Sequence[Statement]) -> bool:
+def is_repeat(statement: FeedbackEvent, history: Sequence[FeedbackEvent]) -> bool:
     """Whether its reviewer said the same just before it, or just after, with no correction between.
 
     A label that is sent twice can reach two partitions, and its second copy be read first.

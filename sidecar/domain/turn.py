@@ -91,3 +91,6 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     def time_slack(self) -> timedelta:
         """How much later than `time` the reply may really have been given."""
         return _WESTMOST_ZONE if self.zone_unknown else timedelta()
+
+
+TextState = Literal["whole", "redacted", "removed"]

@@ -9,11 +9,11 @@ import numpy as np
 from sidecar.calibration.features import RISK
 from sidecar.calibration.separation import Labelled, ks_test
 from sidecar.calibration.traffic import Floats
+from sidecar.domain.ids import digest
 from sidecar.domain.scores import HIGH_IS_CERTAIN, MEASURES
-from sidecar.domain.values import digest
-from sidecar.evaluation.arm import Measured
-from sidecar.evaluation.bootstrap import FEWEST, Bootstrap, Drawn, mean_of
+from sidecar.evaluation.bootstrap import FEWEST, Bootstrap, BootstrapStatistic, mean_of
 from sidecar.evaluation.plan import POLICIES
+from sidecar.evaluation.policy_run import PolicyScores
 from sidecar.evaluation.results import (
     Means,
     PolicyResult,
@@ -22,7 +22,7 @@ from sidecar.evaluation.results import (
     Separation,
     figure,
 )
-from sidecar.evaluation.run import Run
+from sidecar.evaluation.run import TaskRun
 from sidecar.evaluation.tasks.task import stated_label
 
 _OF_SAMPLES = ("semantic_entropy", "predictive_entropy", "sta_s", "sta_p")
@@ -31,7 +31,7 @@ _TOO_FEW = f"it takes {FEWEST} right and {FEWEST} wrong answers; ask more questi
 
 
 @dataclass(frozen=True)
-class Column:
+class ScoreColumn:
     """One score of every answer, turned so that high is doubtful."""
 
     doubt: Floats
@@ -41,17 +41,17 @@ class Column:
 
 
 class Analysis:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TaskRun) -> None:
         self.run = run
         self.wrong = np.array([not each.correct for each in run.graded])
         self._seed = int(digest(run.task, str(run.options.seed)), 16)
         self.bootstrap = Bootstrap(self.wrong, self._seed)
         self.columns = _columns(run.arms)
 
-    def auroc(self, name: str) -> Drawn | None:
+    def auroc(self, name: str) -> BootstrapStatistic | None:
         return self.bootstrap.auroc(self.columns[name].doubt)
 
-    def gain(self, name: str, over: str) -> Drawn | None:
+    def gain(self, name: str, over: str) -> BootstrapStatistic | None:
         return self.bootstrap.gain(self.columns[name].doubt, self.columns[over].doubt)
 
     def result(self) -> Result:
@@ -127,7 +127,7 @@ def risk_under(policy: str) -> str:
 def means(analyses: Sequence[Analysis]) -> Means:
     """Of the scores that every task has."""
 
-    def mean(parts: list[Drawn | None]) -> Drawn | None:
+    def mean(parts: list[BootstrapStatistic | None]) -> BootstrapStatistic | None:
         return mean_of(list(filter(None, parts))) if all(parts) else None
 
     def spent(policy: str) -> float:
@@ -150,7 +150,7 @@ def means(analyses: Sequence[Analysis]) -> Means:
     )
 
 
-def _columns(arms: dict[str, Measured]) -> dict[str, Column]:
+def _columns(arms: dict[str, PolicyScores]) -> dict[str, ScoreColumn]:
     spent = {name: float(arm.tokens.mean()) for name, arm in arms.items()}
     costs = dict.fromkeys(_OF_SAMPLES, spent["answer"])
     costs |= dict.fromkeys(_OF_VOTES, spent["always"] - spent["no_ensemble"])
@@ -165,7 +165,7 @@ def _columns(arms: dict[str, Measured]) -> dict[str, Column]:
     return columns
 
 
-def _column(arm: Measured, name: str, tokens: float) -> Column:
+def _column(arm: PolicyScores, name: str, tokens: float) -> ScoreColumn:
     values = arm.columns[name]
     methods = Counter(filter(None, (each.assessment.methods.get(name) for each in arm.answers)))
     reason = arm.reasons.get("ensemble_certainty" if name in _OF_VOTES else name)
@@ -175,7 +175,7 @@ def _column(arm: Measured, name: str, tokens: float) -> Column:
         reason = reason.replace("send feedback", "ask more questions")
     # Sums that are equal but for the order of their terms must tie.
     doubt = (-values if name in HIGH_IS_CERTAIN else values).round(12)
-    return Column(doubt, tokens, dict(methods), reason or _TOO_FEW)
+    return ScoreColumn(doubt, tokens, dict(methods), reason or _TOO_FEW)
 
 
 def _separation(bootstrap: Bootstrap, doubt: Floats) -> Separation:

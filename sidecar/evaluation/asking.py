@@ -9,9 +9,9 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.trace import format_trace_id
 
 from sidecar.demo.agent import Agent, Conversation
-from sidecar.domain.values import digest
+from sidecar.domain.ids import digest
 from sidecar.evaluation.tasks.task import Checks, Question, stated_label
-from sidecar.sampling.model import Model
+from sidecar.providers.model import Model
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Graded:
     export: bytes  # Its spans, as an OTLP request in protobuf.
 
 
-class Examiner:
+class QuestionRunner:
     def __init__(self, task: str, labels: Sequence[str], model: Model, seed: int) -> None:
         self._labels, self._salt = labels, f"{task} {seed}"
         self._exporter = InMemorySpanExporter()

@@ -10,9 +10,17 @@ from sidecar.config.resample import ModelSettings
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError
 from sidecar.evaluation.journal import Journal
-from sidecar.sampling.backends import Backends
-from sidecar.sampling.meter import Meter
-from sidecar.sampling.model import Claim, ClosedQuestion, Judge, Model, Odds, Prompt, Reply
+from sidecar.providers.backends import Backends
+from sidecar.providers.meter import Meter
+from sidecar.providers.model import (
+    ClosedQuestion,
+    EntailmentModel,
+    EntailmentPair,
+    Model,
+    Prompt,
+    Reply,
+    ReplyProbabilities,
+)
 
 Order = TypeVar("Order")
 Result = TypeVar("Result")
@@ -34,7 +42,7 @@ class JournalledBackends(Backends):
         load = partial(super().model, settings, name)
         return self._models.setdefault((settings, name), _Model(self, name, server, load))
 
-    def nli(self) -> Judge:
+    def nli(self) -> EntailmentModel:
         return _Judge(self, self._settings.resample.nli_model, super().nli)
 
     def guarded(self, call: Callable[[list[Order]], Result]) -> Callable[[list[Order]], Result]:
@@ -63,27 +71,31 @@ class _Model:
 
         return self._owner.journal.recall(self._subject, prompts, call, Reply, _was_answered)
 
-    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[Odds]:
+    def weigh(self, questions: Sequence[ClosedQuestion]) -> list[ReplyProbabilities]:
         @self._owner.guarded
-        def call(new: list[ClosedQuestion]) -> list[Odds]:
+        def call(new: list[ClosedQuestion]) -> list[ReplyProbabilities]:
             return self._load().weigh(new)
 
-        return self._owner.journal.recall(self._subject, questions, call, Odds, _was_answered)
+        return self._owner.journal.recall(
+            self._subject, questions, call, ReplyProbabilities, _was_answered
+        )
 
 
-def _was_answered(result: Reply | Odds) -> bool:
+def _was_answered(result: Reply | ReplyProbabilities) -> bool:
     """A refusal, as for a wrong key or a spent quota, is worth asking again in the next run."""
     return result.problem is None or result.tokens_spent > 0
 
 
 class _Judge:
-    def __init__(self, owner: JournalledBackends, name: str, load: Callable[[], Judge]) -> None:
+    def __init__(
+        self, owner: JournalledBackends, name: str, load: Callable[[], EntailmentModel]
+    ) -> None:
         self.name = name
         self._owner, self._load = owner, load
 
-    def entails(self, claims: Sequence[Claim]) -> list[bool]:
+    def entails(self, claims: Sequence[EntailmentPair]) -> list[bool]:
         @self._owner.guarded
-        def call(new: list[Claim]) -> list[bool]:
+        def call(new: list[EntailmentPair]) -> list[bool]:
             return self._load().entails(new)
 
         return self._owner.journal.recall(self.name, claims, call, bool)

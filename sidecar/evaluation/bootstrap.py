@@ -12,14 +12,14 @@ FEWEST = 2  # Of each kind. With one, every draw would hold the same answer.
 
 
 @dataclass(frozen=True)
-class Drawn:
+class BootstrapStatistic:
     """A statistic, and its value in each draw."""
 
     value: float
     draws: Floats
 
-    def __sub__(self, other: "Drawn") -> "Drawn":
-        return Drawn(self.value - other.value, self.draws - other.draws)
+    def __sub__(self, other: "BootstrapStatistic") -> "BootstrapStatistic":
+        return BootstrapStatistic(self.value - other.value, self.draws - other.draws)
 
     def interval(self) -> tuple[float, float]:
         """Percentiles at 95%, widened to hold the value, which those of a maximum may not."""
@@ -27,10 +27,10 @@ class Drawn:
         return min(float(low), self.value), max(float(high), self.value)
 
 
-def mean_of(parts: Sequence[Drawn]) -> Drawn:
+def mean_of(parts: Sequence[BootstrapStatistic]) -> BootstrapStatistic:
     """Over tasks, whose draws are independent."""
     value = float(np.mean([part.value for part in parts]))
-    return Drawn(value, np.mean([part.draws for part in parts], axis=0))
+    return BootstrapStatistic(value, np.mean([part.draws for part in parts], axis=0))
 
 
 class Bootstrap:
@@ -45,14 +45,14 @@ class Bootstrap:
             if size := int(kind.sum()):
                 self._counts[1:, kind] = random.multinomial(size, np.full(size, 1 / size), DRAWS)
 
-    def auroc(self, doubt: Floats) -> Drawn | None:
+    def auroc(self, doubt: Floats) -> BootstrapStatistic | None:
         """Over the answers that have the score. None when too few do."""
         return self._measure(doubt, _auroc)
 
-    def ks(self, doubt: Floats) -> Drawn | None:
+    def ks(self, doubt: Floats) -> BootstrapStatistic | None:
         return self._measure(doubt, _ks)
 
-    def gain(self, doubt: Floats, over: Floats) -> Drawn | None:
+    def gain(self, doubt: Floats, over: Floats) -> BootstrapStatistic | None:
         """The difference in AUROC, on the answers that have both scores."""
         lacking = np.isnan(doubt) | np.isnan(over)
         first, second = (self.auroc(np.where(lacking, np.nan, each)) for each in (doubt, over))
@@ -60,7 +60,7 @@ class Bootstrap:
 
     def _measure(
         self, doubt: Floats, statistic: Callable[[Floats, Floats], Floats]
-    ) -> Drawn | None:
+    ) -> BootstrapStatistic | None:
         rows = np.flatnonzero(~np.isnan(doubt))
         rows = rows[np.argsort(doubt[rows], kind="stable")]
         wrong = self.wrong[rows]
@@ -71,7 +71,7 @@ class Bootstrap:
         masses = [np.add.reduceat(counts * k, starts, axis=1, dtype=float) for k in (~wrong, wrong)]
         with np.errstate(invalid="ignore"):  # A draw may miss all of one kind that have the score.
             values = statistic(*(each / each.sum(axis=1, keepdims=True) for each in masses))
-        return Drawn(float(values[0]), values[1:])
+        return BootstrapStatistic(float(values[0]), values[1:])
 
 
 def _auroc(right: Floats, wrong: Floats) -> Floats:

@@ -6,7 +6,7 @@ from functools import partial
 
 from sidecar.demo.recording import MODEL as CHAT_MODEL
 from sidecar.evaluation.tasks import boolq, intents, iris, pima
-from sidecar.evaluation.tasks.task import Exam, Split, Supplies
+from sidecar.evaluation.tasks.task import QuestionSet, Split, TaskResources
 
 _SMALL_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _T5_MODEL = "google/flan-t5-base"
@@ -15,7 +15,7 @@ _T5_MODEL = "google/flan-t5-base"
 @dataclass(frozen=True)
 class Task:
     name: str
-    prepare: Callable[[Supplies, Split], Exam]
+    prepare: Callable[[TaskResources, Split], QuestionSet]
     model: str
     questions: int
     # Only where the call is the decision. Elsewhere the ensemble would cost most and add least.

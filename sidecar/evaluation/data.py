@@ -7,14 +7,14 @@ from pathlib import Path
 
 import httpx
 
-from sidecar.domain.encodings import text_decoder
 from sidecar.domain.errors import InvalidInputError, UnavailableError
+from sidecar.parsing.encodings import text_decoder
 
 _MAX_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Source:
+class DataFile:
     """The first of `names` is ours, and the others are what a browser would save it as."""
 
     names: tuple[str, ...]
@@ -30,18 +30,18 @@ class DataFolder:
     download: bool
     tell: Callable[[str], None] = lambda _: None
 
-    def read(self, source: Source) -> tuple[Path, str]:
+    def read(self, source: DataFile) -> tuple[Path, str]:
         path = self._find(source) or self._fetch(source)
         if path.stat().st_size > _MAX_BYTES:
             raise InvalidInputError(f"{path} is over {_MAX_BYTES >> 20} MB, so it is another file")
         data = path.read_bytes()
         return path, text_decoder(data).decode(data, final=True)
 
-    def _find(self, source: Source) -> Path | None:
+    def _find(self, source: DataFile) -> Path | None:
         files = {path.name.lower(): path for path in self.path.glob("*") if path.is_file()}
         return next((files[name] for name in source.names if name in files), None)
 
-    def _fetch(self, source: Source) -> Path:
+    def _fetch(self, source: DataFile) -> Path:
         name = source.names[0]
         if not self.download:
             raise InvalidInputError(

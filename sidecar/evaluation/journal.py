@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-from sidecar.domain.values import digest
+from sidecar.domain.ids import digest
 
 Order = TypeVar("Order")
 Result = TypeVar("Result")

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from sidecar.evaluation.bootstrap import Drawn
+from sidecar.evaluation.bootstrap import BootstrapStatistic
 
 
 class Figure(Struct, frozen=True, omit_defaults=True):
@@ -16,7 +16,7 @@ class Figure(Struct, frozen=True, omit_defaults=True):
     reason: str | None = None
 
 
-def figure(drawn: Drawn | None, reason: str | None = None) -> Figure:
+def figure(drawn: BootstrapStatistic | None, reason: str | None = None) -> Figure:
     if drawn is None:
         return Figure(None, None, None, reason)
     low, high = drawn.interval()

@@ -9,16 +9,16 @@ from typing import Any
 
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import draw
-from sidecar.evaluation.arm import Arm, Measured
-from sidecar.evaluation.asking import Examiner, Graded
+from sidecar.domain.ids import draw
+from sidecar.evaluation.asking import Graded, QuestionRunner
 from sidecar.evaluation.backends import JournalledBackends
 from sidecar.evaluation.catalog import Task
 from sidecar.evaluation.data import DataFolder
 from sidecar.evaluation.journal import Journal
 from sidecar.evaluation.plan import ARMS, Options, arm_settings, task_settings
-from sidecar.evaluation.tasks.task import Exam, Question, Supplies
-from sidecar.sampling.backends import require_installed, require_torch
+from sidecar.evaluation.policy_run import PolicyRun, PolicyScores
+from sidecar.evaluation.tasks.task import Question, QuestionSet, TaskResources
+from sidecar.providers.backends import require_installed, require_torch
 
 Progress = Callable[[str, int, int], None]
 
@@ -27,18 +27,18 @@ _LEADING = ("always", "marginal", "sampled")
 
 
 @dataclass(frozen=True)
-class Run:
+class TaskRun:
     task: str
     options: Options
     settings: Settings  # Of "always".
     labels: Sequence[str]
     graded: Sequence[Graded]
-    arms: dict[str, Measured]
+    arms: dict[str, PolicyScores]
 
 
 def run_task(
     task: Task, given: Settings, options: Options, progress: Progress, tell: Callable[[str], None]
-) -> Run:
+) -> TaskRun:
     shared = task_settings(task, given, options)
     settings = arm_settings(shared, "always")
     if task.embeds or not given.backends:
@@ -47,10 +47,12 @@ def run_task(
     options.output.mkdir(parents=True, exist_ok=True)
     journal = Journal(options.output / "calls.jsonl")
     data = DataFolder(options.data or options.output / "data", options.data is None, tell)
-    exam = task.prepare(Supplies(data, journal, options.device or "auto", progress), options.split)
+    exam = task.prepare(
+        TaskResources(data, journal, options.device or "auto", progress), options.split
+    )
     questions = _choose(exam, options.count or task.questions, options)
     backends = JournalledBackends(settings, journal)
-    examiner = Examiner(
+    examiner = QuestionRunner(
         task.name, exam.labels, backends.model(settings.backends[0], ""), options.seed
     )
     with TemporaryDirectory(prefix="sidecar-evaluation-") as folder, ExitStack() as cleanup:
@@ -69,10 +71,10 @@ def run_task(
             arm.score(graded)
         measured = {arm: arm.measure(graded) for arm in leading + following}
     by_name = {name: measured[arm] for name, arm in arms.items()}
-    return Run(task.name, options, settings, exam.labels, graded, by_name)
+    return TaskRun(task.name, options, settings, exam.labels, graded, by_name)
 
 
-def _choose(exam: Exam, count: int, options: Options) -> list[Question]:
+def _choose(exam: QuestionSet, count: int, options: Options) -> list[Question]:
     """In an order that the seed fixes, so that a longer run goes on from a shorter one."""
     distinct = {question.key: question for question in exam.questions}
     if not distinct:
@@ -83,14 +85,14 @@ def _choose(exam: Exam, count: int, options: Options) -> list[Question]:
 
 def _open_arms(
     shared: dict[str, Any], folder: Path, backends: JournalledBackends, cleanup: ExitStack
-) -> dict[str, Arm]:
+) -> dict[str, PolicyRun]:
     """Names whose settings are the same share one sidecar."""
-    distinct: dict[str, Arm] = {}
+    distinct: dict[str, PolicyRun] = {}
     arms = {}
     for name in ARMS:
         settings = arm_settings(shared, name, database=f"sqlite:///{folder / name}.db")
         key = settings.resample.model_dump_json()
         if key not in distinct:
-            distinct[key] = cleanup.enter_context(closing(Arm(settings, backends)))
+            distinct[key] = cleanup.enter_context(closing(PolicyRun(settings, backends)))
         arms[name] = distinct[key]
     return arms

@@ -1,1 +1,1 @@
-"""The ingest role: Kafka to the database."""
+"""Takes in traces, records and feedback, from Kafka, HTTP and files."""

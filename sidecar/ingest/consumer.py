@@ -9,10 +9,10 @@ from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import CommitFailedError, KafkaError, KafkaTimeoutError, RebalanceInProgressError
 from kafka.structs import MemberState
 
+from sidecar.answers.context import Context
 from sidecar.broker import open_consumer
 from sidecar.domain.errors import UnavailableError
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.messages import Message, note_expired, store_messages
+from sidecar.ingest.messages import KafkaMessage, note_expired, store_messages
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Consumer:
         self._topics = sorted({topics.spans, topics.logs, topics.feedback})
         self._client: Any = None
         # Fetched but not yet stored. While it waits nothing more is fetched, so memory stays flat.
-        self._batch: list[Message] = []
+        self._batch: list[KafkaMessage] = []
         self._uncommitted: dict[TopicPartition, OffsetAndMetadata] = {}
         self._next_offsets: dict[TopicPartition, int] = {}
 
@@ -111,7 +111,7 @@ class Consumer:
             self.close()
             raise
         self._batch += [
-            Message(item.topic, item.partition, item.offset, item.timestamp, item.value or b"")
+            KafkaMessage(item.topic, item.partition, item.offset, item.timestamp, item.value or b"")
             for items in fetched.values()
             for item in items
         ]

@@ -8,14 +8,14 @@ from sidecar.calibration.results import Drift, GroupReport, ScoreFigures
 from sidecar.domain.scores import MEASURES
 from sidecar.metrics import catalog
 from sidecar.metrics.gauges import Figure, known
-from sidecar.metrics.limits import Limits
+from sidecar.metrics.limits import LabelLimits
 from sidecar.signals.registry import FREE_SIGNALS
 
 _MAIN_SCORES = (*MEASURES, DOUBT, RISK)
 
 
 def calibration_figures(
-    reports: Iterable[tuple[GroupReport, datetime]], limits: Limits
+    reports: Iterable[tuple[GroupReport, datetime]], limits: LabelLimits
 ) -> Iterator[Figure]:
     """Estimates cannot be added up under an overflow value, so the least labelled are left out.
 

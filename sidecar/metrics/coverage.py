@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.uncertainty.marginal import has_outcomes
 from sidecar.uncertainty.tools.failure import failure_of
 
@@ -39,14 +39,14 @@ MISSING = {
 }
 
 
-def coverage_of(scored: Scored) -> str:
+def coverage_of(scored: StoredAnswer) -> str:
     """The text of a reply is enough for the free signals."""
     if scored.verdict.flagged is not None:
         return "covered"
     return "not_recorded" if scored.turn.replied else "incomplete"
 
 
-def missing_scores(scored: Scored) -> Iterator[tuple[str, str]]:
+def missing_scores(scored: StoredAnswer) -> Iterator[tuple[str, str]]:
     """Each score of `MISSING` that is null, with its reason."""
     scores, evidence = scored.assessment.scores, scored.evidence
     if scores.tool_entropy is None:
@@ -63,7 +63,7 @@ def missing_scores(scored: Scored) -> Iterator[tuple[str, str]]:
         yield "call_confidence", _of_call(scored)
 
 
-def _of_tools(scored: Scored) -> str:
+def _of_tools(scored: StoredAnswer) -> str:
     turn = scored.turn
     if not turn.replied:
         return "incomplete"
@@ -80,12 +80,12 @@ def _of_tools(scored: Scored) -> str:
     return "not_recorded" if use.result is None else "tool_without_scores"
 
 
-def _has_logprobs(scored: Scored) -> bool:
+def _has_logprobs(scored: StoredAnswer) -> bool:
     samples = scored.evidence.samples
     return bool(scored.turn.tokens) or any(s.token_logprobs is not None for s in samples)
 
 
-def _of_draws(scored: Scored, score: str, has_draws: bool) -> str:
+def _of_draws(scored: StoredAnswer, score: str, has_draws: bool) -> str:
     if has_draws:
         return "unusable_draws"
     if score in scored.evidence.problems:
@@ -93,13 +93,13 @@ def _of_draws(scored: Scored, score: str, has_draws: bool) -> str:
     return "no_request" if scored.turn.request is None else "not_resampled"
 
 
-def _of_outcomes(scored: Scored) -> str:
+def _of_outcomes(scored: StoredAnswer) -> str:
     if not has_outcomes(scored.assessment.tools):
         return "no_outcomes"
     return _of_draws(scored, "marginal_entropy", has_draws=False)
 
 
-def _of_call(scored: Scored) -> str:
+def _of_call(scored: StoredAnswer) -> str:
     if scored.turn.call_tokens:
         return "unusable_logprobs"
     return "no_call" if scored.assessment.predicted_class is None else "no_logprobs"

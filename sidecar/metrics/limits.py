@@ -12,10 +12,12 @@ OVERFLOW = "_other"
 
 T = TypeVar("T")
 Key = tuple[str, ...]
-Part = Literal["counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration"]
+ParsedSpan = Literal[
+    "counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration"
+]
 
 # Each part has a share of its own, so that histograms cannot crowd out what alerts need.
-_SHARES: dict[Part, float] = {
+_SHARES: dict[ParsedSpan, float] = {
     "counts": 0.13,
     "reasons": 0.13,
     "findings": 0.15,
@@ -32,7 +34,7 @@ _SET_ASIDE = 60 + sum(
 _LONGEST_VALUE = 200
 
 
-class Limits:
+class LabelLimits:
     """The first values that a process sees keep their names for as long as it lives."""
 
     def __init__(self, settings: MetricsSettings) -> None:
@@ -40,7 +42,7 @@ class Limits:
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._lock = threading.Lock()
 
-    def series_for(self, part: Part) -> int:
+    def series_for(self, part: ParsedSpan) -> int:
         return int((self._settings.max_series - _SET_ASIDE) * _SHARES[part])
 
     def admit(self, labels: Key, values: Key) -> Key:
@@ -55,12 +57,12 @@ class Limits:
         return value if value in seen else OVERFLOW
 
 
-class Pool(Generic[T]):
+class SeriesPool(Generic[T]):
     """Up to `room` bundles of series, made on first use. The rest share an overflow bundle."""
 
     def __init__(
         self,
-        limits: Limits,
+        limits: LabelLimits,
         labels: Key,
         room: int,
         make: Callable[[Key], T],

@@ -12,7 +12,7 @@ from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
 from sidecar.metrics import catalog
 from sidecar.metrics.gauges import Figure, families
-from sidecar.metrics.limits import Limits
+from sidecar.metrics.limits import LabelLimits
 from sidecar.metrics.recorder import Recorder
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ class Metrics:
 
     def __init__(self, settings: Settings, clock: Callable[[], float] = time.monotonic) -> None:
         topics = settings.topics
-        self.limits = Limits(settings.metrics)
+        self.limits = LabelLimits(settings.metrics)
         self.tasks: Callable[[], Mapping[str, bool]] = dict
         self._recorder = Recorder(self.limits, (topics.spans, topics.logs, topics.feedback))
         self._clock = clock

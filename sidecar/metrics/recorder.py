@@ -10,13 +10,13 @@ from typing import Any
 from prometheus_client import Counter, Histogram
 from prometheus_client.metrics_core import Metric as Family
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.changes import Changes
-from sidecar.domain.values import SHORT_ID, short_id
+from sidecar.domain.ids import SHORT_ID, short_id
 from sidecar.metrics import catalog
 from sidecar.metrics.catalog import Metric
 from sidecar.metrics.coverage import coverage_of, missing_scores
-from sidecar.metrics.limits import Key, Limits, Part, Pool
+from sidecar.metrics.limits import Key, LabelLimits, ParsedSpan, SeriesPool
 
 # Counters by metric and by the values of its fixed labels.
 Bundle = dict[tuple[Metric, *tuple[str, ...]], Counter]
@@ -29,7 +29,7 @@ _KNOWN_FINDINGS = [(catalog.FINDINGS.name, *known) for known in catalog.FINDINGS
 
 
 class Recorder:
-    def __init__(self, limits: Limits, topics: Iterable[str]) -> None:
+    def __init__(self, limits: LabelLimits, topics: Iterable[str]) -> None:
         self._limits = limits
         self._counters = {m: _counter(m) for m in catalog.ALL if m.kind == "counter"}
         self._histograms = {m: _histogram(m) for m in catalog.ALL if m.kind == "histogram"}
@@ -73,7 +73,7 @@ class Recorder:
         self._add(catalog.NOTIFICATIONS, changes.notifications)
         self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
 
-    def _count_settled(self, settled: Sequence[Scored]) -> None:
+    def _count_settled(self, settled: Sequence[StoredAnswer]) -> None:
         kinds = [(each.group, coverage_of(each), tuple(missing_scores(each))) for each in settled]
         for (group, coverage, missing), count in collections.Counter(kinds).items():
             self._counts.get(*group)[catalog.SETTLED, coverage].inc(count)
@@ -82,15 +82,15 @@ class Recorder:
             for score, reason in missing:
                 self._reasons.get(*group, catalog.MISSING_SCORES.name, score, reason).inc(count)
 
-    def _count_findings(self, found: Iterable[tuple[Scored, Iterable[str]]]) -> None:
+    def _count_findings(self, found: Iterable[tuple[StoredAnswer, Iterable[str]]]) -> None:
         for scored, codes in found:
             for code in codes:
                 counter = self._findings.get(*scored.group, catalog.FINDINGS.name, code)
                 counter.inc(exemplar=_exemplar(scored))
 
-    def _observe(self, settled: Sequence[Scored]) -> None:
+    def _observe(self, settled: Sequence[StoredAnswer]) -> None:
         """A bucket keeps only its last exemplar, so the others are not made."""
-        last: dict[tuple[Histogram, int], tuple[float, Scored]] = {}
+        last: dict[tuple[Histogram, int], tuple[float, StoredAnswer]] = {}
         for scored in settled:
             for histogram, value in self._observations(scored):
                 bucket = histogram, bisect_left(_BOUNDS, value)
@@ -100,7 +100,7 @@ class Recorder:
         for (histogram, _), (value, scored) in last.items():
             histogram.observe(value, _exemplar(scored))
 
-    def _observations(self, scored: Scored) -> Iterator[tuple[Histogram, float]]:
+    def _observations(self, scored: StoredAnswer) -> Iterator[tuple[Histogram, float]]:
         service, model = scored.group
         scores = scored.assessment.measures() | {"p_correct": scored.verdict.p_correct}
         # One NaN would spoil a histogram's sum for good.
@@ -113,7 +113,7 @@ class Recorder:
             if reading.entropy is not None and math.isfinite(reading.entropy):
                 yield self._tools.get(service, use.name), reading.entropy
 
-    def _count_flagged(self, scored: Scored) -> None:
+    def _count_flagged(self, scored: StoredAnswer) -> None:
         group, verdict = scored.group, scored.verdict
         self._counts.get(*group)[catalog.FLAGGED,].inc(exemplar=_exemplar(scored))
         for reason in verdict.flag_reasons:
@@ -136,12 +136,12 @@ class Recorder:
                 bundle[metric, *known] = counter.labels(*values) if values else counter
         return bundle
 
-    def _counter_pool(self, part: Part, *metrics: Metric) -> Pool[Bundle]:
+    def _counter_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Bundle]:
         room = self._limits.series_for(part) // sum(len(metric.known) for metric in metrics)
         make = partial(self._at_zero, metrics)
-        return Pool(self._limits, metrics[0].labels, room, make, self._count_overflow)
+        return SeriesPool(self._limits, metrics[0].labels, room, make, self._count_overflow)
 
-    def _sparse_pool(self, part: Part, *metrics: Metric) -> Pool[Counter]:
+    def _sparse_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Counter]:
         """Single series, by service, model, the metric's name and its fixed labels."""
         counters = {metric.name: self._counters[metric] for metric in metrics}
 
@@ -150,9 +150,9 @@ class Recorder:
             return counters[name].labels(service, model, *fixed)
 
         room = self._limits.series_for(part)
-        return Pool(self._limits, catalog.GROUP, room, make, self._count_overflow)
+        return SeriesPool(self._limits, catalog.GROUP, room, make, self._count_overflow)
 
-    def _histogram_pool(self, part: Part, *metrics: Metric) -> Pool[Histogram]:
+    def _histogram_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Histogram]:
         """Made only for the scores that an app has, since each takes many series."""
         owners = {known: metric for metric in metrics for known in metric.known}
         labels = metrics[0].labels
@@ -161,13 +161,13 @@ class Recorder:
             return self._histograms[owners[key[len(labels) :]]].labels(*key)
 
         room = self._limits.series_for(part) // max(metric.series_each for metric in metrics)
-        return Pool(self._limits, labels, room, make, self._count_overflow)
+        return SeriesPool(self._limits, labels, room, make, self._count_overflow)
 
     def _count_overflow(self) -> None:
         self._plain[catalog.OVERFLOWS,].inc()
 
 
-def finding_codes(scored: Scored) -> set[str]:
+def finding_codes(scored: StoredAnswer) -> set[str]:
     """A mistake of an earlier turn was counted with that turn's answer."""
     return {found.code for found in scored.assessment.findings if found.turns_ago <= 0}
 
@@ -181,7 +181,7 @@ def _histogram(metric: Metric) -> Histogram:
     return Histogram(metric.name, metric.help, names, buckets=metric.buckets, registry=None)
 
 
-def _exemplar(scored: Scored) -> dict[str, str]:
+def _exemplar(scored: StoredAnswer) -> dict[str, str]:
     """The trace's id goes along where the limit of 128 characters leaves room for it."""
     exemplar, trace_id = {"answer_id": short_id(scored.id)}, scored.turn.trace_id or ""
     if trace_id.isalnum() and len(f"{exemplar['answer_id']}trace_id{trace_id}") <= SHORT_ID:

@@ -35,7 +35,7 @@ def describe(notice: Notice) -> str:
     return "\n".join(filter(None, lines))
 
 
-def describe_barely(notice: Notice) -> str:
+def describe_without_text(notice: Notice) -> str:
     return f"*Doubtful answer*\n{_link(notice.url, 'Review it')}"
 
 
@@ -52,7 +52,7 @@ def summarise(counts: Counter[str], url: str, late_since: datetime | None = None
     return "\n".join([headline, *lines, _link(url, "Review them")])
 
 
-def summarise_barely(counts: Counter[str], url: str) -> str:
+def summarise_without_text(counts: Counter[str], url: str) -> str:
     return f"*Doubtful answers: {counts.total()}*\n{_link(url, 'Review them')}"
 
 

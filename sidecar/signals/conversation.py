@@ -9,8 +9,8 @@ import msgspec
 
 from sidecar.domain.chat import ChatRequest, Message
 from sidecar.domain.findings import StoredFinding
-from sidecar.domain.literals import parse_value
 from sidecar.domain.turn import ToolUse, Turn
+from sidecar.parsing.literals import parse_value
 from sidecar.signals.words import quoted, sentences_in
 from sidecar.uncertainty import visible_text
 from sidecar.uncertainty.tools.failure import failure_of

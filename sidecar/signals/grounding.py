@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sidecar.domain.findings import StoredFinding
-from sidecar.domain.patterns import MARK
+from sidecar.redaction.patterns import MARK
 from sidecar.signals.arithmetic import (
     MAX_OPERANDS,
     follows_from,
@@ -15,7 +15,7 @@ from sidecar.signals.arithmetic import (
     totals_in,
 )
 from sidecar.signals.conversation import RunCall, RunTurn, leaves_of
-from sidecar.signals.schedule import is_worked_out
+from sidecar.signals.derived_dates import is_worked_out
 from sidecar.signals.sources import MAX_SEARCHES, Sources, key_words
 from sidecar.signals.values import Value, values_in
 from sidecar.signals.words import FUNCTION_WORDS, quoted

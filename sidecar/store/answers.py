@@ -21,16 +21,16 @@ from sqlalchemy import (
     union_all,
 )
 
+from sidecar.calibration.terms import packed_terms
 from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.chat import ChatRequest
 from sidecar.domain.evidence import Evidence
+from sidecar.domain.ids import draw, short_id
 from sidecar.domain.scores import Assessment, Verdict
-from sidecar.domain.terms import packed_terms
 from sidecar.domain.turn import Turn
-from sidecar.domain.values import draw, short_id
 from sidecar.store import groups
-from sidecar.store.batches import among, append
+from sidecar.store.batches import append, in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers
 
@@ -47,15 +47,15 @@ _verdict = msgspec.json.Decoder(Verdict).decode
 
 # Built once, since every batch runs them.
 _RELATED = union_all(
-    select(answers.c.id).where(among(answers.c.id, "ids")),
-    select(answers.c.id).where(among(answers.c.trace_id, "trace_ids")),
+    select(answers.c.id).where(in_list(answers.c.id, "ids")),
+    select(answers.c.id).where(in_list(answers.c.trace_id, "trace_ids")),
     select(aliases.c.answer_id).where(
-        aliases.c.kind == "trace_id", among(aliases.c.name, "trace_ids")
+        aliases.c.kind == "trace_id", in_list(aliases.c.name, "trace_ids")
     ),
 )
 _TWINS = (
     select(answers.c.id)
-    .where(among(answers.c.response_id, "response_ids"))
+    .where(in_list(answers.c.response_id, "response_ids"))
     .where(answers.c.library != bindparam("library"), answers.c.library != "")
     .order_by(answers.c.received_at.desc())
     .limit(bindparam("most"))
@@ -71,7 +71,7 @@ _FIRST_FLAG = case(
 _SAVE = answers.update().where(answers.c.id == bindparam("key")).values(first_flag=_FIRST_FLAG)
 
 
-def add(connection: Connection, new: Sequence[Scored]) -> None:
+def add(connection: Connection, new: Sequence[StoredAnswer]) -> None:
     if new:
         append(connection, answers, [_row(scored) for scored in new])
         groups.register(connection, new)
@@ -80,7 +80,7 @@ def add(connection: Connection, new: Sequence[Scored]) -> None:
             alias(connection, "id", short, scored.id)
 
 
-def save(connection: Connection, changed: Sequence[Scored]) -> None:
+def save(connection: Connection, changed: Sequence[StoredAnswer]) -> None:
     """Write all but the label. The caller has read these rows with `lock`."""
     if changed:
         rows = [_row(each) | {"key": each.id, "flag": each.verdict.flagged} for each in changed]
@@ -89,7 +89,7 @@ def save(connection: Connection, changed: Sequence[Scored]) -> None:
         groups.touch(connection, [scored for scored in changed if scored.label is not None])
 
 
-def save_labels(connection: Connection, labelled: Sequence[Scored], now: datetime) -> None:
+def save_labels(connection: Connection, labelled: Sequence[StoredAnswer], now: datetime) -> None:
     rows = [
         {
             "key": scored.id,
@@ -104,24 +104,24 @@ def save_labels(connection: Connection, labelled: Sequence[Scored], now: datetim
         groups.touch(connection, labelled)
 
 
-def lock(connection: Connection, ids: Collection[str]) -> list[Scored]:
+def lock(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
     """Read answers in order to change them. Lock an answer before its job."""
     query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
     return read(connection, query.with_for_update()) if ids else []
 
 
-def lock_free(connection: Connection, ids: Collection[str]) -> list[Scored]:
+def lock_free(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
     """Like `lock`, but leaves out those that another transaction holds."""
     query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
     return read(connection, query.with_for_update(skip_locked=True)) if ids else []
 
 
-def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[Scored]:
+def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[StoredAnswer]:
     query = select(answers).where(answers.c.settle_by <= now).order_by(answers.c.settle_by)
     return read(connection, query.limit(limit).with_for_update(skip_locked=True))
 
 
-def get(connection: Connection, answer_id: str) -> Scored | None:
+def get(connection: Connection, answer_id: str) -> StoredAnswer | None:
     """Also finds an answer by the id of one that was merged into it."""
     merged = select(aliases.c.answer_id).where(aliases.c.kind == "id", aliases.c.name == answer_id)
     for condition in (answers.c.id == answer_id, answers.c.id.in_(merged)):
@@ -135,7 +135,7 @@ def newest(
     conditions: Iterable[ColumnElement[bool]],
     limit: int,
     before: tuple[datetime, str] | None = None,
-) -> list[Scored]:
+) -> list[StoredAnswer]:
     """A page of answers, without their requests."""
     columns = [column for column in answers.c if column is not answers.c.request]
     query = select(*columns, literal(None).label("request")).where(*conditions)
@@ -197,7 +197,7 @@ def alias(connection: Connection, kind: str, name: str, answer_id: str) -> None:
     connection.execute(statement, {"kind": kind, "name": name, "answer_id": answer_id})
 
 
-def merge(connection: Connection, extra: Scored, into: str) -> None:
+def merge(connection: Connection, extra: StoredAnswer, into: str) -> None:
     """Remove an answer that proved to be part of another. Its id leads to that one."""
     connection.execute(answers.delete().where(answers.c.id == extra.id))
     groups.touch(connection, [extra] if extra.label is not None else [])
@@ -207,7 +207,7 @@ def merge(connection: Connection, extra: Scored, into: str) -> None:
         alias(connection, kind, name, into)
 
 
-def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Scored]:
+def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredAnswer]:
     """Run a query that selects the columns of `answers`."""
     return [_scored(row) for row in connection.execute(query)]
 
@@ -218,12 +218,12 @@ def stored_turn(turn: Turn) -> str:
     return _encode(replace(turn, request=None, partial_request=partial)).decode()
 
 
-def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
+def _scored(row: Row[*tuple[Any, ...]]) -> StoredAnswer:
     turn = _turn(row.turn)
     if row.request:
         field = "partial_request" if turn.partial_request == ChatRequest(()) else "request"
         turn = replace(turn, **{field: _request(row.request)})
-    return Scored(
+    return StoredAnswer(
         turn=turn,
         evidence=_evidence(row.evidence),
         assessment=_assessment(row.assessment),
@@ -247,7 +247,7 @@ def _scored(row: Row[*tuple[Any, ...]]) -> Scored:
     )
 
 
-def _row(scored: Scored) -> dict[str, Any]:
+def _row(scored: StoredAnswer) -> dict[str, Any]:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
     tools = sorted({use.name[:200] for use in turn.tools})
     codes = sorted({each.code for each in assessment.findings if each.turns_ago <= 0})
@@ -290,7 +290,7 @@ def _row(scored: Scored) -> dict[str, Any]:
         "stage_in_doubt": verdict.stage_in_doubt,
         "audit": scored.audit,
         "audit_rate": scored.audit_rate,
-        "lot": draw("lot", turn.id),
+        "sample_key": draw("lot", turn.id),
         "tokens_spent": scored.evidence.tokens,
         "question": turn.question and turn.question[:PREVIEW],
         "reply": turn.answer and turn.answer[:PREVIEW],

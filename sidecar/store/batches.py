@@ -20,7 +20,7 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 
-def among(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
+def in_list(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
     """Like `IN`, for any number of texts, which are given to `execute` as that one parameter."""
     return _Among(column, bindparam(parameter, type_=_Texts())).as_comparison(1, 2)
 

@@ -31,7 +31,7 @@ ledger = Table(
 )
 
 
-class Window(Struct, frozen=True):
+class BudgetWindow(Struct, frozen=True):
     """A slot counts until all of it has left the window, so no stretch is ever over the cap."""
 
     name: str
@@ -42,26 +42,34 @@ class Window(Struct, frozen=True):
         return int(now.timestamp()) // self.step * self.step
 
 
-TOKENS = Window("tokens", seconds=3600, step=10)
-REQUESTS = Window("requests", seconds=60, step=1)
+TOKENS = BudgetWindow("tokens", seconds=3600, step=10)
+REQUESTS = BudgetWindow("requests", seconds=60, step=1)
 
 
-def reserve(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
+def reserve(
+    connection: Connection, window: BudgetWindow, amount: int, cap: int, now: datetime
+) -> bool:
     """Set an amount aside in the slot of `now`, unless that would pass the cap."""
     if fits := _fits(connection, window, amount, cap, now):
         _add(connection, window, now, reserved=amount)
     return fits
 
 
-def spend(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
+def spend(
+    connection: Connection, window: BudgetWindow, amount: int, cap: int, now: datetime
+) -> bool:
     """Book an amount that is known in advance, unless that would pass the cap."""
     if fits := _fits(connection, window, amount, cap, now):
         _add(connection, window, now, spent=amount)
     return fits
 
 
-def true_up(
-    connection: Connection, window: Window, reserved: Mapping[int, int], spent: int, now: datetime
+def correct_reservation(
+    connection: Connection,
+    window: BudgetWindow,
+    reserved: Mapping[int, int],
+    spent: int,
+    now: datetime,
 ) -> None:
     """Replace reservations, given by slot, with what was really spent."""
     lock(connection, "budget", [window.name])
@@ -71,14 +79,14 @@ def true_up(
     _add(connection, window, now, spent=spent)
 
 
-def used(connection: Connection, window: Window, now: datetime) -> int:
+def used(connection: Connection, window: BudgetWindow, now: datetime) -> int:
     """What is spent or reserved in the window that ends now."""
     total = select(func.sum(ledger.c.spent + ledger.c.reserved)).where(_current(window, now))
     return int(connection.scalar(total) or 0)
 
 
 def earliest_room(
-    connection: Connection, window: Window, amount: int, cap: int, now: datetime
+    connection: Connection, window: BudgetWindow, amount: int, cap: int, now: datetime
 ) -> datetime:
     """When an amount would fit at the soonest, if all that is reserved came back."""
     query = select(ledger.c.slot, ledger.c.spent).where(_current(window, now))
@@ -92,18 +100,25 @@ def earliest_room(
     return when
 
 
-def _current(window: Window, now: datetime) -> ColumnElement[bool]:
+def _current(window: BudgetWindow, now: datetime) -> ColumnElement[bool]:
     return (ledger.c.name == window.name) & (ledger.c.slot >= window.slot(now) - window.seconds)
 
 
-def _fits(connection: Connection, window: Window, amount: int, cap: int, now: datetime) -> bool:
+def _fits(
+    connection: Connection, window: BudgetWindow, amount: int, cap: int, now: datetime
+) -> bool:
     lock(connection, "budget", [window.name])
     connection.execute(delete(ledger).where(ledger.c.name == window.name, ~_current(window, now)))
     return used(connection, window, now) + amount <= cap
 
 
 def _add(
-    connection: Connection, window: Window, now: datetime, *, spent: int = 0, reserved: int = 0
+    connection: Connection,
+    window: BudgetWindow,
+    now: datetime,
+    *,
+    spent: int = 0,
+    reserved: int = 0,
 ) -> None:
     row = {"name": window.name, "slot": window.slot(now), "spent": spent, "reserved": reserved}
     sums = {"spent": ledger.c.spent + spent, "reserved": ledger.c.reserved + reserved}

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from sqlalchemy import Connection, Select, func, select, text
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.scores import Assessment
 from sidecar.domain.turn import Turn
 from sidecar.store.answers import stored_turn
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.tables import answers
 
 Link = Literal["session_id", "exchange", "disputes"]
@@ -21,7 +21,7 @@ Link = Literal["session_id", "exchange", "disputes"]
 _turn = msgspec.json.Decoder(Turn).decode
 _assessment = msgspec.json.Decoder(Assessment).decode
 
-_NAMED = among(answers.c.id, "ids")
+_NAMED = in_list(answers.c.id, "ids")
 
 # Each is the condition of an index. The digests are already those of one service.
 _MATCHES: dict[Link, str] = {
@@ -70,7 +70,7 @@ class AnswerRef(NamedTuple):
     size: int  # Of its stored turn.
 
 
-class Told(NamedTuple):
+class NotificationState(NamedTuple):
     """What people may already have heard about an answer."""
 
     time: datetime
@@ -81,7 +81,7 @@ class Told(NamedTuple):
     findings: tuple[StoredFinding, ...]
 
 
-def ref_of(scored: Scored) -> AnswerRef:
+def ref_of(scored: StoredAnswer) -> AnswerRef:
     turn = scored.turn
     return AnswerRef(
         *(scored.time, scored.arrival, turn.id, turn.service, turn.session_id),
@@ -124,10 +124,10 @@ def turns(connection: Connection, ids: Collection[str]) -> dict[str, Turn]:
     return {turn.id: turn for turn in found}
 
 
-def told(connection: Connection, ids: Collection[str]) -> dict[str, Told]:
-    query = select(*answers.c["id", *Told._fields[:-1], "assessment"]).where(_NAMED)
+def told(connection: Connection, ids: Collection[str]) -> dict[str, NotificationState]:
+    query = select(*answers.c["id", *NotificationState._fields[:-1], "assessment"]).where(_NAMED)
     return {
-        row.id: Told._make((*row[1:-1], _assessment(row.assessment).findings))
+        row.id: NotificationState._make((*row[1:-1], _assessment(row.assessment).findings))
         for row in (connection.execute(query, {"ids": ids}) if ids else ())
     }
 

@@ -15,7 +15,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.store import failures
-from sidecar.store.silence import LONGEST_REPLY, Watch
+from sidecar.store.hang_watchdog import LONGEST_REPLY, HangWatchdog
 
 _WAIT_SECONDS = 15
 _OWNER_ONLY = 0o600
@@ -38,7 +38,7 @@ class Database:
     def __init__(self, url: str) -> None:
         self.url = _parse(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
-        self._watch: Watch | None
+        self._watch: HangWatchdog | None
         self._engine, self._watch = (
             (_sqlite_engine(self.url), None) if self.is_sqlite else _postgres_engine(self.url)
         )
@@ -130,7 +130,7 @@ class Database:
 
 
 @contextmanager
-def unhurried(connection: Connection) -> Iterator[None]:
+def without_timeouts(connection: Connection) -> Iterator[None]:
     """Let statements take any time, as one that builds an index may."""
     if connection.dialect.name == "sqlite":
         yield
@@ -193,7 +193,7 @@ def _parse(address: str) -> URL:
     raise SettingsError(_URL_FORMS)
 
 
-def _postgres_engine(url: URL) -> tuple[Engine, Watch]:
+def _postgres_engine(url: URL) -> tuple[Engine, HangWatchdog]:
     # Without these, a server that vanishes blocks its callers for many minutes.
     defaults = {
         "connect_timeout": "5",
@@ -212,7 +212,9 @@ def _postgres_engine(url: URL) -> tuple[Engine, Watch]:
         hide_parameters=True,  # They hold users' text, and errors are logged.
     )
     # A prepared look-up would keep the plan that it got while its table was small.
-    watch = Watch({**engine.dialect.create_connect_args(engine.url)[1], "prepare_threshold": None})
+    watch = HangWatchdog(
+        {**engine.dialect.create_connect_args(engine.url)[1], "prepare_threshold": None}
+    )
 
     @event.listens_for(engine, "do_connect")
     def connect(*_arguments: object) -> object:

@@ -9,7 +9,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import Connection, func, literal, null, select, tuple_
 
-from sidecar.domain.values import clean_text, digest
+from sidecar.domain.ids import digest
+from sidecar.parsing.json_values import clean_text
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, dead_letters
 
@@ -33,7 +34,7 @@ class DeadLetter(Struct, frozen=True):
     altered: str | None = None
 
 
-class ListedLetter(Struct, frozen=True):
+class ListedDeadLetter(Struct, frozen=True):
     """A dead letter. `payload` is in base64, and `size` counts its bytes."""
 
     id: str
@@ -101,7 +102,7 @@ def newest(
     before: tuple[datetime, str] | None = None,
     topic: str | None = None,
     with_payloads: bool = False,
-) -> Sequence[ListedLetter]:
+) -> Sequence[ListedDeadLetter]:
     c = dead_letters.c
     query = select(
         *c["id", "received_at", "kind", "topic", "partition", "offset", "reason", "altered"],
@@ -114,4 +115,4 @@ def newest(
         edge = tuple_(literal(before[0], UtcTime()), literal(before[1]))
         query = query.where(tuple_(c.received_at, c.id) < edge)
     rows = connection.execute(query.order_by(c.received_at.desc(), c.id.desc()).limit(limit))
-    return [ListedLetter(*row) for row in rows]
+    return [ListedDeadLetter(*row) for row in rows]

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Column, Connection, Table, Text, exists, func, select
 
 from sidecar.domain.erasure import Kind
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers, feedback, metadata
 
@@ -20,7 +20,7 @@ erasures = Table(
     Column("erased_at", UtcTime, nullable=False),
 )
 
-_ERASED = select(erasures.c.kind, erasures.c.digest).where(among(erasures.c.digest, "digests"))
+_ERASED = select(erasures.c.kind, erasures.c.digest).where(in_list(erasures.c.digest, "digests"))
 
 
 def add(connection: Connection, ids: Iterable[tuple[Kind, str]], now: datetime) -> None:
@@ -45,10 +45,10 @@ def answers_of(
     connection: Connection, key: str, values: Collection[str], limit: int | None = None
 ) -> set[str]:
     """The answers whose `id`, `trace_id` or `session_id` is one of these."""
-    own = select(answers.c.id).where(among(answers.c[key], "values"))
+    own = select(answers.c.id).where(in_list(answers.c[key], "values"))
     aliased = select(aliases.c.answer_id).where(
         aliases.c.kind == key,
-        among(aliases.c.name, "values"),
+        in_list(aliases.c.name, "values"),
         exists().where(answers.c.id == aliases.c.answer_id),
     )
     return set(connection.scalars(own.union_all(aliased).limit(limit), {"values": values}))
@@ -56,14 +56,14 @@ def answers_of(
 
 def stored_as(connection: Connection, key: str, values: Collection[str]) -> set[str]:
     """Those of the values that some answer has as this column."""
-    own = select(answers.c[key]).where(among(answers.c[key], "values"))
-    aliased = select(aliases.c.name).where(aliases.c.kind == key, among(aliases.c.name, "values"))
+    own = select(answers.c[key]).where(in_list(answers.c[key], "values"))
+    aliased = select(aliases.c.name).where(aliases.c.kind == key, in_list(aliases.c.name, "values"))
     return set(connection.scalars(own.union(aliased), {"values": values}))
 
 
 def other_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
     """The ids of these answers' twin traces, and of the answers that were merged into them."""
-    query = select(aliases.c.kind, aliases.c.name).where(among(aliases.c.answer_id, "ids"))
+    query = select(aliases.c.kind, aliases.c.name).where(in_list(aliases.c.answer_id, "ids"))
     query = query.where(aliases.c.kind.in_(("id", "trace_id")))
     rows = connection.execute(query, {"ids": answer_ids})
     return {("trace" if kind == "trace_id" else "answer", name) for kind, name in rows}
@@ -73,7 +73,7 @@ def own_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[
     """A record's trace id is only a link, which other people's records may share."""
     is_record = answers.c.turn.contains('"is_record":true')
     query = select(*answers.c["id", "response_id", "trace_id"], is_record)
-    rows = connection.execute(query.where(among(answers.c.id, "ids")), {"ids": answer_ids})
+    rows = connection.execute(query.where(in_list(answers.c.id, "ids")), {"ids": answer_ids})
     kinds: tuple[Kind, ...] = ("answer", "response", "trace")
     return {
         (kind, name)
@@ -84,13 +84,13 @@ def own_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[
 
 
 def count_labels(connection: Connection, answer_ids: Collection[str]) -> int:
-    query = select(func.count()).where(among(feedback.c.answer_id, "ids"))
+    query = select(func.count()).where(in_list(feedback.c.answer_id, "ids"))
     return connection.scalar(query, {"ids": answer_ids}) or 0
 
 
 def waiting_labels(connection: Connection, targets: Collection[str]) -> list[str]:
     """The target of each label that waits for one of these."""
-    waiting = feedback.c.answer_id.is_(None), among(feedback.c.target, "ids")
+    waiting = feedback.c.answer_id.is_(None), in_list(feedback.c.target, "ids")
     return list(connection.scalars(select(feedback.c.target).where(*waiting), {"ids": targets}))
 
 

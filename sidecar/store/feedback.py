@@ -7,22 +7,22 @@ from typing import Any
 from msgspec.structs import asdict
 from sqlalchemy import Connection, bindparam, func, select
 
-from sidecar.domain.feedback import Statement
+from sidecar.domain.feedback import FeedbackEvent
 from sidecar.domain.labels import SET_ASIDE
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.tables import feedback
 
-_FIELDS = Statement.__struct_fields__
+_FIELDS = FeedbackEvent.__struct_fields__
 _COLUMNS = [feedback.c[name] for name in _FIELDS]
 _PENDING = feedback.c.answer_id.is_(None)
 _HAS_WORDS = feedback.c.comment.is_not(None) | feedback.c.true_label.is_not(None)
 _WAITING_FOR = select(feedback.c.number, *_COLUMNS).where(
-    _PENDING, among(feedback.c.target, "targets")
+    _PENDING, in_list(feedback.c.target, "targets")
 )
 
 
 def add(
-    connection: Connection, statements: Sequence[tuple[str | None, Statement]], now: datetime
+    connection: Connection, statements: Sequence[tuple[str | None, FeedbackEvent]], now: datetime
 ) -> None:
     """Each statement comes with its answer's id, or with None when it has to wait."""
     rows = [
@@ -33,9 +33,11 @@ def add(
         connection.execute(feedback.insert(), rows)
 
 
-def histories(connection: Connection, answer_ids: Collection[str]) -> dict[str, list[Statement]]:
+def histories(
+    connection: Connection, answer_ids: Collection[str]
+) -> dict[str, list[FeedbackEvent]]:
     """Each answer's statements, oldest first."""
-    found: dict[str, list[Statement]] = {answer_id: [] for answer_id in answer_ids}
+    found: dict[str, list[FeedbackEvent]] = {answer_id: [] for answer_id in answer_ids}
     query = select(feedback.c.answer_id, *_COLUMNS).where(feedback.c.answer_id.in_(answer_ids))
     order = (feedback.c.given_at, feedback.c.position, feedback.c.number)
     for answer_id, *values in connection.execute(query.order_by(*order)):
@@ -43,7 +45,7 @@ def histories(connection: Connection, answer_ids: Collection[str]) -> dict[str, 
     return found
 
 
-def pending(connection: Connection, targets: Collection[str]) -> dict[int, Statement]:
+def pending(connection: Connection, targets: Collection[str]) -> dict[int, FeedbackEvent]:
     """The statements that wait for any of these ids, by row number."""
     rows = connection.execute(_WAITING_FOR, {"targets": targets})
     return {number: _statement(values) for number, *values in rows}
@@ -72,13 +74,13 @@ def set_aside(connection: Connection, answer_id: str) -> None:
     )
 
 
-def expire_pending(connection: Connection, before: datetime) -> list[Statement]:
+def expire_pending(connection: Connection, before: datetime) -> list[FeedbackEvent]:
     expired = feedback.delete().where(_PENDING, feedback.c.received_at < before)
     return [_statement(row) for row in connection.execute(expired.returning(*_COLUMNS))]
 
 
 def drop_pending(connection: Connection, targets: Collection[str]) -> int:
-    waiting = feedback.delete().where(_PENDING, among(feedback.c.target, "targets"))
+    waiting = feedback.delete().where(_PENDING, in_list(feedback.c.target, "targets"))
     return connection.execute(waiting, {"targets": targets}).rowcount
 
 
@@ -89,22 +91,24 @@ def clear_pending(connection: Connection, before: datetime, limit: int) -> int:
     return connection.execute(chosen.values(comment=None, true_label=None)).rowcount
 
 
-def worded(connection: Connection, answer_ids: Collection[str]) -> list[tuple[int, str, Statement]]:
+def worded(
+    connection: Connection, answer_ids: Collection[str]
+) -> list[tuple[int, str, FeedbackEvent]]:
     """The statements with a comment or a true label, each with its row number and its answer."""
     query = select(feedback.c.number, feedback.c.answer_id, *_COLUMNS)
-    query = query.where(among(feedback.c.answer_id, "ids"), _HAS_WORDS)
+    query = query.where(in_list(feedback.c.answer_id, "ids"), _HAS_WORDS)
     rows = connection.execute(query, {"ids": answer_ids})
     return [(number, answer_id, _statement(values)) for number, answer_id, *values in rows]
 
 
-def reword(connection: Connection, statements: Mapping[int, Statement]) -> None:
+def reword(connection: Connection, statements: Mapping[int, FeedbackEvent]) -> None:
     rows = [
-        {"row": number, "comment": said.comment, "true_label": said.true_label}
-        for number, said in statements.items()
+        {"row": number, "comment": event.comment, "true_label": event.true_label}
+        for number, event in statements.items()
     ]
     if rows:
         connection.execute(feedback.update().where(feedback.c.number == bindparam("row")), rows)
 
 
-def _statement(values: Sequence[Any]) -> Statement:
-    return Statement(**dict(zip(_FIELDS, values, strict=True)))
+def _statement(values: Sequence[Any]) -> FeedbackEvent:
+    return FeedbackEvent(**dict(zip(_FIELDS, values, strict=True)))

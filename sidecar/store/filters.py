@@ -6,7 +6,7 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import ColumnElement, Connection, func, literal, or_, select, tuple_
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
 from sidecar.store import answers as stored
 from sidecar.store.tables import answers
@@ -49,7 +49,7 @@ def most_doubtful(
     conditions: Iterable[ColumnElement[bool]],
     limit: int,
     before: tuple[float, str] | None = None,
-) -> list[Scored]:
+) -> list[StoredAnswer]:
     """A page of answers. Only the ids are sorted, since the rows are large."""
     doubt = func.coalesce(answers.c.doubt, NO_DOUBT)
     order = doubt.desc(), answers.c.id.desc()

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, select
 
-from sidecar.domain.answer import Group, Scored
+from sidecar.domain.answer import Group, StoredAnswer
 from sidecar.store.database import insert
 from sidecar.store.tables import groups, metadata
 
@@ -22,7 +22,7 @@ label_changes = Table(
 )
 
 
-def register(connection: Connection, answers: Iterable[Scored]) -> None:
+def register(connection: Connection, answers: Iterable[StoredAnswer]) -> None:
     rows = [
         {"service": service, "model": model, "label_version": 0}
         for service, model in _keys(answers)
@@ -30,7 +30,7 @@ def register(connection: Connection, answers: Iterable[Scored]) -> None:
     connection.execute(insert(connection, groups).on_conflict_do_nothing(), rows)
 
 
-def touch(connection: Connection, answers: Sequence[Scored]) -> None:
+def touch(connection: Connection, answers: Sequence[StoredAnswer]) -> None:
     """Raise the label version of each answer's group, and note which answers changed."""
     for key in _keys(answers):
         raised = groups.update().where(*_of(groups, key))
@@ -63,7 +63,7 @@ def label_versions(connection: Connection) -> dict[Group, int]:
     }
 
 
-def _keys(answers: Iterable[Scored]) -> list[Group]:
+def _keys(answers: Iterable[StoredAnswer]) -> list[Group]:
     return sorted({scored.group for scored in answers})
 
 

@@ -25,8 +25,8 @@ from sqlalchemy import (
     update,
 )
 
-from sidecar.domain.job import EVERY_JOB, Backlog, Job, Lane, Lease
-from sidecar.store.batches import among
+from sidecar.domain.job import EVERY_JOB, Backlog, Job, JobSelection, Lease
+from sidecar.store.batches import in_list
 from sidecar.store.tables import UtcTime, metadata
 
 jobs = Table(
@@ -63,7 +63,9 @@ def enqueue(connection: Connection, new: Sequence[Job]) -> None:
 
 def cancel(connection: Connection, answer_ids: Collection[str]) -> None:
     if answer_ids:
-        connection.execute(delete(jobs).where(among(jobs.c.answer_id, "ids")), {"ids": answer_ids})
+        connection.execute(
+            delete(jobs).where(in_list(jobs.c.answer_id, "ids")), {"ids": answer_ids}
+        )
 
 
 def find(connection: Connection, answer_id: str) -> Job | None:
@@ -77,7 +79,11 @@ def backlog(connection: Connection) -> Backlog:
 
 
 def claim(
-    connection: Connection, limit: int, now: datetime, until: datetime, lane: Lane = EVERY_JOB
+    connection: Connection,
+    limit: int,
+    now: datetime,
+    until: datetime,
+    lane: JobSelection = EVERY_JOB,
 ) -> list[Lease]:
     """Lease the most useful free jobs.
 
@@ -92,7 +98,11 @@ def claim(
 
 
 def claim_last(
-    connection: Connection, limit: int, now: datetime, until: datetime, lane: Lane = EVERY_JOB
+    connection: Connection,
+    limit: int,
+    now: datetime,
+    until: datetime,
+    lane: JobSelection = EVERY_JOB,
 ) -> list[Lease]:
     """Lease the least useful free jobs, to shed them."""
     last_first = (
@@ -101,7 +111,7 @@ def claim_last(
     return _lease(connection, _lock(connection, last_first.limit(limit)), until)
 
 
-def count_free(connection: Connection, now: datetime, lane: Lane = EVERY_JOB) -> int:
+def count_free(connection: Connection, now: datetime, lane: JobSelection = EVERY_JOB) -> int:
     return connection.execute(select(func.count()).where(_free(now, lane))).scalar_one()
 
 
@@ -126,7 +136,7 @@ def finish(connection: Connection, leases: Sequence[Lease]) -> set[str]:
     return set(ended.scalars())
 
 
-def _free(now: datetime, lane: Lane) -> ColumnElement[bool]:
+def _free(now: datetime, lane: JobSelection) -> ColumnElement[bool]:
     ours = jobs.c.lane.not_in(lane.besides) if lane.only is None else jobs.c.lane == lane.only
     return (jobs.c.free_at <= now) & ours
 

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Column, Connection, Integer, Table, Text, case, func, select
 
-from sidecar.domain.answer import Group, Scored
+from sidecar.domain.answer import Group, StoredAnswer
 from sidecar.domain.notice import Channel, LateAnswers
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, answers, metadata
@@ -26,7 +26,9 @@ late_notices = Table(
 _c = late_notices.c
 
 
-def add(connection: Connection, channel: Channel, flagged: Sequence[Scored], now: datetime) -> None:
+def add(
+    connection: Connection, channel: Channel, flagged: Sequence[StoredAnswer], now: datetime
+) -> None:
     if not flagged:
         return
     times = defaultdict(list)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from sqlalchemy import Connection, bindparam, select
 
 from sidecar.domain.turn import Turn
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import aliases, answers
 
@@ -13,7 +13,7 @@ from sidecar.store.tables import aliases, answers
 _MOST_FOR_EACH = 8
 
 _NAMED = select(aliases.c.name, aliases.c.answer_id).where(
-    aliases.c.kind == bindparam("kind"), among(aliases.c.name, "names")
+    aliases.c.kind == bindparam("kind"), in_list(aliases.c.name, "names")
 )
 _LATEST = (
     _NAMED.join(answers, answers.c.id == aliases.c.answer_id)
@@ -34,7 +34,7 @@ def add_calls(connection: Connection, turns: Iterable[Turn]) -> None:
         connection.execute(insert(connection, aliases).on_conflict_do_nothing(), rows)
 
 
-def other_halves(connection: Connection, turns: Sequence[Turn]) -> set[str]:
+def linked_answer_ids(connection: Connection, turns: Sequence[Turn]) -> set[str]:
     """The ids of the answers that may go on from these turns, or that these may go on from."""
     wanted = {
         "resumed": {call for turn in turns for call in turn.paused_calls},

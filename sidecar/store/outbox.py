@@ -57,7 +57,7 @@ channels = Table(
 )
 
 
-class Pace(Struct, frozen=True):
+class ChannelState(Struct, frozen=True):
     """A channel's failures in a row, and the messages sent in its latest window."""
 
     failures: int
@@ -65,15 +65,15 @@ class Pace(Struct, frozen=True):
     sent: int
 
 
-class Shift(Struct, frozen=True):
+class ChannelLease(Struct, frozen=True):
     """One replica's sole right to deliver on a channel, until its lease ends."""
 
     channel: Channel
     token: str
-    pace: Pace
+    pace: ChannelState
 
 
-class Parcel(Struct, frozen=True):
+class Delivery(Struct, frozen=True):
     """The notifications of one delivery: in full, or only counted by service."""
 
     last_number: int = 0
@@ -90,7 +90,7 @@ class Parcel(Struct, frozen=True):
 
 def serve(connection: Connection, channel: Channel, now: datetime) -> None:
     """Say that a process delivers on a channel, so that every replica writes to it."""
-    fresh = {"name": channel, "free_at": now} | asdict(Pace(0, now, 0))
+    fresh = {"name": channel, "free_at": now} | asdict(ChannelState(0, now, 0))
     connection.execute(insert(connection, channels).on_conflict_do_nothing(), fresh)
 
 
@@ -139,14 +139,16 @@ def is_free(connection: Connection, channel: Channel, now: datetime) -> bool:
     return connection.scalar(select(channels.c.name).where(_free(channel, now))) is not None
 
 
-def begin(connection: Connection, channel: Channel, now: datetime, until: datetime) -> Shift | None:
+def begin(
+    connection: Connection, channel: Channel, now: datetime, until: datetime
+) -> ChannelLease | None:
     token = uuid4().hex
     claim = channels.update().where(_free(channel, now)).values(token=token, free_at=until)
-    row = connection.execute(claim.returning(*channels.c[Pace.__struct_fields__])).first()
-    return Shift(channel, token, Pace(*row)) if row else None
+    row = connection.execute(claim.returning(*channels.c[ChannelState.__struct_fields__])).first()
+    return ChannelLease(channel, token, ChannelState(*row)) if row else None
 
 
-def end(connection: Connection, shift: Shift, pace: Pace, free_at: datetime) -> bool:
+def end(connection: Connection, shift: ChannelLease, pace: ChannelState, free_at: datetime) -> bool:
     """False, and it does nothing, when the lease has passed to another replica."""
     held = channels.update().where(
         channels.c.name == shift.channel, channels.c.token == shift.token
@@ -154,7 +156,7 @@ def end(connection: Connection, shift: Shift, pace: Pace, free_at: datetime) -> 
     return connection.execute(held.values(token=None, free_at=free_at, **asdict(pace))).rowcount > 0
 
 
-def pick_oldest(connection: Connection, shift: Shift, limit: int) -> Parcel:
+def pick_oldest(connection: Connection, shift: ChannelLease, limit: int) -> Delivery:
     query = select(outbox.c.number, outbox.c.notice).where(outbox.c.channel == shift.channel)
     rows = connection.execute(query.order_by(outbox.c.number).limit(limit)).all()
     numbers = [row.number for row in rows]
@@ -162,10 +164,10 @@ def pick_oldest(connection: Connection, shift: Shift, limit: int) -> Parcel:
         outbox.update().where(outbox.c.number.in_(numbers)).values(token=shift.token)
     )
     notices = [msgspec.json.decode(row.notice, type=Notice) for row in rows]
-    return Parcel(max(numbers, default=0), notices)
+    return Delivery(max(numbers, default=0), notices)
 
 
-def pick_all(connection: Connection, shift: Shift) -> Parcel:
+def pick_all(connection: Connection, shift: ChannelLease) -> Delivery:
     """Rows are marked first, so that one that commits meanwhile is neither counted nor removed."""
     waiting = outbox.c.channel == shift.channel
     connection.execute(outbox.update().where(waiting).values(token=shift.token))
@@ -173,10 +175,10 @@ def pick_all(connection: Connection, shift: Shift) -> Parcel:
     marked = query.where(waiting, outbox.c.token == shift.token).group_by(outbox.c.service)
     rows = connection.execute(marked).all()
     counts = Counter({service: count for service, count, _ in rows})
-    return Parcel(max((last for *_, last in rows), default=0), counts=counts)
+    return Delivery(max((last for *_, last in rows), default=0), counts=counts)
 
 
-def remove(connection: Connection, shift: Shift, parcel: Parcel) -> None:
+def remove(connection: Connection, shift: ChannelLease, parcel: Delivery) -> None:
     picked = and_(outbox.c.number <= parcel.last_number, outbox.c.token == shift.token)
     connection.execute(outbox.delete().where(outbox.c.channel == shift.channel, picked))
 

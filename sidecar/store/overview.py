@@ -25,8 +25,8 @@ _MOST_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
-class Sample:
-    """The answers of a period whose lot is below `share`."""
+class TrafficSample:
+    """The answers of a period whose sample key is below `share`."""
 
     share: float
     conditions: list[ColumnElement[bool]]
@@ -54,19 +54,21 @@ def newest_time(connection: Connection, service: str | None) -> datetime | None:
     return newest
 
 
-def sample_of(connection: Connection, since: datetime, service: str | None) -> Sample:
+def sample_of(connection: Connection, since: datetime, service: str | None) -> TrafficSample:
     period = [answers.c.time >= since, *matching(service=service)]
     for share in sorted(SAMPLED_SHARES):
         # Written out, or the planner cannot see that the partial index applies.
-        indexed = [*period, answers.c.lot < literal_column(repr(share))]
+        indexed = [*period, answers.c.sample_key < literal_column(repr(share))]
         count = connection.scalar(select(func.count()).where(*indexed)) or 0
         if count >= _LEAST_SAMPLE:
             kept = share * min(1.0, _MOST_SAMPLE / count)
-            return Sample(kept, [*indexed, answers.c.lot < kept])
-    return Sample(1.0, period)
+            return TrafficSample(kept, [*indexed, answers.c.sample_key < kept])
+    return TrafficSample(1.0, period)
 
 
-def cells(connection: Connection, sample: Sample, since: datetime, step: timedelta) -> list[Cell]:
+def cells(
+    connection: Connection, sample: TrafficSample, since: datetime, step: timedelta
+) -> list[Cell]:
     seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
     steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
     keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]

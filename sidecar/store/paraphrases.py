@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, select
 
 from sidecar.domain.turn import Turn
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
 from sidecar.store.tables import UtcTime, answers, metadata
@@ -53,11 +53,11 @@ def forget(connection: Connection, before: datetime, limit: int) -> int:
 
 
 def forget_questions(connection: Connection, digests: Collection[str]) -> None:
-    named = delete(paraphrases).where(among(paraphrases.c.question, "digests"))
+    named = delete(paraphrases).where(in_list(paraphrases.c.question, "digests"))
     connection.execute(named, {"digests": digests})
 
 
-def questions_in_hand(connection: Connection) -> list[str]:
+def leased_questions(connection: Connection) -> list[str]:
     """The questions of the answers whose jobs are with a worker."""
     leased = select(jobs.c.answer_id).where(jobs.c.token.is_not(None))
     turns = connection.scalars(select(answers.c.turn).where(answers.c.id.in_(leased)))

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from sidecar.domain.indexed_run import IndexedRun, run_key
-from sidecar.store.batches import among, append
+from sidecar.store.batches import append, in_list
 from sidecar.store.tables import Serial, UtcTime, metadata
 
 past_runs = Table(
@@ -53,7 +53,7 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(IndexedRun).decode
 
 _AGE = tuple(past_runs.c["received_at", "arrival", "key"])
-_NAMED = among(past_runs.c.key, "keys")
+_NAMED = in_list(past_runs.c.key, "keys")
 
 
 class LoggedChange(NamedTuple):

@@ -11,11 +11,11 @@ from datetime import datetime
 from sqlalchemy import Column, Connection, Index, Table, select
 
 from sidecar.domain.scores import MEASURES
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.tables import Serial, UtcTime, answers, metadata
 
 _KEPT = (
-    *("service", "model", "score_version", "received_at", "lot", *MEASURES, "methods"),
+    *("service", "model", "score_version", "received_at", "sample_key", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
     *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
     *("fixed_doubt", "p_correct"),
@@ -29,15 +29,15 @@ past_traffic = Table(
     Column("time", UtcTime),
     Index("past_traffic_by_age", "received_at"),
     Index("past_traffic_by_group", "service", "model", "time"),
-    Index("past_traffic_by_lot", "service", "model", "lot"),
+    Index("past_traffic_by_lot", "service", "model", "sample_key"),
 )
 
 
 def keep(connection: Connection, ids: Collection[str]) -> None:
-    """The lot is drawn anew and the times cut short, since they could lead back to an id."""
-    query = select(*answers.c[_KEPT], answers.c.time).where(among(answers.c.id, "ids"))
+    """The sample key is drawn anew and the times cut short, since they could lead back to an id."""
+    query = select(*answers.c[_KEPT], answers.c.time).where(in_list(answers.c.id, "ids"))
     rows = [
-        {**row, "lot": random.random()}
+        {**row, "sample_key": random.random()}
         | {name: row[name].replace(microsecond=0) for name in ("time", "received_at")}
         for row in connection.execute(query, {"ids": ids}).mappings()
     ]

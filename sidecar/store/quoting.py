@@ -4,21 +4,21 @@ from collections.abc import Collection
 
 from sqlalchemy import ColumnElement, Connection, literal, select, tuple_
 
-from sidecar.domain.answer import Scored
-from sidecar.store.batches import among
+from sidecar.domain.answer import StoredAnswer
+from sidecar.store.batches import in_list
 from sidecar.store.tables import UtcTime, answers
 
 _ORDER = tuple_(answers.c.time, answers.c.arrival)
 _HAS_TEXT = answers.c.holds == "text"
 
 
-def later(connection: Connection, scored: Scored, limit: int) -> list[str]:
+def later(connection: Connection, scored: StoredAnswer, limit: int) -> list[str]:
     """The next answers of its session that still have their text."""
     query = select(answers.c.id).where(*_beside(scored), _place(scored) <= _ORDER, _HAS_TEXT)
     return list(connection.scalars(query.order_by(answers.c.time, answers.c.arrival).limit(limit)))
 
 
-def reacted_to(connection: Connection, scored: Scored, limit: int) -> set[str]:
+def reacted_to(connection: Connection, scored: StoredAnswer, limit: int) -> set[str]:
     """The answers that its question may have been a reaction to. Times may be out of order."""
     linked: list[tuple[ColumnElement[bool], ...]] = []
     if scored.turn.session_id:
@@ -39,14 +39,14 @@ def reacted_to(connection: Connection, scored: Scored, limit: int) -> set[str]:
 def sessions_that_read_turns(connection: Connection, sessions: Collection[str]) -> set[str]:
     """Those with an answer that has its text and whose signals read stored earlier turns."""
     query = select(answers.c.session_id).distinct()
-    query = query.where(among(answers.c.session_id, "ids"), answers.c.turns_read > 0, _HAS_TEXT)
+    query = query.where(in_list(answers.c.session_id, "ids"), answers.c.turns_read > 0, _HAS_TEXT)
     return set(connection.scalars(query, {"ids": sessions})) if sessions else set()
 
 
-def _beside(scored: Scored) -> tuple[ColumnElement[bool], ...]:
+def _beside(scored: StoredAnswer) -> tuple[ColumnElement[bool], ...]:
     turn = scored.turn
     return answers.c.session_id == turn.session_id, answers.c.service == turn.service
 
 
-def _place(scored: Scored) -> ColumnElement[tuple[object, ...]]:
+def _place(scored: StoredAnswer) -> ColumnElement[tuple[object, ...]]:
     return tuple_(literal(scored.time, UtcTime()), literal(scored.arrival))

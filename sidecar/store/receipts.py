@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Connection, Index, Table, Text, select
 
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, answers, dead_letters, feedback, metadata, traces
 
@@ -48,7 +48,7 @@ def early_before(connection: Connection, before: datetime, limit: int) -> dict[s
 
 
 def forget_early(connection: Connection, ids: Collection[str]) -> None:
-    named = early_text.delete().where(among(early_text.c.answer_id, "ids"))
+    named = early_text.delete().where(in_list(early_text.c.answer_id, "ids"))
     connection.execute(named, {"ids": ids})
 
 
@@ -73,7 +73,7 @@ def answers_in(connection: Connection, period: Receipts) -> Sequence[str]:
     return connection.scalars(select(answers.c.id).where(_HAS_TEXT, *period.of(answers))).all()
 
 
-def letters_in(connection: Connection, period: Receipts) -> Sequence[str]:
+def dead_letters_in(connection: Connection, period: Receipts) -> Sequence[str]:
     return connection.scalars(select(dead_letters.c.id).where(*period.of(dead_letters))).all()
 
 

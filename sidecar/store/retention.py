@@ -6,16 +6,16 @@ from typing import Literal
 
 from sqlalchemy import Column, Connection, Table, Text, select
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.erasure import of_kind
 from sidecar.store import erasures, groups, subjects
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
+from sidecar.store.conversation_rechecks import second_looks
 from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
 from sidecar.store.outbox import outbox
 from sidecar.store.receipts import early_text
 from sidecar.store.review_queue import leases, skips
-from sidecar.store.second_looks import second_looks
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
 
@@ -49,27 +49,29 @@ def due(
 
 def advance(connection: Connection, ids: Collection[str], to: Holds) -> None:
     if ids:
-        named = answers.update().where(among(answers.c.id, "ids"))
+        named = answers.update().where(in_list(answers.c.id, "ids"))
         connection.execute(named.values(holds=to), {"ids": ids})
 
 
 def release(connection: Connection, ids: Collection[str]) -> None:
     """An answer that was kept for its label is due again when that is withdrawn."""
     if ids:
-        held = answers.update().where(among(answers.c.id, "ids"), answers.c.holds == "label")
+        held = answers.update().where(in_list(answers.c.id, "ids"), answers.c.holds == "label")
         connection.execute(held.values(holds="scores"), {"ids": ids})
 
 
-def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Scored]) -> int:
+def delete(
+    connection: Connection, locked: Sequence[StoredAnswer], refit: Sequence[StoredAnswer]
+) -> int:
     """Gives the number of labels that went too. The groups of `refit` are calibrated anew."""
     if not locked:
         return 0
     keys = {"ids": [scored.id for scored in locked]}
     twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
     for table in (jobs, second_looks, outbox, leases, skips, aliases, sent_signals, early_text):
-        connection.execute(table.delete().where(among(table.c.answer_id, "ids")), keys)
-    labels = connection.execute(feedback.delete().where(among(feedback.c.answer_id, "ids")), keys)
-    connection.execute(answers.delete().where(among(answers.c.id, "ids")), keys)
+        connection.execute(table.delete().where(in_list(table.c.answer_id, "ids")), keys)
+    labels = connection.execute(feedback.delete().where(in_list(feedback.c.answer_id, "ids")), keys)
+    connection.execute(answers.delete().where(in_list(answers.c.id, "ids")), keys)
     trace_ids = {scored.turn.trace_id for scored in locked if scored.turn.trace_id}
     subjects.forget_unused(connection, {*keys["ids"], *trace_ids, *twins})
     groups.touch(connection, refit)
@@ -80,7 +82,7 @@ def delete(connection: Connection, locked: Sequence[Scored], refit: Sequence[Sco
     return labels.rowcount
 
 
-def delete_letters(connection: Connection, before: datetime, limit: int) -> int:
+def delete_dead_letters(connection: Connection, before: datetime, limit: int) -> int:
     old = select(dead_letters.c.id).where(dead_letters.c.received_at < before).limit(limit)
     return connection.execute(dead_letters.delete().where(dead_letters.c.id.in_(old))).rowcount
 

@@ -44,7 +44,7 @@ skips = Table(
 
 
 @dataclass(frozen=True)
-class Pool:
+class ReviewPool:
     """The audit sample, or the flagged answers outside it.
 
     The two share no answer, so the labelled part of the audit sample is itself a random sample.
@@ -64,17 +64,17 @@ class Count:
     exact: bool
 
 
-def size(connection: Connection, pool: Pool) -> Count:
-    """Past a few hundred it is estimated: of n uniform lots, the k-th lowest is near k / n."""
-    lots = select(answers.c.lot).where(text(TO_REVIEW), *pool.conditions())
-    lowest = lots.order_by(answers.c.lot).limit(_COUNTED_EXACTLY + 1).subquery()
-    count, highest = connection.execute(select(func.count(), func.max(lowest.c.lot))).one()
+def size(connection: Connection, pool: ReviewPool) -> Count:
+    """Past a few hundred it is estimated: of n uniform keys, the k-th lowest is near k / n."""
+    sample_keys = select(answers.c.sample_key).where(text(TO_REVIEW), *pool.conditions())
+    lowest = sample_keys.order_by(answers.c.sample_key).limit(_COUNTED_EXACTLY + 1).subquery()
+    count, highest = connection.execute(select(func.count(), func.max(lowest.c.sample_key))).one()
     if count <= _COUNTED_EXACTLY:
         return Count(count, exact=True)
     return Count(max(count, round(_COUNTED_EXACTLY / highest)), exact=False)
 
 
-def pick(connection: Connection, pool: Pool, holder: str, start: float) -> str | None:
+def pick(connection: Connection, pool: ReviewPool, holder: str, start: float) -> str | None:
     """An audit answer at random, or the most doubtful flagged one. Call `expire` first.
 
     `start` is a random number in [0, 1).
@@ -89,7 +89,7 @@ def pick(connection: Connection, pool: Pool, holder: str, start: float) -> str |
         return str(drawn.id) if drawn else None
     # A doubt is a probability or only a rank, and in one order the ranks would keep the
     # probabilities waiting. So the random answer chooses the scale.
-    order = answers.c["p_correct", "doubt", "lot"]
+    order = answers.c["p_correct", "doubt", "sample_key"]
     flagged = free.where(text(TO_REVIEW_BY_DOUBT)).limit(1)
     if drawn.p_correct is not None:
         first = flagged.where(answers.c.p_correct.is_not(None)).order_by(*order)
@@ -104,14 +104,16 @@ def pick(connection: Connection, pool: Pool, holder: str, start: float) -> str |
 def _next_on_circle(
     connection: Connection, query: Select[*tuple[Any, ...]], start: float
 ) -> Row[*tuple[Any, ...]] | None:
-    """The first answer at or after a point on the circle of lots."""
-    for side in (answers.c.lot >= start, answers.c.lot < start):
-        if found := connection.execute(query.where(side).order_by(answers.c.lot).limit(1)).first():
+    """The first answer at or after a point on the circle of sample keys."""
+    for side in (answers.c.sample_key >= start, answers.c.sample_key < start):
+        if found := connection.execute(
+            query.where(side).order_by(answers.c.sample_key).limit(1)
+        ).first():
             return found
     return None
 
 
-def in_hand(
+def held_by(
     connection: Connection, holder: str, since: datetime, service: str | None
 ) -> str | None:
     """An answer that the holder was dealt and has not labelled."""

@@ -14,7 +14,7 @@ from sqlalchemy import Connection, MetaData, exc
 from sidecar import store
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.store import tables
-from sidecar.store.database import Database, lock, unhurried
+from sidecar.store.database import Database, lock, without_timeouts
 
 # Our own name, since the database may be shared with another Alembic project.
 VERSION_TABLE = "sidecar_version"
@@ -56,7 +56,7 @@ def migrate(database: Database) -> str:
     """Upgrade in one transaction, one replica at a time, and give the version reached."""
     known = known_versions()
     try:
-        with database.transaction() as connection, unhurried(connection):
+        with database.transaction() as connection, without_timeouts(connection):
             lock(connection, "duty", ["migrate"])
             _refuse_newer(database, current_version(connection), known)
             command.upgrade(alembic_config(connection), "head")

@@ -20,10 +20,11 @@ from sqlalchemy import (
     type_coerce,
 )
 
-from sidecar.domain.answer import Scored, Status
+from sidecar.domain.answer import Status, StoredAnswer
 from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.ids import canonical_trace_id
 from sidecar.domain.scores import Stage
-from sidecar.domain.values import canonical_trace_id, clean
+from sidecar.parsing.json_values import clean
 from sidecar.store import answers as stored
 from sidecar.store.filters import has_finding, has_tag, most_doubtful
 from sidecar.store.tables import UtcTime, answers
@@ -81,33 +82,33 @@ class Filters(BaseModel):
 
 
 @dataclass(frozen=True)
-class Found:
+class SearchPage:
     """`next` is where to go on. With `gave_up` the page is short because the depth ran out."""
 
-    answers: list[Scored]
+    answers: list[StoredAnswer]
     next: Position | None = None
     gave_up: bool = False
 
 
 def search(
     connection: Connection, filters: Filters, before: Position | None, limit: int, depth: int
-) -> Found:
+) -> SearchPage:
     """Newest first, among the `depth` answers that come next in the best index."""
     indexed, others = _conditions(connection, filters)
     edge = _position_at(connection, indexed, before, depth) if others else None
     within = [_position >= _as_sql(edge)] if edge else []
     found = stored.newest(connection, [*indexed, *others, *within], limit + 1, before)
     if len(found) > limit:
-        return Found(found[:limit], (found[limit - 1].time, found[limit - 1].id))
-    return Found(found, edge, gave_up=edge is not None)
+        return SearchPage(found[:limit], (found[limit - 1].time, found[limit - 1].id))
+    return SearchPage(found, edge, gave_up=edge is not None)
 
 
-def search_by_doubt(connection: Connection, filters: Filters, limit: int, depth: int) -> Found:
+def search_by_doubt(connection: Connection, filters: Filters, limit: int, depth: int) -> SearchPage:
     """The most doubtful of the newest `depth` answers in the best index. `next` is the oldest."""
     indexed, others = _conditions(connection, filters)
     edge = _position_at(connection, indexed, None, depth)
     within = [_position >= _as_sql(edge)] if edge else []
-    return Found(most_doubtful(connection, [*indexed, *others, *within], limit), edge)
+    return SearchPage(most_doubtful(connection, [*indexed, *others, *within], limit), edge)
 
 
 def _position_at(

@@ -17,8 +17,8 @@ from sqlalchemy import (
     select,
 )
 
-from sidecar.domain.feedback import Address, SentSignals
-from sidecar.store.batches import among
+from sidecar.domain.feedback import AnswerAddress, SentSignals
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import Serial, UtcTime, metadata, partial_index
 
@@ -50,8 +50,8 @@ signal_names = Table(
 )
 
 _WAITING = sent_signals.c.answer_id.is_(None)
-_FOR_TARGETS = among(sent_signals.c.target, "targets")
-_OF_ANSWERS = among(sent_signals.c.answer_id, "ids")
+_FOR_TARGETS = in_list(sent_signals.c.target, "targets")
+_OF_ANSWERS = in_list(sent_signals.c.answer_id, "ids")
 _WAITING_FOR = select(sent_signals).where(_WAITING, _FOR_TARGETS)
 
 
@@ -123,5 +123,5 @@ def expire_names(connection: Connection, before: datetime) -> None:
 
 
 def _sent(row: Row[*tuple[Any, ...]]) -> SentSignals:
-    address = Address(row.target_kind, row.target, row.span_id)
+    address = AnswerAddress(row.target_kind, row.target, row.span_id)
     return SentSignals(address, {row.name: row.value}, row.given_at, row.position)

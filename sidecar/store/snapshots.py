@@ -16,7 +16,7 @@ from sqlalchemy import (
     select,
 )
 
-from sidecar.calibration.fitted import Fitted, Progress
+from sidecar.calibration.fitted import CertificationState, Fitted
 from sidecar.calibration.results import GroupReport
 from sidecar.domain.answer import Group
 from sidecar.domain.scores import SCORE_VERSION
@@ -50,7 +50,7 @@ class Snapshot(Struct, frozen=True):
     label_version: int
 
 
-class Stamp(Struct, frozen=True):
+class SnapshotVersion(Struct, frozen=True):
     """Which snapshot a group has, and of which labels."""
 
     version: int
@@ -62,7 +62,7 @@ class Refit(Struct, frozen=True):
     label_version: int
     fitted_at: datetime
     fitted: Fitted
-    progress: Progress
+    progress: CertificationState
     report: GroupReport | None
 
 
@@ -84,18 +84,20 @@ def report_of(connection: Connection, group: Group) -> Snapshot | None:
     return next(iter(_read(connection, snapshots.c.report, *_of(group))), None)
 
 
-def stamps(connection: Connection) -> dict[Group, Stamp]:
+def stamps(connection: Connection) -> dict[Group, SnapshotVersion]:
     query = select(*snapshots.c["service", "model", "version", "label_version", "fitted_at"])
     rows = connection.execute(query.where(_CURRENT))
-    return {(service, model): Stamp(*stamp) for service, model, *stamp in rows}
+    return {(service, model): SnapshotVersion(*stamp) for service, model, *stamp in rows}
 
 
-def progress_of(connection: Connection, group: Group) -> Progress:
+def progress_of(connection: Connection, group: Group) -> CertificationState:
     text = connection.scalar(select(snapshots.c.progress).where(*_of(group)))
-    return msgspec.json.decode(text, type=Progress) if text else Progress()
+    return msgspec.json.decode(text, type=CertificationState) if text else CertificationState()
 
 
-def save(connection: Connection, group: Group, refit: Refit, replacing: Stamp | None) -> bool:
+def save(
+    connection: Connection, group: Group, refit: Refit, replacing: SnapshotVersion | None
+) -> bool:
     """Save what changed. False when another replica has since: no look at labels counts twice."""
     lock(connection, "duty", ["save calibration"])  # Versions must also commit in order.
     stored = connection.execute(select(snapshots).where(*_of(group))).mappings().first()

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Column, ColumnElement, Connection, Index, Table, Text, exists, or_, select
 
 from sidecar.domain.erasure import Kind, Name
-from sidecar.store.batches import among
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.erasures import digest_of
 from sidecar.store.tables import UtcTime, aliases, answers, metadata, partial_index, traces
@@ -26,7 +26,7 @@ subjects = Table(
 )
 
 _C = subjects.c
-_OF_TARGETS = among(_C.target, "targets")
+_OF_TARGETS = in_list(_C.target, "targets")
 _IS_STAGED = exists().where(traces.c.trace_id == _C.target)
 _IS_ANSWERED = or_(
     exists().where(answers.c.trace_id == _C.target),
@@ -35,12 +35,12 @@ _IS_ANSWERED = or_(
 )
 
 
-class Sighting(NamedTuple):
+class SubjectLink(NamedTuple):
     name: Name
     target: Name
 
 
-def add(connection: Connection, seen: Iterable[Sighting], check_at: datetime) -> None:
+def add(connection: Connection, seen: Iterable[SubjectLink], check_at: datetime) -> None:
     rows = [
         {
             "digest": digest_of(name),
@@ -95,4 +95,4 @@ def check(connection: Connection, targets: Collection[str], again_at: datetime) 
 
 
 def _naming(kind: Kind) -> tuple[ColumnElement[bool], ...]:
-    return among(_C.digest, "digests"), _C.kind == kind
+    return in_list(_C.digest, "digests"), _C.kind == kind

@@ -100,7 +100,9 @@ answers = Table(
     Column("stage_in_doubt", Text),
     Column("audit", Boolean, nullable=False),
     Column("audit_rate", Double, nullable=False),
-    Column("lot", Double, nullable=False),  # Uniform in [0, 1), for drawing samples of traffic.
+    Column(
+        "sample_key", Double, nullable=False
+    ),  # Uniform in [0, 1), for drawing samples of traffic.
     Column("tokens_spent", Integer, nullable=False),
     Column("label", Boolean),
     Column("true_label", Text),
@@ -120,7 +122,7 @@ answers = Table(
     Index("answers_by_service", "service", "time", "id"),
     Index("answers_by_group", "service", "model", "received_at"),
     Index("answers_by_group_time", "service", "model", "time"),
-    Index("answers_by_lot", "service", "model", "lot", "time"),
+    Index("answers_by_lot", "service", "model", "sample_key", "time"),
     partial_index("answers_by_trace", "trace_id", where="trace_id IS NOT NULL"),
     partial_index("answers_by_response", "response_id", "library", where="response_id IS NOT NULL"),
     partial_index(
@@ -143,15 +145,21 @@ answers = Table(
     partial_index("answers_labelled", "service", "model", "time", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
     partial_index("answers_labelled_by_time", "time", "id", where="label IS NOT NULL"),
-    partial_index("answers_to_review", "audit", "lot", "received_at", "service", where=TO_REVIEW),
+    partial_index(
+        "answers_to_review", "audit", "sample_key", "received_at", "service", where=TO_REVIEW
+    ),
     partial_index(
         "answers_by_doubt",
-        *("p_correct", "doubt", "lot", "received_at", "service"),
+        *("p_correct", "doubt", "sample_key", "received_at", "service"),
         where=TO_REVIEW_BY_DOUBT,
     ),
     *(
         partial_index(
-            f"answers_1_in_{1 / share:.0f}", "time", "lot", "service", where=f"lot < {share}"
+            f"answers_1_in_{1 / share:.0f}",
+            "time",
+            "sample_key",
+            "service",
+            where=f"sample_key < {share}",
         )
         for share in SAMPLED_SHARES
     ),

@@ -7,14 +7,14 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, bindparam, select, text
 
-from sidecar.domain.part import Part
-from sidecar.store.batches import among, append
+from sidecar.domain.parsed_span import ParsedSpan
+from sidecar.store.batches import append, in_list
 from sidecar.store.tables import traces
 
 _encode = msgspec.json.Encoder().encode
-_parts = msgspec.json.Decoder(list[Part]).decode
+_parts = msgspec.json.Decoder(list[ParsedSpan]).decode
 
-_NAMED = among(traces.c.trace_id, "ids")
+_NAMED = in_list(traces.c.trace_id, "ids")
 _LOAD = select(*traces.c["trace_id", "parts", "updated_at", "waiting", "received_at"]).where(_NAMED)
 _REMOVE = traces.delete().where(_NAMED)
 _OLDEST_FINISHED = (
@@ -26,24 +26,26 @@ _OLDEST_FINISHED = (
 )
 
 
-class Staged(Struct, frozen=True):
+class StagedTrace(Struct, frozen=True):
     trace_id: str
-    parts: list[Part]
+    parts: list[ParsedSpan]
     updated_at: datetime
     waiting: bool  # It has parts that have not been assembled.
     received_at: datetime  # Of its first part.
 
 
-def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, Staged]:
+def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, StagedTrace]:
     rows = connection.execute(_LOAD, {"ids": trace_ids}).all() if trace_ids else ()
-    return {key: Staged(key, _parts(parts), *rest) for key, parts, *rest in rows}
+    return {key: StagedTrace(key, _parts(parts), *rest) for key, parts, *rest in rows}
 
 
 def existing(connection: Connection, trace_ids: Collection[str]) -> set[str]:
     return set(connection.scalars(select(traces.c.trace_id).where(_NAMED), {"ids": trace_ids}))
 
 
-def add(connection: Connection, staged: Sequence[Staged], finished: Container[str] = ()) -> None:
+def add(
+    connection: Connection, staged: Sequence[StagedTrace], finished: Container[str] = ()
+) -> None:
     """`finished` names those whose turns are all stored. Remove an earlier version first."""
     rows = [
         {

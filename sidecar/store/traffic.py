@@ -32,7 +32,7 @@ Rows = Select[*tuple[Any, ...]]
 
 _NAMES = (
     *MEASURES,
-    *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "lot", "time"),
+    *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "sample_key", "time"),
     *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label", "first_flag"),
     *("signals", "fixed_doubt", "p_correct", "terms"),
 )
@@ -77,19 +77,19 @@ def read_labels(
 def read(
     connection: Connection, group: Group, since: datetime, labels: Labels, sample_size: int
 ) -> Traffic:
-    """Add the newest answers without a label, and the lowest lots to stand for the others."""
+    """Add the newest answers without a label, and a uniform sample of the older ones."""
     if labels.cut_short:
         since = datetime.fromtimestamp(labels.rows.time.min() - _TIME_ROUNDING, UTC)
     unlabelled = _unlabelled(connection, group, since)
-    time, lot = unlabelled.selected_columns.time, unlabelled.selected_columns.lot
+    time, sample_key = unlabelled.selected_columns.time, unlabelled.selected_columns.sample_key
     newest = unlabelled.order_by(time.desc())
     some = newest.with_only_columns(time).limit(sample_size + 1).subquery()
     if connection.scalar(select(func.count()).select_from(some)) != sample_size + 1:
         return _in_order(stack([labels.rows, _read(connection, unlabelled)]))
     recent = _read(connection, newest.limit(min(2 * RECENT, 4 * sample_size)))
-    sample = _read(connection, unlabelled.order_by(lot).limit(sample_size))
-    rows, cut = stack([labels.rows, recent, sample]), sample.lot.max()
-    certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.lot < cut
+    sample = _read(connection, unlabelled.order_by(sample_key).limit(sample_size))
+    rows, cut = stack([labels.rows, recent, sample]), sample.sample_key.max()
+    certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.sample_key < cut
     rows = replace(rows, mass=np.where(certain, 1, 1 / cut), uniform=drawn)
     return _in_order(rows.where(certain | drawn))
 
@@ -128,13 +128,13 @@ def _updated(connection: Connection, group: Group, known: Labels, version: int) 
     )
     if len(changed) != len(ids):
         return None
-    kept = known.rows.where(~np.isin(known.rows.lot, changed.lot))
+    kept = known.rows.where(~np.isin(known.rows.sample_key, changed.sample_key))
     return stack([kept, changed.where(changed.labelled)])
 
 
 def _in_order(rows: Traffic) -> Traffic:
     """Each answer once, in an order that is the same on every replica."""
-    return rows.take(np.unique(rows.lot, return_index=True)[1])
+    return rows.take(np.unique(rows.sample_key, return_index=True)[1])
 
 
 def _of(group: Group) -> tuple[ColumnElement[bool], ...]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 
 from msgspec import Struct
 
-from sidecar.domain.part import Reading
+from sidecar.domain.parsed_span import SpanFacts
 from sidecar.traces.otlp.items import Log, Span
 
 SDK_LOGPROBS = (
@@ -25,11 +25,11 @@ class Library(Struct, frozen=True, kw_only=True):
 
 class Convention(Struct, frozen=True, kw_only=True):
     prefixes: tuple[str, ...]  # A span with no attribute or event under these is never read.
-    read_span: Callable[[Span], Reading | None] | None = None
+    read_span: Callable[[Span], SpanFacts | None] | None = None
     # Spares `read_span` the spans with none of these keys, no event and no dropped attribute.
     marks: Collection[str] | None = None
-    read_log: Callable[[Log], Reading | None] | None = None
-    amend: Callable[[Span, Reading], Reading] | None = None  # Corrects what the others read.
+    read_log: Callable[[Log], SpanFacts | None] | None = None
+    amend: Callable[[Span, SpanFacts], SpanFacts] | None = None  # Corrects what the others read.
     libraries: tuple[Library, ...] = ()
     # Several conventions may read one span. Lower ranks win, and higher ones fill their gaps.
     rank: int = 0

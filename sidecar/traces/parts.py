@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import Evaluation
-from sidecar.domain.part import Part, Reading
-from sidecar.domain.values import digest
+from sidecar.domain.ids import digest
+from sidecar.domain.parsed_span import ParsedSpan, SpanFacts
 from sidecar.traces.conventions import CONVENTIONS
 from sidecar.traces.identifiers import identifiers_in
 from sidecar.traces.otlp.items import Event, Log, Span, bare
@@ -26,14 +26,14 @@ _LOG_READERS = [each.read_log for each in CONVENTIONS if each.read_log]
 _AMENDERS = [each.amend for each in CONVENTIONS if each.amend]
 
 
-def part_of_span(span: Span) -> Part:
-    reading: Reading | None = None
+def part_of_span(span: Span) -> ParsedSpan:
+    reading: SpanFacts | None = None
     unusual = span.events or span.dropped
     for read in _SPAN_READERS if unusual else _readers_of(_MARKS.intersection(span.attributes)):
         if found := read(span):
             reading = _merge(reading, found) if reading else found
     # Some libraries copy a session id onto every span, HTTP and database spans too.
-    if reading is None or reading == Reading(session_id=reading.session_id):
+    if reading is None or reading == SpanFacts(session_id=reading.session_id):
         return bare(span.link, span.attributes, span.resource)
     for amend in _AMENDERS:
         reading = amend(span, reading)
@@ -55,7 +55,7 @@ def part_of_span(span: Span) -> Part:
     )
 
 
-def part_of_log(log: Log) -> Part | None:
+def part_of_log(log: Log) -> ParsedSpan | None:
     reading = next(filter(None, (read(log) for read in _LOG_READERS)), None)
     if reading is None or reading.call is None:
         return _ids_of_log(log)
@@ -64,7 +64,7 @@ def part_of_log(log: Log) -> Part | None:
     whole_call = reading.call.response_id or reading.call.request_model
     if log.trace_id is None and not whole_call:
         raise InvalidInputError("it has no trace id, so it cannot be joined to its model call")
-    return Part(
+    return ParsedSpan(
         trace_id=log.trace_id or identity,
         id=identity,
         parent_id=log.span_id,
@@ -82,13 +82,13 @@ def part_of_log(log: Log) -> Part | None:
     )
 
 
-def _ids_of_log(log: Log) -> Part | None:
+def _ids_of_log(log: Log) -> ParsedSpan | None:
     """All the ordinary log records of a trace that have the same ids give the same part."""
     about = identifiers_in(log.event.attributes, log.resource.identifiers)
     sessions, users = about.session_ids, about.user_ids
     if log.trace_id is None or not (sessions or users):
         return None
-    return Part(
+    return ParsedSpan(
         log.trace_id, digest(sessions, users), log_index=0, session_ids=sessions, user_ids=users
     )
 
@@ -122,7 +122,7 @@ def evaluation_of(event: Event, trace_id: str | None, span_id: str | None) -> Ev
 
 
 @lru_cache(maxsize=256)
-def _readers_of(marks: frozenset[str]) -> list[Callable[[Span], Reading | None]]:
+def _readers_of(marks: frozenset[str]) -> list[Callable[[Span], SpanFacts | None]]:
     return [
         each.read_span
         for each in CONVENTIONS
@@ -130,8 +130,8 @@ def _readers_of(marks: frozenset[str]) -> list[Callable[[Span], Reading | None]]
     ]
 
 
-def _merge(preferred: Reading, other: Reading) -> Reading:
-    if preferred == Reading(logprobs=preferred.logprobs):
+def _merge(preferred: SpanFacts, other: SpanFacts) -> SpanFacts:
+    if preferred == SpanFacts(logprobs=preferred.logprobs):
         return replace(other, logprobs=preferred.logprobs + other.logprobs)
     merged = replace(fill(preferred, other), logprobs=preferred.logprobs + other.logprobs)
     if preferred.call and other.call:

@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.domain.feedback import Evaluation
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.record import Record
-from sidecar.domain.values import clean, load_json
+from sidecar.parsing.json_values import clean, load_json
 from sidecar.traces.conventions import PREFIXES
 from sidecar.traces.otlp import json, protobuf
-from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Span
+from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Span
 from sidecar.traces.parts import EVALUATION_EVENT, evaluation_of, part_of_log, part_of_span
 from sidecar.traces.records import checked_record
 
@@ -23,7 +23,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError,
 
 
 class Payload(Struct):
-    parts: list[Part] = []
+    parts: list[ParsedSpan] = []
     records: list[Record] = []
     evaluations: list[Evaluation] = []
     rejected: list[str] = []  # One reason for each span, log record or record that was refused.
@@ -85,9 +85,9 @@ def _add_document(payload: Payload, document: Any) -> None:
 
 def _add_items(payload: Payload, items: Iterable[Item]) -> None:
     for item in items:
-        if isinstance(item, Part):
+        if isinstance(item, ParsedSpan):
             payload.parts.append(item)
-        elif isinstance(item, Refusal):
+        elif isinstance(item, RefusedItem):
             payload.rejected.append(item.reason)
         else:
             try:

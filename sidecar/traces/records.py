@@ -6,16 +6,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
-from sidecar.domain.literals import parse_result, parse_value
-from sidecar.domain.part import Call, Said
-from sidecar.domain.record import Record, RecordTool, invalid_record, read_record
+from sidecar.domain.ids import canonical_trace_id, digest
+from sidecar.domain.parsed_span import Call, TracedMessage
+from sidecar.domain.record import Record, RecordTool
 from sidecar.domain.steps import TurnStep
 from sidecar.domain.turn import Gap, ToolUse, Turn
-from sidecar.domain.values import canonical_trace_id, digest
+from sidecar.parsing.literals import parse_result, parse_value
+from sidecar.parsing.records import invalid_record, read_record
 from sidecar.traces.assembly.calls import LOOKBACK
 from sidecar.traces.assembly.conversation import (
-    Exchange,
     Round,
+    ToolExchange,
     exchanges_of,
     partial_request_of,
     request_of,
@@ -117,17 +118,17 @@ def turn_of(record: Record) -> Turn:
     )
 
 
-def _is_reply(said: Said) -> bool:
+def _is_reply(said: TracedMessage) -> bool:
     return said.role == "assistant" and not said.tool_calls
 
 
-def _described(last: Sequence[Said]) -> str:
+def _described(last: Sequence[TracedMessage]) -> str:
     if not last:
         return "a message that has no known `role`"
     return "a tool call" if last[0].tool_calls else f"a message of role `{last[0].role}`"
 
 
-def _conversation(record: Record) -> tuple[str | None, str | None, tuple[Said, ...]]:
+def _conversation(record: Record) -> tuple[str | None, str | None, tuple[TracedMessage, ...]]:
     """The question, the answer, and the messages without the answer."""
     messages, question, answer = read_messages(record.messages), record.question, record.answer
     index = question_index(messages)
@@ -137,14 +138,14 @@ def _conversation(record: Record) -> tuple[str | None, str | None, tuple[Said, .
         if answer is None or answer.strip() == said.strip():
             answer, messages = said if answer is None else answer, messages[:-1]
         elif question and question not in (last_asked or ""):  # They hold only earlier turns.
-            messages += (Said("user", question),)
+            messages += (TracedMessage("user", question),)
     return last_asked if question is None else question, answer, messages
 
 
-def _tool_messages(record: Record, offered: Sequence[ToolDefinition]) -> tuple[Said, ...]:
+def _tool_messages(record: Record, offered: Sequence[ToolDefinition]) -> tuple[TracedMessage, ...]:
     """What followed messages that stop at the question. A tool not offered fed the prompt."""
     names = {definition.name for definition in offered}
-    said: list[Said] = []
+    said: list[TracedMessage] = []
     for number, tool in enumerate(record.tools or ()):
         result = tool.error if tool.result is None else tool.result
         failed = tool.error is not None or parse_result(result)[1]
@@ -152,8 +153,8 @@ def _tool_messages(record: Record, offered: Sequence[ToolDefinition]) -> tuple[S
             call = ToolCall(tool.name, parse_value(tool.arguments), f"call_{number}")
             text = result if isinstance(result, str | None) else json.dumps(result)
             said += [
-                Said("assistant", tool_calls=(call,)),
-                Said("tool", text, tool_call_id=call.id, failed=failed),
+                TracedMessage("assistant", tool_calls=(call,)),
+                TracedMessage("tool", text, tool_call_id=call.id, failed=failed),
             ]
     return tuple(said)
 
@@ -180,7 +181,7 @@ def _tools_and_steps(
     return tuple(tools), steps
 
 
-def _take(unasked: list[int], tools: list[ToolUse], exchange: Exchange) -> int:
+def _take(unasked: list[int], tools: list[ToolUse], exchange: ToolExchange) -> int:
     """The place in `tools` of a call that the messages show. It is added if they lack it."""
     shown = use_of(exchange)
     named = [place for place in unasked[:LOOKBACK] if tools[place].name == shown.name]

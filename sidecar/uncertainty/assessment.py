@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment, Scores, ToolReading
-from sidecar.domain.text_state import REDACTED_REPLAY, replays_redacted
 from sidecar.domain.turn import Turn
+from sidecar.redaction.text_state import REDACTED_REPLAY, replays_redacted
 from sidecar.uncertainty.call_confidence import call_confidence, served_confidence
 from sidecar.uncertainty.ensemble import ensemble_certainty
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 from sidecar.uncertainty.labels import labels_of
 from sidecar.uncertainty.likelihood import predictive_entropy, served_entropy
 from sidecar.uncertainty.marginal import marginal_entropy
@@ -82,14 +82,14 @@ def needs_judge(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings
     return semantic_entropy(turn, replace(evidence, problems={}), labels).reason == NEEDS_JUDGE
 
 
-def _sta(answer: Estimate, tool: Estimate) -> Estimate:
+def _sta(answer: ScoreValue, tool: ScoreValue) -> ScoreValue:
     if answer.value is None or tool.value is None:
         return missing("; and ".join(filter(None, (tool.reason, answer.reason))))
     note = "; ".join(filter(None, (tool.note, answer.note)))
-    return Estimate(answer.value + tool.value, answer.method, note=note or None)
+    return ScoreValue(answer.value + tool.value, answer.method, note=note or None)
 
 
-def _marked(name: str, estimate: Estimate, turn: Turn, evidence: Evidence) -> Estimate:
+def _marked(name: str, estimate: ScoreValue, turn: Turn, evidence: Evidence) -> ScoreValue:
     """Say when another model or prompt was used, or when the draws were cut short."""
     if not estimate.resampled:
         return estimate
@@ -125,7 +125,7 @@ def _was_resampled(evidence: Evidence) -> bool:
     return bool(evidence.tokens or weighed or evidence.branches or asked)
 
 
-def _free_scores(tool: Estimate, served: Estimate, call: Estimate) -> Scores:
+def _free_scores(tool: ScoreValue, served: ScoreValue, call: ScoreValue) -> Scores:
     return Scores(
         tool_entropy=tool.value,
         predictive_entropy=served.value,

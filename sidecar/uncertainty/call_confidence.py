@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from sidecar.domain.chat import Token
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 from sidecar.uncertainty.likelihood import (
     TRIMMED,
     UNUSABLE,
@@ -24,16 +24,16 @@ _CLASS_NAME = re.compile(r"[A-Za-z/][\w/-]{0,63}")
 _CALL_MARKUP = ("<", "[", "{", "`")
 
 
-def call_confidence(served: Estimate, turn: Turn, evidence: Evidence) -> Estimate:
+def call_confidence(served: ScoreValue, turn: Turn, evidence: Evidence) -> ScoreValue:
     """From the served call's own logprobs, or else from weighing the offered tools again."""
     if served.value is not None or not evidence.call_odds:
         return served
     calls = served_calls(turn)
     odds = evidence.call_odds.get(calls[0].name) if calls else 1 - sum(evidence.call_odds.values())
-    return served if odds is None else Estimate(min(max(odds, 0.0), 1.0), "exact", resampled=True)
+    return served if odds is None else ScoreValue(min(max(odds, 0.0), 1.0), "exact", resampled=True)
 
 
-def served_confidence(turn: Turn) -> Estimate:
+def served_confidence(turn: Turn) -> ScoreValue:
     estimate = _from_logprobs(turn)
     # A call's markup and arguments are often certain, so only a low top_p suggests trimming.
     request = turn.call_request or request_of(turn)
@@ -43,7 +43,7 @@ def served_confidence(turn: Turn) -> Estimate:
     return missing(f"the call's logprobs {TRIMMED}") if are_trimmed(logprobs, request) else estimate
 
 
-def _from_logprobs(turn: Turn) -> Estimate:
+def _from_logprobs(turn: Turn) -> ScoreValue:
     if turn.call_tokens:
         return _of_call(turn, visible_tokens(turn.call_tokens))
     if any(not use.retriever for use in turn.tools):
@@ -58,7 +58,7 @@ def _from_logprobs(turn: Turn) -> Estimate:
     return _probability(spelling, "choice")
 
 
-def _of_call(turn: Turn, tokens: Sequence[Token]) -> Estimate:
+def _of_call(turn: Turn, tokens: Sequence[Token]) -> ScoreValue:
     text = spelled(tokens)
     if not text:
         return _probability(tokens, "whole_call")
@@ -82,8 +82,8 @@ def _spelling(tokens: Sequence[Token], name: str) -> list[Token]:
     return tokens_within(tokens, [found.span()]) if found else []
 
 
-def _probability(tokens: Sequence[Token], method: str) -> Estimate:
+def _probability(tokens: Sequence[Token], method: str) -> ScoreValue:
     total = total_logprob([token.logprob for token in tokens])
     if total is None:
         return missing(f"the call's logprobs {UNUSABLE}")
-    return Estimate(math.exp(total), method)
+    return ScoreValue(math.exp(total), method)

@@ -10,7 +10,7 @@ from sidecar.domain.chat import ToolCall
 from sidecar.domain.evidence import Evidence, Vote
 from sidecar.domain.scores import Ensemble
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 from sidecar.uncertainty.structure import is_prose, structure_of
 from sidecar.uncertainty.text import fold
 from sidecar.uncertainty.thinking import visible_text
@@ -24,14 +24,14 @@ _TOOL_VERB = re.compile(
 
 def ensemble_certainty(
     turn: Turn, evidence: Evidence, labels: Sequence[str]
-) -> tuple[Estimate, Ensemble | None]:
+) -> tuple[ScoreValue, Ensemble | None]:
     votes = evidence.votes
     if len(votes) < 2:
         fallback = "it takes two votes, and has 1" if votes else turn.gaps.get("request", _NO_VOTES)
         return missing(evidence.problems.get("ensemble_certainty", fallback)), None
     ensemble = _count(votes, _served_among(turn, votes, labels))
     certainty = ensemble.votes[ensemble.prediction] / len(votes)
-    return Estimate(certainty, "votes", resampled=True), ensemble
+    return ScoreValue(certainty, "votes", resampled=True), ensemble
 
 
 def _count(votes: Sequence[Vote], served: Vote | None) -> Ensemble:

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Estimate(Struct, frozen=True):
+class ScoreValue(Struct, frozen=True):
     value: float | None = None
     method: str | None = None
     reason: str | None = None  # Set exactly when `value` is None.
@@ -11,5 +11,5 @@ class Estimate(Struct, frozen=True):
     resampled: bool = False  # It rests on evidence beyond the served turn.
 
 
-def missing(reason: str) -> Estimate:
-    return Estimate(reason=reason)
+def missing(reason: str) -> ScoreValue:
+    return ScoreValue(reason=reason)

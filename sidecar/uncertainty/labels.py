@@ -28,7 +28,7 @@ _MAX_LENGTH = 300
 _MAX_ASIDE = 12
 
 
-class Claim(NamedTuple):
+class StatedLabel(NamedTuple):
     label: str
     negated: bool
 
@@ -62,7 +62,7 @@ def labels_of(turn: Turn, readings: Iterable[ToolReading]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(labels))
 
 
-def claim_of(text: str, labels: Sequence[str]) -> Claim | None:
+def claim_of(text: str, labels: Sequence[str]) -> StatedLabel | None:
     """The one label that a short text plainly asserts or denies."""
     if not labels or len(text) > _MAX_LENGTH:
         return None
@@ -70,17 +70,17 @@ def claim_of(text: str, labels: Sequence[str]) -> Claim | None:
     if opening := opening_yes_or_no(text):
         for spelling, label in spellings.get(opening, ()):
             if spelling == (opening,):
-                return Claim(label, negated=False)
+                return StatedLabel(label, negated=False)
     named, rest = _take_labels(words, spellings)
     if len(named) != 1 or len(rest) > _MAX_ASIDE:
         return None
     label, position = named.popitem()
     doubts = [index for index, word in enumerate(rest) if word in _DOUBTS]
     if not doubts:
-        return Claim(label, negated=False)
+        return StatedLabel(label, negated=False)
     direct = doubts[0] < position and _BETWEEN.issuperset(rest[doubts[0] + 1 : position])
     if len(doubts) == 1 and direct and rest[doubts[0]] in NEGATIONS:
-        return Claim(label, negated=True)
+        return StatedLabel(label, negated=True)
     return None
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sidecar.domain.chat import ChatRequest, Token
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 from sidecar.uncertainty.thinking import has_thoughts, reply_tokens, spelled
 
 # Servers write -9999 or -3.4e38 for "not known". No token that was drawn is that unlikely.
@@ -90,7 +90,7 @@ def mean_surprise(replies: Sequence[Sequence[float | None]]) -> float | None:
     return surprise / len(replies)
 
 
-def served_entropy(turn: Turn) -> Estimate:
+def served_entropy(turn: Turn) -> ScoreValue:
     if not turn.tokens:
         return missing(turn.gaps.get("logprobs", _NO_LOGPROBS))
     if has_thoughts(turn.answer or "") and not spelled(turn.tokens):
@@ -106,13 +106,13 @@ def served_entropy(turn: Turn) -> Estimate:
         return missing(f"the logprobs {UNUSABLE}")
     if value <= _PLAINLY_UNSURE and are_trimmed(logprobs, request_of(turn)):
         return missing(f"the logprobs {TRIMMED}")
-    return Estimate(value, "served")
+    return ScoreValue(value, "served")
 
 
-def predictive_entropy(served: Estimate, evidence: Evidence) -> Estimate:
+def predictive_entropy(served: ScoreValue, evidence: Evidence) -> ScoreValue:
     """Exact for a closed set, else from the samples with logprobs, else from the served answer."""
     if evidence.token_entropy is not None:
-        return Estimate(evidence.token_entropy, "exact", resampled=True)
+        return ScoreValue(evidence.token_entropy, "exact", resampled=True)
     replies = [
         sample.token_logprobs for sample in evidence.samples if sample.token_logprobs is not None
     ]
@@ -124,7 +124,9 @@ def predictive_entropy(served: Estimate, evidence: Evidence) -> Estimate:
         elif value <= _PLAINLY_UNSURE and all(map(are_trimmed, replies)):
             problem = f"the samples' logprobs {TRIMMED}"
         else:
-            return Estimate(value, "samples", resampled=True)
+            return ScoreValue(value, "samples", resampled=True)
         if served.value is not None:
-            return Estimate(served.value, served.method, note=f"the samples are unused: {problem}")
+            return ScoreValue(
+                served.value, served.method, note=f"the samples are unused: {problem}"
+            )
     return missing(problem) if problem and served.value is None else served

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sidecar.domain.evidence import Branch, Evidence
 from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import entropy
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 
 _NO_OUTCOMES = missing("no classifier or retriever was read, so there are no outcomes to replay")
 _NOT_REPLAYED = missing("no outcome was replayed: it takes a backend, and [resample] marginal")
@@ -17,7 +17,7 @@ def has_outcomes(readings: Sequence[ToolReading]) -> bool:
     return any(reading.kind in ("categorical", "retrieval") for reading in readings)
 
 
-def marginal_entropy(evidence: Evidence, readings: Sequence[ToolReading]) -> Estimate:
+def marginal_entropy(evidence: Evidence, readings: Sequence[ToolReading]) -> ScoreValue:
     """Outcomes that were not replayed are taken to lead where the replayed ones do."""
     branches = evidence.branches
     if not branches:
@@ -26,7 +26,7 @@ def marginal_entropy(evidence: Evidence, readings: Sequence[ToolReading]) -> Est
         return _NOT_REPLAYED if has_outcomes(readings) else _NO_OUTCOMES
     covered = sum(branch.weight for branch in branches)
     note = f"the replayed outcomes hold {covered:.0%} of the tools' probability"
-    return Estimate(
+    return ScoreValue(
         entropy(mixture(branches).values()),
         "counts" if any(branch.draws for branch in branches) else "exact",
         note=note if covered < _WORTH_A_NOTE else None,

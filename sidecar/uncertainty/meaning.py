@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from sidecar.uncertainty.sameness import Reply, read_reply, same_meaning
+from sidecar.uncertainty.sameness import ReplyFacts, read_reply, same_meaning
 
 Same = Callable[[list[tuple[str, str]]], list[bool]]
 
@@ -35,8 +35,8 @@ def group_meanings(
     return [numbers[text] for text in texts]
 
 
-def _group_by_rules(replies: list[Reply]) -> list[tuple[Reply, list[int]]]:
-    groups: list[tuple[Reply, list[int]]] = []
+def _group_by_rules(replies: list[ReplyFacts]) -> list[tuple[ReplyFacts, list[int]]]:
+    groups: list[tuple[ReplyFacts, list[int]]] = []
     for index, reply in enumerate(replies):
         for head, members in groups:
             if same_meaning(head, reply):
@@ -47,7 +47,7 @@ def _group_by_rules(replies: list[Reply]) -> list[tuple[Reply, list[int]]]:
     return groups
 
 
-def _verdicts(head: Reply, others: list[Reply], same: Same | None) -> list[bool] | None:
+def _verdicts(head: ReplyFacts, others: list[ReplyFacts], same: Same | None) -> list[bool] | None:
     by_rule = [same_meaning(head, other) for other in others]
     pairs = [
         (head.text, other.text)

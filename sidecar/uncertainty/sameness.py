@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sidecar.uncertainty.labels import NEGATIONS, Claim, claim_of
+from sidecar.uncertainty.labels import NEGATIONS, StatedLabel, claim_of
 from sidecar.uncertainty.numerals import other_readings
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
 from sidecar.uncertainty.text import Words, is_number, opening_yes_or_no, words_of
@@ -38,22 +38,22 @@ class Numbers(NamedTuple):
     skeleton: Words  # Its words, with a mark for each number. Made once, since pairs are many.
 
 
-class Reply(Struct, frozen=True):
+class ReplyFacts(Struct, frozen=True):
     """What the rules can tell about one text."""
 
     text: str
     words: Words
     structure: Any
-    claim: Claim | None
+    claim: StatedLabel | None
     polarity: bool | None  # It opens with yes or no.
     numbers: tuple[Numbers, ...]  # As English reads them, and then as others might.
 
 
-def read_reply(text: str, labels: Sequence[str]) -> Reply:
+def read_reply(text: str, labels: Sequence[str]) -> ReplyFacts:
     text = visible_text(text)
     words = _without_lead_in(words_of(text))
     others = [_without_lead_in(words_of(reading)) for reading in other_readings(text)]
-    return Reply(
+    return ReplyFacts(
         text=text,
         words=words,
         structure=structure_of(text),
@@ -63,7 +63,7 @@ def read_reply(text: str, labels: Sequence[str]) -> Reply:
     )
 
 
-def same_meaning(a: Reply, b: Reply) -> bool | None:
+def same_meaning(a: ReplyFacts, b: ReplyFacts) -> bool | None:
     """None when no rule is sure."""
     if a.structure is not None and b.structure is not None:
         return _same_value(a.structure, b.structure)
@@ -96,11 +96,11 @@ def _is_option_letter(words: Words) -> bool:
     return len(words) == 1 and len(words[0]) == 1 and words[0].isascii()
 
 
-def _has_two_clauses(reply: Reply) -> bool:
+def _has_two_clauses(reply: ReplyFacts) -> bool:
     return "and" in reply.words or ";" in reply.text
 
 
-def _same_claim(a: Claim, b: Claim) -> bool | None:
+def _same_claim(a: StatedLabel, b: StatedLabel) -> bool | None:
     if a.label == b.label:
         return a.negated == b.negated
     # Of two classes, "not spam" is "ham"; of three it is not.

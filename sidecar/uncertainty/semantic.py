@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
 from sidecar.uncertainty.entropy import entropy
-from sidecar.uncertainty.estimate import Estimate, missing
+from sidecar.uncertainty.estimate import ScoreValue, missing
 from sidecar.uncertainty.meaning import group_meanings
 from sidecar.uncertainty.thinking import visible_text
 
@@ -17,7 +17,7 @@ NEEDS_JUDGE = (
 _NO_SAMPLES = "there are no samples: serve with a [[backends]] entry, or send them in a record"
 
 
-def semantic_entropy(turn: Turn, evidence: Evidence, labels: Sequence[str]) -> Estimate:
+def semantic_entropy(turn: Turn, evidence: Evidence, labels: Sequence[str]) -> ScoreValue:
     if evidence.outcomes and any(mass > 0 for mass in evidence.outcomes.values()):
         return _exact(evidence.outcomes, labels)
     problem = evidence.problems.get("semantic_entropy")
@@ -34,14 +34,14 @@ def semantic_entropy(turn: Turn, evidence: Evidence, labels: Sequence[str]) -> E
     if meanings is None:
         return missing(problem or NEEDS_JUDGE)
     note = f"{empty} of {len(texts)} samples are empty, and count as one meaning" if empty else None
-    return Estimate(entropy(Counter(meanings).values()), "counts", note=note, resampled=True)
+    return ScoreValue(entropy(Counter(meanings).values()), "counts", note=note, resampled=True)
 
 
-def _exact(outcomes: dict[str, float], labels: Sequence[str]) -> Estimate:
+def _exact(outcomes: dict[str, float], labels: Sequence[str]) -> ScoreValue:
     """The options are taken to differ, but for spellings that the rules know to be one."""
     meanings = group_meanings(list(outcomes), labels, lambda pairs: [False] * len(pairs)) or ()
     masses: dict[int, float] = {}
     for meaning, mass in zip(meanings, outcomes.values(), strict=True):
         masses[meaning] = masses.get(meaning, 0.0) + (mass if mass > 0 else 0.0)
     elsewhere = max(0.0, 1 - sum(masses.values()))
-    return Estimate(entropy([*masses.values(), elsewhere]), "exact", resampled=True)
+    return ScoreValue(entropy([*masses.values(), elsewhere]), "exact", resampled=True)

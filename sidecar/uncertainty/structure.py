@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from sidecar.domain.literals import parse_value
+from sidecar.parsing.literals import parse_value
 from sidecar.uncertainty.text import fold
 
 # A model explains its decision in other words every time, so these never tell two apart.

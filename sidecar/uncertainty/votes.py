@@ -6,8 +6,8 @@ from typing import Any
 
 from sidecar.domain.chat import ToolCall
 from sidecar.domain.evidence import Vote
-from sidecar.domain.literals import parse_value
 from sidecar.domain.turn import Turn
+from sidecar.parsing.literals import parse_value
 from sidecar.uncertainty.labels import label_in, labels_of
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
 from sidecar.uncertainty.text import fold, opening_yes_or_no

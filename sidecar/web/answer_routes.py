@@ -8,10 +8,10 @@ from msgspec import Struct
 from sidecar.answers.presenting import present
 from sidecar.domain.answer import Answer, Status
 from sidecar.domain.evidence import Evidence
-from sidecar.domain.feedback import Statement
+from sidecar.domain.feedback import FeedbackEvent
+from sidecar.domain.ids import canonical_trace_id
 from sidecar.domain.record import MAX_BATCH
-from sidecar.domain.values import canonical_trace_id
-from sidecar.pipeline.reviewing import find, history
+from sidecar.review.queue import find, history
 from sidecar.store import answers, filters
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.cursors import cursor_after, doubt_cursor_after, read_cursor, read_doubt_cursor
@@ -94,7 +94,7 @@ def get_evidence(answer_id: Text, context: ContextParameter) -> Response:
     return json_response(find(context, answer_id).evidence)
 
 
-@router.get("/v1/feedback", responses=returns(list[Statement]), tags=["feedback"])
+@router.get("/v1/feedback", responses=returns(list[FeedbackEvent]), tags=["feedback"])
 @needs("review")
 def get_history(answer_id: Text, context: ContextParameter) -> Response:
     """All feedback on an answer, oldest first."""

@@ -7,8 +7,8 @@ from typing import Any
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
 
+from sidecar.answers.context import Context
 from sidecar.config.settings import Role
-from sidecar.pipeline.context import Context
 from sidecar.web import (
     answer_routes,
     calibration_routes,
@@ -24,11 +24,11 @@ from sidecar.web import (
     schemas,
     signal_routes,
 )
-from sidecar.web.allowance import Allowance
 from sidecar.web.common import json_response
 from sidecar.web.credentials import Credentials, rights_by_token
 from sidecar.web.guard import Guard
 from sidecar.web.hosts import refuse_exposure
+from sidecar.web.inflight_bytes import InflightBytes
 from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.pages import site
 from sidecar.web.parameters import DropBlankParameters, check_parameters
@@ -81,7 +81,7 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     app.state.metrics_senders = MetricsSenders()
     rights = rights_by_token(settings)
     app.state.credentials = Credentials(rights, context.clock) if rights else None
-    app.add_middleware(Allowance, limits=settings.ingest)
+    app.add_middleware(InflightBytes, limits=settings.ingest)
     app.add_middleware(Guard, settings=settings, credentials=app.state.credentials)
     return app
 

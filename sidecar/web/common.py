@@ -9,11 +9,11 @@ from pydantic import AfterValidator
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Scope
 
+from sidecar.answers.context import Context
 from sidecar.config.ingest import IngestSettings
-from sidecar.domain.bulk import count_values, inflate, too_large
-from sidecar.domain.values import clean_text
-from sidecar.pipeline.context import Context
-from sidecar.web.allowance import BYTES_PER_VALUE, SHARE, SMALL_BODY, Share
+from sidecar.parsing.body_limits import count_values, inflate, too_large
+from sidecar.parsing.json_values import clean_text
+from sidecar.web.inflight_bytes import BYTES_PER_VALUE, SHARE, SMALL_BODY, RequestBytes
 
 # A body that never ends would keep its share of the allowance for good.
 BODY_SECONDS = 120
@@ -63,7 +63,7 @@ async def _receive(request: Request, limit: int) -> bytes:
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and int(declared[:20]) > limit:
         raise too_large("the body", limit)
-    share: Share = request.scope[SHARE]
+    share: RequestBytes = request.scope[SHARE]
     body = bytearray()
     async for chunk in request.stream():
         if len(body) + len(chunk) > limit:
@@ -73,7 +73,7 @@ async def _receive(request: Request, limit: int) -> bytes:
     return bytes(body)
 
 
-def _unpack(body: bytes, encoding: str, limits: IngestSettings, share: Share) -> bytes:
+def _unpack(body: bytes, encoding: str, limits: IngestSettings, share: RequestBytes) -> bytes:
     if encoding != "identity":
         plain = bytearray()  # One block goes back to the system; many pieces stay in the heap.
         for piece in inflate(body, encoding, limits.max_body_bytes, "the body"):

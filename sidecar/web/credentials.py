@@ -5,9 +5,9 @@ import hmac
 from datetime import datetime
 from typing import get_args
 
+from sidecar.answers.context import Clock
 from sidecar.config.settings import Settings
-from sidecar.pipeline.context import Clock
-from sidecar.web.guesses import Guesses
+from sidecar.web.auth_throttle import AuthThrottle
 from sidecar.web.rights import Need, Right
 
 COOKIE = "sidecar_pass"
@@ -40,7 +40,7 @@ class Credentials:
 
     def __init__(self, rights: dict[bytes, Granted], clock: Clock) -> None:
         self._clock = clock
-        self._guesses = Guesses(clock)
+        self._guesses = AuthThrottle(clock)
         # Looked up by digest, so that the time taken says nothing of a token.
         self._rights = {_digest(token): granted for token, granted in rights.items()}
         self._long = {_digest(token) for token in rights if len(token) >= LONG_TOKEN}

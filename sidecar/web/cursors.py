@@ -7,17 +7,17 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
 from sidecar.store.filters import NO_DOUBT
 
 
-def cursor_after(scored: Scored) -> str:
+def cursor_after(scored: StoredAnswer) -> str:
     return cursor_at((scored.time, scored.id))
 
 
-def doubt_cursor_after(scored: Scored) -> str:
+def doubt_cursor_after(scored: StoredAnswer) -> str:
     doubt = scored.verdict.doubt
     return cursor_at((NO_DOUBT if doubt is None else doubt, scored.id))
 

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 from msgspec.structs import replace
 
-from sidecar.pipeline import replaying
-from sidecar.pipeline.replaying import Replayed
+from sidecar.ingest import replaying
+from sidecar.ingest.replaying import Replayed
 from sidecar.store import dead_letters
-from sidecar.store.dead_letters import ListedLetter
+from sidecar.store.dead_letters import ListedDeadLetter
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.cursors import cursor_at, read_cursor
 from sidecar.web.rights import needs
@@ -17,7 +17,7 @@ from sidecar.web.schemas import returns
 router = APIRouter(tags=["dead letters"])
 
 
-@router.get("/v1/dead-letters", responses=returns(list[ListedLetter]))
+@router.get("/v1/dead-letters", responses=returns(list[ListedDeadLetter]))
 @needs("review")
 def list_dead_letters(
     context: ContextParameter,

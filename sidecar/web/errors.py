@@ -17,7 +17,7 @@ from sidecar.domain.errors import (
     TooLargeError,
     UnavailableError,
 )
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
 from sidecar.web.common import json_response
 
 _STATUS: dict[type[SidecarError], int] = {

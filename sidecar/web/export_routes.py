@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict
 
-from sidecar.pipeline import exporting
+from sidecar.review import exporting
 from sidecar.store.search import Filters
 from sidecar.web.common import ContextParameter
 from sidecar.web.rights import needs

@@ -4,12 +4,12 @@ import msgspec
 from fastapi import APIRouter, Response
 
 from sidecar.domain.feedback import Feedback, FeedbackResult
-from sidecar.domain.label_rows import LabelRow, RowResult
-from sidecar.domain.record import batch_of
-from sidecar.domain.values import parse_json
-from sidecar.pipeline.evaluations import read_any_feedback
-from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
-from sidecar.pipeline.label_import import store_rows
+from sidecar.ingest.evaluations import read_any_feedback
+from sidecar.ingest.intake import FeedbackMessage, accept_feedback
+from sidecar.parsing.json_values import parse_json
+from sidecar.parsing.records import batch_of
+from sidecar.review.label_files.applying import store_rows
+from sidecar.review.label_files.rows import LabelRow, RowResult
 from sidecar.web.common import Body, ContextParameter, json_response
 from sidecar.web.rights import needs
 from sidecar.web.schemas import returns, takes
@@ -41,8 +41,8 @@ def give_feedback(body: Body, context: ContextParameter) -> Response:
 def give_rows(body: Body, context: ContextParameter) -> Response:
     """Takes the rows of a file, as `sidecar feedback --file` sends them."""
     read = [_read_row(item) for item in batch_of(parse_json(body))]
-    with context.work() as work:
-        stored = iter(store_rows(work, [each for each in read if isinstance(each, LabelRow)]))
+    with context.transaction() as tx:
+        stored = iter(store_rows(tx, [each for each in read if isinstance(each, LabelRow)]))
     return json_response([next(stored) if isinstance(each, LabelRow) else each for each in read])
 
 

@@ -8,9 +8,9 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sidecar.config.settings import Settings
+from sidecar.web.auth_throttle import TooManyGuessesError
 from sidecar.web.common import client_of, json_response
 from sidecar.web.credentials import COOKIE, EVERYTHING, NOTHING, REVIEWING, Credentials, Granted
-from sidecar.web.guesses import TooManyGuessesError
 from sidecar.web.hosts import OwnNames
 from sidecar.web.pages import sign_in_routes
 from sidecar.web.pages.rendering import STATIC, wants_page

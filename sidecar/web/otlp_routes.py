@@ -18,11 +18,11 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 from starlette.concurrency import run_in_threadpool
 
+from sidecar.answers.context import Context
+from sidecar.answers.dead_letters.storing import summarise
 from sidecar.domain.errors import SidecarError
-from sidecar.domain.values import clean_text
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.dead_letters import summarise
-from sidecar.pipeline.isolating import accept_export
+from sidecar.ingest.isolating import accept_export
+from sidecar.parsing.json_values import clean_text
 from sidecar.traces import read_payload
 from sidecar.web.common import ContextParameter, client_of, read_body
 from sidecar.web.errors import release, status_of, with_retry_advice

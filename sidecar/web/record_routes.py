@@ -8,15 +8,16 @@ from fastapi import APIRouter, Request, Response
 from msgspec.structs import replace
 from starlette.concurrency import run_in_threadpool
 
+from sidecar.answers.context import Context
+from sidecar.answers.conversations.sessions import holds_earlier_calls
 from sidecar.answers.presenting import present
 from sidecar.answers.previewing import needs_database, preview
-from sidecar.answers.sessions import holds_earlier_calls
-from sidecar.domain.answer import Answer, Scored
+from sidecar.domain.answer import Answer, StoredAnswer
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.record import Record, batch_of
-from sidecar.domain.values import clean, load_json
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.records import store_records
+from sidecar.domain.record import Record
+from sidecar.ingest.records import store_records
+from sidecar.parsing.json_values import clean, load_json
+from sidecar.parsing.records import batch_of
 from sidecar.signals import Run
 from sidecar.store import answers
 from sidecar.traces import checked_record
@@ -55,31 +56,34 @@ def store(request: Request, body: Body, context: ContextParameter) -> Response:
     """Stores and scores a record, or an array. If one is refused, none is stored."""
     records, many = _read(body)
     ids = []
-    with context.work() as work:
-        for result in store_records(work, records):
+    with context.transaction() as tx:
+        for result in store_records(tx, records):
             if not isinstance(result, str):
                 raise result
             ids.append(result)
-        locked = answers.lock(work.connection, set(ids))
+        locked = answers.lock(tx.connection, set(ids))
     stored = {scored.id: _shown(request, scored) for scored in locked}
     return json_response([stored[answer_id] for answer_id in ids] if many else stored[ids[0]])
 
 
-def _drafts(context: Context, body: bytes) -> tuple[list[Scored], bool]:
+def _drafts(context: Context, body: bytes) -> tuple[list[StoredAnswer], bool]:
     records, many = _read(body)
     now = context.clock()
     return [context.scorer.draft_record(record, now) for record in records], many
 
 
 def _score(
-    context: Context, shown: Callable[[Scored], Answer], drafts: list[Scored], many: bool
+    context: Context,
+    shown: Callable[[StoredAnswer], Answer],
+    drafts: list[StoredAnswer],
+    many: bool,
 ) -> Response:
     measured = preview(context.history, context.database, drafts)
     scored = [shown(context.scorer.judged(each)) for each in measured]
     return json_response(scored if many else scored[0])
 
 
-def _shown(request: Request, scored: Scored) -> Answer:
+def _shown(request: Request, scored: StoredAnswer) -> Answer:
     """A token that may not read answers gets no words of other stored turns, by any session id."""
     turn, assessment = scored.turn, scored.assessment
     if "review" in request.scope[GRANTED] or not any(e.turns_ago for e in assessment.findings):

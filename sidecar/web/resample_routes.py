@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from sidecar.answers.presenting import present
 from sidecar.domain.answer import Answer
-from sidecar.pipeline import jobs
+from sidecar.evidence import jobs
 from sidecar.web.common import ContextParameter, Text, json_response
 from sidecar.web.rights import needs
 from sidecar.web.schemas import returns
@@ -20,6 +20,6 @@ router = APIRouter(tags=["answers"])
 @needs("review")
 def resample(answer_id: Text, context: ContextParameter) -> Response:
     """Queue a full resampling. The answer's status is `resampling` until it is done."""
-    with context.work() as work:
-        scored = jobs.request(work, answer_id)
+    with context.transaction() as tx:
+        scored = jobs.request(tx, answer_id)
     return json_response(present(scored), 202)

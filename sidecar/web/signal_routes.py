@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Response
 
 from sidecar.domain.feedback import FeedbackResult, OwnSignals
-from sidecar.domain.record import batch_of
-from sidecar.domain.values import parse_json
-from sidecar.pipeline.evaluations import read_signals
-from sidecar.pipeline.intake import FeedbackMessage, accept_signals
+from sidecar.ingest.evaluations import read_signals
+from sidecar.ingest.intake import FeedbackMessage, accept_signals
+from sidecar.parsing.json_values import parse_json
+from sidecar.parsing.records import batch_of
 from sidecar.web.common import Body, ContextParameter, json_response
 from sidecar.web.rights import needs
 from sidecar.web.schemas import returns, takes

@@ -8,10 +8,10 @@ from itertools import permutations
 import pytest
 from sqlalchemy import select
 
+from sidecar.answers.context import Context
+from sidecar.answers.conversations.rechecks import run_rechecks
 from sidecar.config.settings import Settings
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.records import store_records
-from sidecar.pipeline.revisiting import take_second_looks
+from sidecar.ingest.records import store_records
 from sidecar.store import answers, jobs
 from sidecar.store.tables import answers as answers_table
 from sidecar.traces import checked_record
@@ -73,7 +73,7 @@ def chat(*turns, name="s", **fields):
 def settle_looks(context):
     for _ in range(2):
         context.clock.advance(seconds=1)
-        take_second_looks(context)
+        run_rechecks(context)
 
 
 FOUND = ("Find my order.", "I found it.", lookup())
@@ -291,8 +291,8 @@ def test_turns_that_two_replicas_store_at_once_find_each_other(replicas, timed, 
     one, other = replicas
     post(one, shop_record("opens the group", *THANKS))
     records = timed(*WAYS[way](ASKED, OBJECTION))
-    with one.work() as work:
-        store_records(work, [checked_record(records[slow])])
+    with one.transaction() as tx:
+        store_records(tx, [checked_record(records[slow])])
         post(other, records[1 - slow])
         settle_looks(other)
     assert not codes(answer(one, "s0"))
@@ -308,8 +308,8 @@ def test_a_locked_answer_holds_nothing_up_and_is_revised_later(replicas):
     one, other = replicas
     first, second = session(ASKED, OBJECTION)
     post(one, first)
-    with ThreadPoolExecutor(1) as pool, one.work() as work:
-        answers.lock(work.connection, ["s0"])
+    with ThreadPoolExecutor(1) as pool, one.transaction() as tx:
+        answers.lock(tx.connection, ["s0"])
         pool.submit(post, other, second).result(timeout=30)
         settle_looks(other)
 
@@ -388,9 +388,9 @@ def test_busy_replicas_lose_no_reaction_and_never_deadlock(replicas, timed):
     batches = [records[start : start + 3] for start in range(0, len(records), 3)]
 
     def store(number):
-        with replicas[number % 2].work() as work:
-            store_records(work, list(map(checked_record, batches[number])))
-        take_second_looks(replicas[number % 2])
+        with replicas[number % 2].tx() as tx:
+            store_records(tx, list(map(checked_record, batches[number])))
+        run_rechecks(replicas[number % 2])
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(store, range(len(batches))))
@@ -431,8 +431,8 @@ def test_a_reaction_that_was_placed_while_its_turn_was_being_stored_moves_on(rep
     one, other = replicas
     first, second, third = timed(*session(THANKS, ASKED, OBJECTION))
     post(one, first)
-    with one.work() as work:
-        store_records(work, [checked_record(third)])
+    with one.transaction() as tx:
+        store_records(tx, [checked_record(third)])
         post(other, second)
         settle_looks(other)
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.answers import request_index
-from sidecar.answers.past_runs import PastRuns
+from sidecar.answers.past import request_index
+from sidecar.answers.past.past_runs import PastRuns
 from sidecar.config.history import HistorySettings
 from sidecar.domain.indexed_run import IndexedRun
 from sidecar.domain.past_run import RunSketch

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 from sqlalchemy import event
 from typer.testing import CliRunner
 
-from sidecar.answers import shared_history
+from sidecar.answers.context import Context
+from sidecar.answers.past import shared_history
+from sidecar.answers.text.stripping import EXPIRED, without_text
 from sidecar.cli.main import app
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence, Vote
 from sidecar.domain.turn import Turn
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.privacy.expiring import expire_text
-from sidecar.pipeline.privacy.stripping import EXPIRED, without_text
-from sidecar.pipeline.records import store_records
+from sidecar.ingest.records import store_records
+from sidecar.privacy.expiring import expire_text
+from sidecar.review.rescorer import rescore
 from sidecar.signals import Run
 from sidecar.store import answers, past_runs
 from sidecar.store.rescoring import Scope
 from sidecar.store.schema import migrate
 from sidecar.traces import checked_record
-from sidecar.workers.rescorer import rescore
 from tests.releases.save import RELEASES
 from tests.releases.test_releases import restore
 from tests.support.running import all_rows, client_of
@@ -108,8 +108,8 @@ def test_a_change_that_commits_after_a_later_one_is_not_missed(postgres_url, clo
         cleanup.callback(each.database.close)
     migrate(slow.database)
     post(quick, *looked_up(5))
-    with slow.work() as work:
-        past_runs.forget(work.connection, ["a0", "a1"], work.now)
+    with slow.transaction() as tx:
+        past_runs.forget(tx.connection, ["a0", "a1"], tx.now)
         post(quick, *looked_up(1, start=5))
         reader.history.refresh()
         assert compared_with(reader) == 6
@@ -123,8 +123,8 @@ def test_a_replica_that_missed_part_of_the_log_reads_everything_again(make_conte
     active.history.refresh()
     post(active, *looked_up(5))
     away.history.refresh()
-    with active.work() as work:
-        past_runs.forget(work.connection, ["a0"], work.now)
+    with active.transaction() as tx:
+        past_runs.forget(tx.connection, ["a0"], tx.now)
     post(active, *looked_up(1, start=5))
     active.history.refresh()
     clock.advance(hours=1)
@@ -138,12 +138,12 @@ def test_a_replica_that_missed_part_of_the_log_reads_everything_again(make_conte
 def test_a_removal_that_is_rolled_back_does_not_hide_the_next_change(make_context):
     one, other = make_context(), make_context()
     post(one, *looked_up(5))
-    with pytest.raises(ZeroDivisionError), one.work() as work:  # noqa: PT012
-        past_runs.forget(work.connection, ["no such answer"], work.now)
-        store_records(work, [checked_record(looked_up(1, start=5)[0])])
+    with pytest.raises(ZeroDivisionError), one.transaction() as tx:  # noqa: PT012
+        past_runs.forget(tx.connection, ["no such answer"], tx.now)
+        store_records(tx, [checked_record(looked_up(1, start=5)[0])])
         raise ZeroDivisionError
-    with other.work() as work:
-        past_runs.forget(work.connection, ["a0"], work.now)
+    with other.transaction() as tx:
+        past_runs.forget(tx.connection, ["a0"], tx.now)
 
     one.history.refresh()
     assert compared_with(one) == 4
@@ -179,8 +179,8 @@ def test_a_turn_s_words_leave_the_runs_that_read_it(context, clock, cause):
         client_of(context).post("/v1/erasures", json={"answer_ids": ["first"]}).raise_for_status()
     else:
         clock.advance(days=11)
-        with context.work() as work:
-            expire_text(work)
+        with context.transaction() as tx:
+            expire_text(tx)
     context.history.refresh()
 
     assert stored_runs(context) == len(context.history.runs) == 1
@@ -236,9 +236,9 @@ def test_a_batch_takes_no_more_statements_for_more_answers(context):
 
 def test_resampling_leaves_the_free_signals_as_they_were(context):
     post(context, *looked_up(4), SKIPPED, *looked_up(4, start=4))
-    with context.work() as work:
-        [old] = answers.lock(work.connection, ["skipped"])
-        new = work.scorer.rescore(old, Evidence(votes=(Vote("a"), Vote("b"))))
+    with context.transaction() as tx:
+        [old] = answers.lock(tx.connection, ["skipped"])
+        new = tx.scorer.rescore(old, Evidence(votes=(Vote("a"), Vote("b"))))
 
     assert new.assessment.scores.ensemble_certainty is not None
     for name in ("signals", "findings", "unmeasured", "signal_log_odds", "signal_flags"):
@@ -253,11 +253,11 @@ def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_c
     ]
     post(context, *records)
     live = [answer(context, each["id"]) for each in records]
-    with context.work() as work:
-        for old in answers.lock(work.connection, [each["id"] for each in records]):
-            draft = work.scorer.draft(*_as_sent(old), old.received_at)
-            answers.save(work.connection, [draft])
-        work.connection.execute(past_runs.past_runs.delete())
+    with context.transaction() as tx:
+        for old in answers.lock(tx.connection, [each["id"] for each in records]):
+            draft = tx.scorer.draft(*_as_sent(old), old.received_at)
+            answers.save(tx.connection, [draft])
+        tx.connection.execute(past_runs.past_runs.delete())
     upgraded = make_context()
     upgraded.history.refresh()
 
@@ -284,9 +284,9 @@ def test_a_released_database_gets_signals_and_doubts_even_where_text_is_gone(
     replies = restore(min(RELEASES.iterdir()), database_url)
     clock.now = datetime.fromisoformat(replies["/v1/answers/queued"]["time"]) + timedelta(minutes=1)
     context = make_context()
-    with context.work() as work:
-        [old] = answers.lock(work.connection, [stored(client_of(context))[-1]["id"]])
-        answers.save(work.connection, [without_text(old, EXPIRED, work.settings.privacy)])
+    with context.transaction() as tx:
+        [old] = answers.lock(tx.connection, [stored(client_of(context))[-1]["id"]])
+        answers.save(tx.connection, [without_text(old, EXPIRED, tx.settings.privacy)])
     before = all_rows(context)
 
     done = rescore(context, Scope())

@@ -17,13 +17,13 @@ from benchmarks.calibration import (
     true_auroc,
 )
 from sidecar.calibration.figures import ScoreStudy
-from sidecar.calibration.fitted import Progress
+from sidecar.calibration.fitted import CertificationState
 from sidecar.calibration.report import group_report
+from sidecar.calibration.resampling_gain import resampling_worth
 from sidecar.calibration.results import GroupReport, Report
 from sidecar.calibration.risk import learn
 from sidecar.calibration.targets import advance
 from sidecar.calibration.terminal import render
-from sidecar.calibration.worth import resampling_worth
 from sidecar.config.settings import Settings
 
 SETTINGS = Settings(flag={"target_error_rate": 0.5})
@@ -31,7 +31,7 @@ SETTINGS = Settings(flag={"target_error_rate": 0.5})
 
 def report_of(traffic):
     risk = learn(traffic)
-    progress = advance(Progress(), traffic, risk, SETTINGS.flag, 0, np.inf)
+    progress = advance(CertificationState(), traffic, risk, SETTINGS.flag, 0, np.inf)
     return group_report(("shop", "small"), traffic, risk, progress, SETTINGS)
 
 

@@ -11,8 +11,8 @@ from sidecar.calibration import logistic
 from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.fitted import Ranking
 from sidecar.calibration.risk import learn, ranks
+from sidecar.calibration.terms import packed_terms, terms_of
 from sidecar.config.flag import ThresholdSettings
-from sidecar.domain.terms import packed_terms, terms_of
 from sidecar.domain.turn import ToolUse, Turn
 
 
@@ -83,7 +83,7 @@ def test_the_average_over_beliefs_is_that_of_numerical_integration():
     x = random.standard_normal(400)
     wrong = 1.0 * (random.random(400) < expit(0.3 * x))
     priors = logistic.Priors(((1.0, 0.5), (0.0, 0.5)), ((0.02, 1.0),), (), 0.5)
-    layout = logistic.Layout(2, 0, 0, np.array([1, 1e-9]), priors)
+    layout = logistic.ColumnLayout(2, 0, 0, np.array([1, 1e-9]), priors)
     values = np.column_stack([np.ones(400), x, np.zeros((400, 2))])
     mean, covariance = logistic.fit(logistic.Examples(values, wrong, np.ones(400)), layout)
 

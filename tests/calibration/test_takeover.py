@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.calibration import SCORE, agent_traffic, run, with_doubt
 from sidecar.calibration.features import DOUBT_FEATURE
-from sidecar.calibration.fitted import Progress
+from sidecar.calibration.fitted import CertificationState
+from sidecar.calibration.learned_flag import boundary, contest
 from sidecar.calibration.risk import learn
-from sidecar.calibration.takeover import boundary, contest
 from sidecar.calibration.targets import advance, describe, flagged_now
 from sidecar.calibration.traffic import FLAGGED
 from sidecar.config.flag import FlagSettings
@@ -21,7 +21,7 @@ def world(size=600, share_seen=0.1, seed=0):
 
 def decided(traffic, flag=DEFAULTS, progress=None):
     risk = learn(traffic)
-    progress = advance(progress or Progress(), traffic, risk, flag, 0, np.inf)
+    progress = advance(progress or CertificationState(), traffic, risk, flag, 0, np.inf)
     return progress, describe(progress, traffic, flag, risk)
 
 

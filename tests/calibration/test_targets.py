@@ -13,7 +13,7 @@ from benchmarks.calibration import (
     true_risk,
 )
 from sidecar.calibration import certificate, schedule
-from sidecar.calibration.fitted import Progress
+from sidecar.calibration.fitted import CertificationState
 from sidecar.calibration.targets import advance, describe, flagged_now
 from sidecar.calibration.traffic import FLAGGED
 from sidecar.config.flag import FlagSettings
@@ -22,7 +22,9 @@ FLAG = FlagSettings(target_error_rate=0.05)
 
 
 def step(traffic, progress=None, flag=FLAG, period=np.inf):
-    return advance(progress or Progress(), traffic, None, flag, traffic.time.max(), period)
+    return advance(
+        progress or CertificationState(), traffic, None, flag, traffic.time.max(), period
+    )
 
 
 def test_the_looks_never_spend_more_than_the_error_probability():
@@ -62,7 +64,7 @@ def test_an_app_just_over_its_target_is_seldom_certified_however_often_it_asks()
     lenient = FlagSettings(target_error_rate=0.1, confidence=0.8)
     certified = 0
     for seed in range(50):
-        random, progress = np.random.default_rng(seed), Progress()
+        random, progress = np.random.default_rng(seed), CertificationState()
         world = make_traffic(
             {SCORE: np.zeros(2000)}, random.random(2000) < 0.101, np.zeros(2000, bool)
         )

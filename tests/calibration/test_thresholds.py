@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sidecar.calibration import judge
+from sidecar.answers.scoring import Scorer
+from sidecar.answers.text.stripping import NOT_STORED, without_text
+from sidecar.calibration import decide_flag
 from sidecar.calibration.thresholds import measures_to_flag
 from sidecar.config.flag import FlagSettings, ThresholdSettings
 from sidecar.config.settings import Settings
-from sidecar.domain.record import read_record
-from sidecar.pipeline.privacy.stripping import NOT_STORED, without_text
-from sidecar.pipeline.scoring import Scorer
+from sidecar.parsing.records import read_record
 from tests.support.assessing import assessed_record
 
 UNREADABLE = {"name": "send_email"}
@@ -43,7 +43,7 @@ def searches(count, sure):
 
 def verdict(tools, thresholds=None, **fields):
     flag = FlagSettings(thresholds=thresholds or {})
-    return judge(assessed_record(tools=tools, **fields), flag, None)
+    return decide_flag(assessed_record(tools=tools, **fields), flag, None)
 
 
 ANSWERS = [{}, {"token_logprobs": [-0.01]}, {"token_logprobs": [-0.01], "samples": ["a", "a"]}]

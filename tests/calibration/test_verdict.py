@@ -6,8 +6,8 @@ import pytest
 from msgspec.structs import replace
 from pydantic import ValidationError
 
-from sidecar.calibration import Fitted, check_thresholds, judge, near_decision
-from sidecar.calibration.fitted import Gate, Logistic, Ranking
+from sidecar.calibration import Fitted, check_thresholds, decide_flag, near_decision
+from sidecar.calibration.fitted import CertifiedThreshold, Logistic, Ranking
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.errors import SettingsError
 from sidecar.domain.scores import Assessment, Ensemble, Scores
@@ -44,11 +44,11 @@ def entropy(*shares):
 
 
 def reasons(assessment, **thresholds):
-    return judge(assessment, FlagSettings(thresholds=thresholds), None).flag_reasons
+    return decide_flag(assessment, FlagSettings(thresholds=thresholds), None).flag_reasons
 
 
 def gated(cut, **target):
-    gate = Gate(Ranking((MODEL,)), cut, FlagSettings(**target).goal)
+    gate = CertifiedThreshold(Ranking((MODEL,)), cut, FlagSettings(**target).goal)
     return Fitted((MODEL,), gate)
 
 
@@ -63,7 +63,7 @@ def gated(cut, **target):
     ],
 )
 def test_a_tool_s_doubt_counts_as_far_as_it_reaches_the_answer(scores, thresholds, expected):
-    verdict = judge(assessed(1.5, 0.1, **scores), FlagSettings(thresholds=thresholds), None)
+    verdict = decide_flag(assessed(1.5, 0.1, **scores), FlagSettings(thresholds=thresholds), None)
     assert (verdict.flag_reasons, verdict.stage_in_doubt) == expected
 
 
@@ -88,7 +88,7 @@ def test_an_unsure_call_is_worth_resampling_only_for_votes_that_could_flag_it():
 
 
 def test_the_fullest_score_speaks_for_its_parts():
-    verdict = judge(assessed(0.673, 0.25, 0.693, 2 / 3), DEFAULTS, None)
+    verdict = decide_flag(assessed(0.673, 0.25, 0.693, 2 / 3), DEFAULTS, None)
     assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("sta_s",), "tool")
     assert verdict.p_correct is None
     assert "uncalibrated" in verdict.uncalibrated
@@ -99,13 +99,13 @@ def test_the_fullest_score_speaks_for_its_parts():
     ("shares", "flagged"), [((0.58, 0.4, 0.02), True), ((0.51, 0.49), True), ((0.97, 0.03), False)]
 )
 def test_an_unsure_classifier_flags_however_fluent_the_reply(shares, flagged, rest):
-    assert judge(assessed(entropy(*shares), **rest), DEFAULTS, None).flagged is flagged
+    assert decide_flag(assessed(entropy(*shares), **rest), DEFAULTS, None).flagged is flagged
 
 
 def test_a_split_vote_or_a_served_loser_flags_the_call():
     assert reasons(assessed(certainty=0.55)) == ("ensemble_certainty",)
     assert reasons(assessed(certainty=0.7)) == ()
-    verdict = judge(assessed(certainty=0.9, served=0.1), DEFAULTS, None)
+    verdict = decide_flag(assessed(certainty=0.9, served=0.1), DEFAULTS, None)
     assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("served_share",), "call")
 
 
@@ -142,18 +142,18 @@ def test_settings_that_make_no_sense_are_refused(settings):
 
 def test_nothing_measured_is_neither_flagged_nor_cleared():
     blind = Assessment(scores=Scores(tool_entropy=0.0), informative=False)
-    verdict = judge(blind, DEFAULTS, Fitted((MODEL,)))
+    verdict = decide_flag(blind, DEFAULTS, Fitted((MODEL,)))
     assert (verdict.flagged, verdict.p_correct) == (None, None)
     assert near_decision(blind, DEFAULTS, None) == 1
 
 
 def test_a_later_stage_is_named_when_it_is_clearly_more_doubtful():
-    assert judge(assessed(0.65, semantic=1.6), DEFAULTS, None).stage_in_doubt == "answer"
-    assert judge(assessed(0.0, semantic=0.0), DEFAULTS, None).stage_in_doubt is None
+    assert decide_flag(assessed(0.65, semantic=1.6), DEFAULTS, None).stage_in_doubt == "answer"
+    assert decide_flag(assessed(0.0, semantic=0.0), DEFAULTS, None).stage_in_doubt is None
 
 
 def test_p_correct_matches_a_hand_worked_case():
-    verdict = judge(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
+    verdict = decide_flag(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
     margin = 1.96 * math.sqrt(0.05)
     low, high = (1 / (1 + math.exp(-1 + shift)) for shift in (margin, -margin))
     assert verdict.p_correct == pytest.approx(0.7311, abs=1e-4)
@@ -162,15 +162,17 @@ def test_p_correct_matches_a_hand_worked_case():
 
 def test_a_score_made_by_another_method_is_not_given_the_probability():
     other = Assessment(scores=Scores(tool_entropy=0.75), methods={"tool_entropy": "other"})
-    assert judge(other, DEFAULTS, Fitted((MODEL,))).p_correct is None
+    assert decide_flag(other, DEFAULTS, Fitted((MODEL,))).p_correct is None
 
 
 def test_a_learned_threshold_holds_only_for_the_target_that_it_was_made_for():
     fitted = gated(-3.0, target_error_rate=0.05)
     answer = assessed(0.3)
-    assert judge(answer, FlagSettings(target_error_rate=0.05), fitted).flag_reasons == ("risk",)
-    assert judge(answer, FlagSettings(target_error_rate=0.1), fitted).flagged is False
-    assert judge(answer, DEFAULTS, fitted).flagged is False
+    assert decide_flag(answer, FlagSettings(target_error_rate=0.05), fitted).flag_reasons == (
+        "risk",
+    )
+    assert decide_flag(answer, FlagSettings(target_error_rate=0.1), fitted).flagged is False
+    assert decide_flag(answer, DEFAULTS, fitted).flagged is False
 
 
 def test_resampling_is_worth_most_where_it_can_change_the_flag():
@@ -198,9 +200,9 @@ def signalled(log_odds, flags=(), **scores):
 
 
 def test_free_signals_alone_flag_or_clear_an_answer_and_name_its_stage():
-    verdict = judge(signalled(1.0, ("failed_calls",)), DEFAULTS, None)
+    verdict = decide_flag(signalled(1.0, ("failed_calls",)), DEFAULTS, None)
     assert (verdict.flag_reasons, verdict.stage_in_doubt) == (("failed_calls",), "tool")
-    assert judge(signalled(-1.0), DEFAULTS, None).flagged is False
+    assert decide_flag(signalled(-1.0), DEFAULTS, None).flagged is False
     assert near_decision(signalled(-1.0), DEFAULTS, None) == 1
     assert near_decision(signalled(1.0, ("failed_calls",)), DEFAULTS, None) == 0
 
@@ -215,7 +217,7 @@ def test_doubt_rises_with_either_kind_of_evidence_and_flagged_answers_come_first
         signalled(1.0, ("failed_calls",)),
         signalled(1.0, ("failed_calls",), tool=1.0),
     ]
-    doubts = [judge(each, DEFAULTS, None).doubt for each in rising]
+    doubts = [decide_flag(each, DEFAULTS, None).doubt for each in rising]
     assert doubts == sorted(set(doubts))
     assert 0 < doubts[0] < doubts[3] < 0.5 < doubts[4] < doubts[-1] < 1
 
@@ -225,17 +227,19 @@ def test_signals_at_their_usual_values_do_not_blur_the_order_of_the_scores():
         replace(signalled(level, tool=tool), signal_parts={})
         for level, tool in ((-0.4, 0.01), (-5, 0.02))
     ]
-    assert judge(calm[0], DEFAULTS, None).doubt < judge(calm[1], DEFAULTS, None).doubt
+    assert decide_flag(calm[0], DEFAULTS, None).doubt < decide_flag(calm[1], DEFAULTS, None).doubt
 
 
 def test_every_reply_has_a_doubt_even_when_nothing_was_measured():
     blind = Assessment(scores=Scores(), informative=False)
-    assert 0 < judge(blind, DEFAULTS, None, Turn(id="a", service="s")).doubt < 0.5
-    assert judge(blind, DEFAULTS, None, Turn(id="a", service="s", replied=False)).doubt is None
+    assert 0 < decide_flag(blind, DEFAULTS, None, Turn(id="a", service="s")).doubt < 0.5
+    assert (
+        decide_flag(blind, DEFAULTS, None, Turn(id="a", service="s", replied=False)).doubt is None
+    )
 
 
 def test_doubt_is_the_complement_of_p_correct():
-    verdict = judge(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
+    verdict = decide_flag(assessed(0.75), DEFAULTS, Fitted((MODEL,)))
     assert verdict.doubt == 1 - verdict.p_correct
 
 

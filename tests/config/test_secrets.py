@@ -16,7 +16,7 @@ from sidecar.cli.logs import SecretHider
 from sidecar.config.load import load_settings, settings_from
 from sidecar.config.secrets import secrets_of
 from sidecar.domain.errors import SettingsError, SidecarError
-from sidecar.sampling.backends import api_key
+from sidecar.providers.backends import api_key
 from tests.support.doubt import doubtful
 from tests.support.services.server import free_port
 from tests.support.waiting import eventually

@@ -3,12 +3,12 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from sidecar.demo.iris_app import IrisApp
-from sidecar.demo.iris_tools import Garden
-from sidecar.demo.record import Recorder
+from sidecar.demo.iris_tools import IrisData
+from sidecar.demo.record import DemoRecorder
 from sidecar.demo.recording import read_recording
 from sidecar.domain.chat import Token, ToolCall
 from sidecar.domain.errors import SidecarError
-from sidecar.sampling.model import Completion, Odds, Reply
+from sidecar.providers.model import Completion, Reply, ReplyProbabilities
 from sidecar.traces import assemble, read_payload
 
 TOKENS = (Token(-0.25, "x"),)
@@ -27,7 +27,7 @@ class Scripted:
         return [Reply((self._complete(prompt),) * prompt.n) for prompt in prompts]
 
     def weigh(self, questions):
-        return [Odds(problem="no odds") for _ in questions]
+        return [ReplyProbabilities(problem="no odds") for _ in questions]
 
     def _complete(self, prompt):
         if prompt.request.messages[-1].role == "tool":
@@ -89,7 +89,7 @@ def test_a_model_that_cannot_reply_is_reported():
 
 
 def test_the_classifier_is_right_about_four_times_in_five():
-    garden = Garden()
+    garden = IrisData()
     right = [
         garden.call(classify(*flower.measurements), flower.fold)["label"] == flower.species
         for flower in garden.flowers
@@ -100,9 +100,9 @@ def test_the_classifier_is_right_about_four_times_in_five():
 
 def test_the_recorder_goes_on_from_where_its_file_ends(tmp_path):
     path, model = tmp_path / "iris.jsonl.xz", Scripted(classify(5.1, 3.5), "It is Iris setosa.")
-    assert list(Recorder(model).extend(path, 2)) == [2]
+    assert list(DemoRecorder(model).extend(path, 2)) == [2]
     start = read_recording(path)
-    assert list(Recorder(model).extend(path, 20)) == [17, 20]
+    assert list(DemoRecorder(model).extend(path, 20)) == [17, 20]
     whole = read_recording(path)
     assert whole[:2] == start
     assert {len(recorded.evidence.samples) for recorded in whole} == {10}

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 
 from sidecar.demo import live, run
 from sidecar.demo.recording import read_recording, replay, send_labels
-from sidecar.sampling import backends
+from sidecar.providers import backends
 
 COMMAND = [sys.executable, "-c", "from sidecar.cli.main import main; main()", "demo"]
 
@@ -86,7 +86,7 @@ def test_live_answers_are_resampled_by_the_worker(chat_model, monkeypatch):
     monkeypatch.setattr(run, "MODEL", chat_model.name)
     monkeypatch.setattr(run, "_PARAPHRASES", 0)
     monkeypatch.setattr(live, "MODEL", chat_model.name)
-    monkeypatch.setattr("sidecar.sampling.local.LocalModel", lambda *_: chat_model)
+    monkeypatch.setattr("sidecar.providers.local.LocalModel", lambda *_: chat_model)
     monkeypatch.setattr(live.random, "sample", lambda flowers, count: flowers[:count])
     table = demo_output(live=1).partition("Live answers")[2]
     tool, answer, total = map(

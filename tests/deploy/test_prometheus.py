@@ -6,7 +6,7 @@ import httpx
 import yaml
 
 from sidecar.metrics import catalog
-from sidecar.workers.calibrator import Calibrator
+from sidecar.review.calibrator import Calibrator
 from tests.support.doubt import doubtful, sure
 from tests.support.labelled import calibrated_answers, send
 from tests.support.receiver import Receiver

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from sidecar.config.privacy import PrivacySettings
 from sidecar.domain.chat import Token
-from sidecar.domain.literals import parse_value
-from sidecar.domain.redaction import Redactor
 from sidecar.domain.turn import ToolUse, Turn
+from sidecar.parsing.literals import parse_value
+from sidecar.redaction.redactor import Redactor
 
 HIDDEN = "[redacted secret]"
 RANDOM = "q7Zk2mPw9XbT4vRc8LdY3nHs6JfG1aEu5oWi"

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from sidecar.domain.feedback import Statement
+from sidecar.domain.feedback import FeedbackEvent
 from sidecar.domain.labels import SET_ASIDE, is_repeat, label_of
 
 NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
@@ -14,7 +14,7 @@ NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
 def history(*said):
     fixed = {"target_kind": "id", "target": "a", "source": "api", "given_at": NOON}
     return [
-        Statement(reviewer=reviewer, correct=correct, position=position, **fixed)
+        FeedbackEvent(reviewer=reviewer, correct=correct, position=position, **fixed)
         for position, (reviewer, correct) in enumerate(said)
     ]
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.domain.literals import parse_value
+from sidecar.parsing.literals import parse_value
 
 TEXT = st.text(st.sampled_from("ab '\"\\\n{}[]é") | st.just("N"), max_size=6) | st.just("None")
 VALUES = st.recursive(

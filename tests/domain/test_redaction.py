@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sidecar.domain.chat import Token
-from sidecar.domain.patterns import BUILT_IN
-from sidecar.domain.redaction import Redactor
+from sidecar.redaction.patterns import BUILT_IN
+from sidecar.redaction.redactor import Redactor
 
 ADDRESS = "ada@example.org"
 

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.domain.label_rows import id_in, key_of
-from sidecar.domain.spreadsheets import may_be_saved_as, spellings
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
+from sidecar.parsing.spreadsheets import may_be_saved_as, spellings
+from sidecar.review.label_files.rows import id_in, key_of
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
-from sidecar.domain.values import clean_text, digest, draw, parse_json
+from sidecar.domain.ids import digest, draw
+from sidecar.parsing.json_values import clean_text, parse_json
 
 any_text = st.text(st.characters(exclude_categories=()))
 any_json = st.recursive(

@@ -150,12 +150,12 @@ def test_an_outage_while_resampling_ends_the_run_and_spoils_no_figure(
 def test_what_is_missing_is_named(evaluate, tmp_path, monkeypatch):
     assert evaluate("tulips").exit_code == 2
     assert evaluate("pima", "--data", tmp_path / "nowhere").exit_code == 2
-    monkeypatch.setattr("sidecar.sampling.backends.has_torch", lambda: True)
+    monkeypatch.setattr("sidecar.providers.backends.has_torch", lambda: True)
     with pytest.raises(SidecarError, match=r"has no pima-indians-diabetes\.csv"):
         evaluate("pima", "--data", tmp_path)
     with pytest.raises(SidecarError, match="too small to split"):
         evaluate("iris", "--split", "tune")
-    monkeypatch.setattr("sidecar.sampling.backends.has_torch", lambda: False)
+    monkeypatch.setattr("sidecar.providers.backends.has_torch", lambda: False)
     with pytest.raises(SettingsError, match=r"pip install .*\[local\]"):
         evaluate("iris")
 

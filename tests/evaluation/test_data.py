@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from sidecar.domain.errors import InvalidInputError, UnavailableError
-from sidecar.evaluation.data import DataFolder, Source
+from sidecar.evaluation.data import DataFile, DataFolder
 from sidecar.evaluation.journal import Journal
 from sidecar.evaluation.tasks import boolq, intents, pima
-from sidecar.evaluation.tasks.task import Supplies, stated_label
+from sidecar.evaluation.tasks.task import TaskResources, stated_label
 
 PATH = Path("data")
 ROWS = "".join(f"1,{90 + n},70,20,80,31.5,0.4,30,{n % 2}\n" for n in range(10))
@@ -24,7 +24,7 @@ def publisher(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         base, checksum = f"http://127.0.0.1:{server.server_port}", hashlib.sha256(b"the data")
-        yield lambda *names: Source(
+        yield lambda *names: DataFile(
             ("set.csv",), tuple(f"{base}/{name}" for name in names), checksum.hexdigest()
         )
         server.shutdown()
@@ -74,7 +74,7 @@ def test_bad_data_is_refused_with_its_place(read, text, cause):
 
 @pytest.mark.parametrize("task", [pima, intents])
 def test_no_question_is_in_both_splits(task, data):
-    supplies = Supplies(DataFolder(data, download=False), Journal(data / "calls.jsonl"))
+    supplies = TaskResources(DataFolder(data, download=False), Journal(data / "calls.jsonl"))
     tune, report = (
         {question.key for question in task.prepare(supplies, split).questions}
         for split in ("tune", "report")

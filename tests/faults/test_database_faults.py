@@ -14,7 +14,7 @@ from sqlalchemy import make_url, text
 
 from sidecar.domain.errors import TooLargeError, UnavailableError
 from sidecar.store.database import Database, lock
-from sidecar.store.silence import WatchedConnection
+from sidecar.store.hang_watchdog import WatchedConnection
 from tests.faults.freezing import frozen
 from tests.faults.replica import Replica
 from tests.support.otlp import as_protobuf, classifier_trace

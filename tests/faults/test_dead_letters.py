@@ -9,11 +9,11 @@ from kafka import KafkaProducer, TopicPartition
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from typer.testing import CliRunner
 
+from sidecar.answers.dead_letters.storing import store_dead_letters
 from sidecar.broker import open_consumer
 from sidecar.cli.main import app
-from sidecar.pipeline import assembly
-from sidecar.pipeline.dead_letters import bury
-from sidecar.pipeline.messages import Message, store_messages
+from sidecar.ingest import staging
+from sidecar.ingest.messages import KafkaMessage, store_messages
 from sidecar.store.dead_letters import DeadLetter
 from tests.support.otlp import as_protobuf, classifier_trace
 from tests.support.records import iris_record
@@ -27,7 +27,7 @@ ONE_BATCH = {"linger_ms": 60_000, "batch_size": 500_000}
 def consume(context, *values, topic="otlp_spans", age=0):
     sent_ms = int((context.clock() - timedelta(seconds=age)).timestamp() * 1000)
     encoded = (each if isinstance(each, bytes) else json.dumps(each).encode() for each in values)
-    store_messages(context, [Message(topic, 0, n, sent_ms, v) for n, v in enumerate(encoded)])
+    store_messages(context, [KafkaMessage(topic, 0, n, sent_ms, v) for n, v in enumerate(encoded)])
 
 
 def letters(api, **parameters):
@@ -81,7 +81,7 @@ def test_a_staged_trace_that_broke_the_sweeper_is_replayed(context, api, monkeyp
     trace = classifier_trace()
     send(api, trace.spans[:-1])
     with monkeypatch.context() as bug:
-        bug.setattr(assembly, "assemble", lambda parts: 1 / 0)
+        bug.setattr(staging, "assemble", lambda parts: 1 / 0)
         sweep(context, seconds=11)
     [letter] = letters(api)
     assert (letter["kind"], stored(api)) == ("staged", [])
@@ -92,8 +92,10 @@ def test_a_staged_trace_that_broke_the_sweeper_is_replayed(context, api, monkeyp
 
 
 def test_a_letter_whose_payload_was_withheld_is_not_taken_for_stored(context, api):
-    with context.work() as work:
-        bury(work, [DeadLetter("bad", b"", work.now, "t", kind="traces", altered="it held text")])
+    with context.transaction() as tx:
+        store_dead_letters(
+            tx, [DeadLetter("bad", b"", tx.now, "t", kind="traces", altered="it held text")]
+        )
     [letter] = letters(api)
 
     assert replay(api, letter)["reason"] == "there is nothing to replay: it held text"
@@ -113,7 +115,7 @@ def test_a_whole_batch_is_replayed_once_the_limit_is_raised(make_context, kafka,
     with closing(open_consumer(context.settings, auto_offset_reset="earliest")) as consumer:
         consumer.assign([TopicPartition(topic, 0)])
         [[item]] = eventually(lambda: consumer.poll(1000)).values()
-    store_messages(context, [Message(topic, 0, item.offset, item.timestamp, item.value)])
+    store_messages(context, [KafkaMessage(topic, 0, item.offset, item.timestamp, item.value)])
     api = client_of(context)
     [letter] = letters(api)
     assert "max_body_bytes" in replay(api, letter)["reason"]
@@ -145,12 +147,12 @@ def test_a_whole_batch_does_not_escape_erasure(stream, serve):
 def test_a_trace_that_crashes_scoring_costs_no_other_and_is_replayed(
     context, api, monkeypatch, over_http
 ):
-    traces, assemble = [classifier_trace() for _ in range(5)], assembly.assemble
+    traces, assemble = [classifier_trace() for _ in range(5)], staging.assemble
     unlucky = traces[3]
     body = as_protobuf([span for trace in traces for span in trace.spans])
     with monkeypatch.context() as bug:
         bug.setattr(
-            assembly,
+            staging,
             "assemble",
             lambda parts: 1 / 0 if parts[0].trace_id == unlucky.id else assemble(parts),
         )
@@ -197,7 +199,7 @@ def command(serve):
 
 def test_the_command_lists_replays_and_discards(command, monkeypatch):
     with monkeypatch.context() as bug:
-        bug.setattr(assembly, "assemble", lambda parts: 1 / 0)
+        bug.setattr(staging, "assemble", lambda parts: 1 / 0)
         consume(command.service.context, as_protobuf(classifier_trace().spans), b"\xffjunk")
 
     listed = command("list")

@@ -9,11 +9,11 @@ import httpx
 import psycopg
 import pytest
 
+from sidecar import loop
 from sidecar.domain.errors import SettingsError, SidecarError
+from sidecar.ingest.sweeper import Sweeper
 from sidecar.store.database import Database
 from sidecar.store.schema import VERSION_TABLE, migrate
-from sidecar.workers import loop
-from sidecar.workers.sweeper import Sweeper
 from tests.faults.replica import Replica, get
 from tests.support.records import iris_record
 from tests.support.running import total

@@ -4,8 +4,8 @@ from contextlib import closing
 
 import httpx
 
-from sidecar.sampling.shelf import Shelf
-from sidecar.workers.resampler import worker_for_each_lane
+from sidecar.evidence.worker import worker_for_each_lane
+from sidecar.providers.loaded_models import LoadedModels
 from tests.support.model_server import ModelServer
 from tests.support.records import iris_record
 from tests.support.replayable import play_the_app, replayable_record, server_settings
@@ -65,7 +65,7 @@ def test_threads_load_a_local_model_once_and_take_turns_on_it():
         threading.Event().wait(0.05)
         return Model()
 
-    shelf = Shelf()
+    shelf = LoadedModels()
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(lambda _: shelf.model("local", "cpu", load).generate([]), range(8)))
     assert loads == [("local", "cpu")]

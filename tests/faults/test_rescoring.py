@@ -5,15 +5,15 @@ import pytest
 from msgspec.structs import replace
 from typer.testing import CliRunner
 
+from sidecar.answers.scoring import Scorer
 from sidecar.cli.main import app
 from sidecar.config.load import settings_from
 from sidecar.config.scoring import scoring_settings, with_scoring_settings
 from sidecar.domain.errors import ConflictError, SettingsError
-from sidecar.pipeline.rescoring import Rescoring
-from sidecar.pipeline.scoring import Scorer
+from sidecar.review.rescorer import rescore
+from sidecar.review.rescoring import Rescoring
 from sidecar.store import answers, outbox, service_settings
 from sidecar.store.rescoring import Scope
-from sidecar.workers.rescorer import rescore
 from tests.support import labelled
 from tests.support.records import iris_record
 from tests.support.replayable import replayable_record
@@ -149,10 +149,10 @@ def test_labels_are_still_weighted_by_the_flag_that_people_saw(make_context):
 def test_an_answer_without_its_text_keeps_its_scores_and_meets_the_new_thresholds(make_context):
     context = make_context()
     post(context, iris_record("gone", 0.9), iris_record("whole", 0.9))
-    with context.work() as work:
-        [scored] = answers.lock(work.connection, ["gone"])
+    with context.transaction() as tx:
+        [scored] = answers.lock(tx.connection, ["gone"])
         turn = replace(scored.turn, text_removed=True, question=None, answer=None)
-        answers.save(work.connection, [replace(scored, turn=turn)])
+        answers.save(tx.connection, [replace(scored, turn=turn)])
     before = by_id(client_of(context))
 
     done = rescore(make_context(**FLATTER | STRICTER), Scope())
@@ -244,9 +244,9 @@ def test_stored_settings_come_back_as_they_were_given(context):
         "privacy": {"keep_text": "2d", "redact_credentials": False},
     }
     settings = settings_from(given)
-    with context.work() as work:
-        service_settings.save(work.connection, ["api"], {"flag": {"audit_rate": 1}})
-        service_settings.save(work.connection, ["api"], scoring_settings(settings))
-        back = with_scoring_settings(settings_from({}), service_settings.load(work.connection))
+    with context.transaction() as tx:
+        service_settings.save(tx.connection, ["api"], {"flag": {"audit_rate": 1}})
+        service_settings.save(tx.connection, ["api"], scoring_settings(settings))
+        back = with_scoring_settings(settings_from({}), service_settings.load(tx.connection))
 
     assert back.model_dump(exclude_unset=True) == settings.model_dump(exclude_unset=True)

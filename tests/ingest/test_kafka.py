@@ -8,7 +8,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from kafka.errors import KafkaTimeoutError
 from sqlalchemy import select
 
-from sidecar.pipeline import assembly
+from sidecar.ingest import staging
 from sidecar.store.tables import answers
 from sidecar.store.tables import traces as staged_traces
 from tests.support.captures import CAPTURES, assert_matches
@@ -69,9 +69,9 @@ def test_what_cannot_be_stored_becomes_a_dead_letter_and_the_stream_goes_on(
     stream, start, monkeypatch
 ):
     before, after, fatal = classifier_trace(), classifier_trace(), classifier_trace()
-    real = assembly.assemble
+    real = staging.assemble
     monkeypatch.setattr(
-        assembly, "assemble", lambda p: 1 / 0 if p[0].trace_id == fatal.id else real(p)
+        staging, "assemble", lambda p: 1 / 0 if p[0].trace_id == fatal.id else real(p)
     )
     values = [
         as_protobuf(before.spans),

@@ -6,13 +6,13 @@ import numpy as np
 
 from benchmarks.calibration import agent_traffic
 from sidecar.calibration.features import DOUBT_FEATURE
-from sidecar.calibration.fitted import Progress
+from sidecar.calibration.fitted import CertificationState
 from sidecar.calibration.report import group_report
 from sidecar.calibration.risk import learn
 from sidecar.config.settings import Settings
 from sidecar.metrics import catalog
 from sidecar.metrics.calibration import calibration_figures
-from sidecar.metrics.limits import Limits
+from sidecar.metrics.limits import LabelLimits
 from sidecar.signals.registry import FREE_SIGNALS
 
 
@@ -21,8 +21,10 @@ def test_free_signals_take_only_the_room_that_the_groups_leave_and_own_ones_take
     traffic = agent_traffic(random, 300)[0].only(DOUBT_FEATURE, "policy/")
     free = {f"{name}/": random.random(300) for name in FREE_SIGNALS}
     traffic, settings = replace(traffic, features=traffic.features | free), Settings()
-    report = group_report(("shop", "small"), traffic, learn(traffic), Progress(), settings)
-    now, limits = datetime.now(UTC), Limits(settings.metrics)
+    report = group_report(
+        ("shop", "small"), traffic, learn(traffic), CertificationState(), settings
+    )
+    now, limits = datetime.now(UTC), LabelLimits(settings.metrics)
     reports = [(msgspec.structs.replace(report, service=f"s{n}"), now) for n in range(100)]
     *figures, omitted = calibration_figures(reports, limits)
     assert omitted == (catalog.OMITTED_GROUPS, (), 0)

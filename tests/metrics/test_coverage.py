@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.chat import ChatRequest, Token
 from sidecar.domain.evidence import Evidence, Sample, Vote
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.metrics.coverage import COVERAGE, MISSING, REASONS, coverage_of, missing_scores
-from sidecar.pipeline.scoring import Scorer
 
 SCORER = Scorer(Settings())
 REQUEST = ChatRequest(messages=())

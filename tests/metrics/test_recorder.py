@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
 from sidecar.domain.findings import StoredFinding
@@ -15,7 +16,6 @@ from sidecar.domain.record import Record
 from sidecar.domain.scores import MEASURES, Scores
 from sidecar.metrics import Metrics
 from sidecar.metrics.limits import OVERFLOW
-from sidecar.pipeline.scoring import Scorer
 from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 from tests.support.doubt import doubtful, label, store, sure
 from tests.support.refunds import refund

@@ -13,12 +13,12 @@ from importlib.metadata import version
 from pathlib import Path
 from urllib.parse import quote
 
+from sidecar.answers.context import Context
 from sidecar.config.settings import Settings
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.messages import Message, store_messages
+from sidecar.evidence.worker import ResampleWorker
+from sidecar.ingest.messages import KafkaMessage, store_messages
+from sidecar.review.calibrator import Calibrator
 from sidecar.store.schema import migrate
-from sidecar.workers.calibrator import Calibrator
-from sidecar.workers.resampler import ResampleWorker
 from tests.releases.names import public_names
 from tests.support import labelled
 from tests.support.captures import Capture
@@ -73,7 +73,7 @@ def store_finished_work(context, api):
     api.post("/v1/answers", json=replayable_record("resampled", 0.55)).raise_for_status()
     labelled.label(api, {"resampled": True}, reviewer="first")
     labelled.label(api, {"resampled": False}, reviewer="first", comment="Größe, 'quoted' %s")
-    store_messages(context, [Message("otlp_spans", 0, 7, 0, b"\xff not a trace")])
+    store_messages(context, [KafkaMessage("otlp_spans", 0, 7, 0, b"\xff not a trace")])
     api.post("/v1/erasures", json={"answer_ids": ["erased"]}).raise_for_status()
     for step in (ResampleWorker(context, threading.Event()).step, Calibrator(context).step):
         while step():

@@ -25,7 +25,7 @@ def test_what_was_not_spent_comes_back_and_the_rest_counts_from_when_it_was(cont
         assert budget.reserve(connection, TOKENS, 900, 1000, NOW)
         assert not budget.reserve(connection, TOKENS, 700, 1000, NOW)
         assert budget.earliest_room(connection, TOKENS, 700, 1000, NOW) == NOW
-        budget.true_up(connection, TOKENS, {TOKENS.slot(NOW): 900}, 400, later)
+        budget.correct_reservation(connection, TOKENS, {TOKENS.slot(NOW): 900}, 400, later)
         assert budget.used(connection, TOKENS, later) == 400
         room = budget.earliest_room(connection, TOKENS, 700, 1000, later)
         assert room == later + timedelta(hours=1, seconds=TOKENS.step)

@@ -34,8 +34,8 @@ def test_following_the_changes_gives_what_reading_afresh_gives(api, context, clo
         clock.advance(minutes=1)
 
     def merge_two():
-        with context.work() as work:
-            answers.merge(work.connection, answers.get(work.connection, "a4"), into="a3")
+        with context.transaction() as tx:
+            answers.merge(tx.connection, answers.get(tx.connection, "a4"), into="a3")
 
     known = read_labels(context, limit)
     for change in ({"a7": False}, {"a5": False, "a0": False}, {"a7": None}, merge_two, {}):
@@ -43,7 +43,7 @@ def test_following_the_changes_gives_what_reading_afresh_gives(api, context, clo
         known, fresh = read_labels(context, limit, known), read_labels(context, limit)
         assert known.version == fresh.version
         followed, afresh = (
-            sorted(zip(x.rows.lot, x.rows.wrong, strict=True)) for x in (known, fresh)
+            sorted(zip(x.rows.sample_key, x.rows.wrong, strict=True)) for x in (known, fresh)
         )
         assert followed == afresh
 
@@ -64,12 +64,12 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
     ]
     send(api, [(record, None) for record in records])
     drawn = Evidence(samples=(Sample("setosa", (-0.5,)), Sample("other", (-0.9,))), tokens=90)
-    with context.work() as work:
-        [scored] = answers.lock(work.connection, ["b"])
-        answers.save(work.connection, [work.scorer.rescore(scored, drawn)])
+    with context.transaction() as tx:
+        [scored] = answers.lock(tx.connection, ["b"])
+        answers.save(tx.connection, [tx.scorer.rescore(scored, drawn)])
     rows = read(context)
     with context.database.read() as connection:
-        stored = answers.read(connection, select(table).order_by(table.c.lot))
+        stored = answers.read(connection, select(table).order_by(table.c.sample_key))
     for number, scored in enumerate(stored):
         row = {name: v[number] for name, v in rows.features.items() if not np.isnan(v[number])}
         assert row == pytest.approx(

@@ -3,8 +3,8 @@
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.chat import Token
 from sidecar.domain.evidence import Evidence
-from sidecar.domain.record import read_record
 from sidecar.domain.turn import ToolUse, Turn
+from sidecar.parsing.records import read_record
 from sidecar.traces import turn_of
 from sidecar.uncertainty import assess, evidence_of
 

@@ -6,10 +6,10 @@ from collections import defaultdict
 
 from sqlalchemy import inspect
 
-from sidecar.pipeline.messages import Message, store_messages
+from sidecar.evidence.worker import ResampleWorker
+from sidecar.ingest.messages import KafkaMessage, store_messages
+from sidecar.privacy.retention import Retention
 from sidecar.store import outbox
-from sidecar.workers.resampler import ResampleWorker
-from sidecar.workers.retention import Retention
 from tests.support.model_server import Says, in_turn
 from tests.support.otlp import Trace, as_protobuf, key_values
 from tests.support.outcomes import called
@@ -59,7 +59,9 @@ def retain(context, **after):
 def deliver(context, *values, topic="otlp_spans"):
     """As the Kafka consumer does. Bytes go as they are, anything else as JSON."""
     encoded = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in values]
-    store_messages(context, [Message(topic, 0, n, 0, value) for n, value in enumerate(encoded)])
+    store_messages(
+        context, [KafkaMessage(topic, 0, n, 0, value) for n, value in enumerate(encoded)]
+    )
 
 
 def trace_in(session, context=None, question="Which species is it?", answer="Versicolor.", **turn):
@@ -82,8 +84,8 @@ class Site:
         self.context = make_context(flag={"audit_rate": 0}, **resampling | settings)
         self.api, self.server = client_of(self.context), server
         self._worker = ResampleWorker(self.context, threading.Event())
-        with self.context.work() as work:
-            outbox.serve(work.connection, "webhook", work.now)
+        with self.context.transaction() as tx:
+            outbox.serve(tx.connection, "webhook", tx.now)
 
     def post(self, path, body):
         return self.api.post(path, json=body).raise_for_status().json()
@@ -91,7 +93,7 @@ class Site:
     def get(self, answer_id):
         return self.api.get(f"/v1/answers/{answer_id}").raise_for_status().json()
 
-    def work(self):
+    def run_worker(self):
         while self._worker.step():
             pass
 
@@ -131,7 +133,7 @@ class Person:
         send(site.api, self.answered.spans)
         site.post("/v1/answers", self._record(voted, **brought))
         site.post("/v1/answers", self._record(searched, **called(("search", documents))))
-        site.work()
+        site.run_worker()
         assert site.get(searched)["scores"]["marginal_entropy"] is not None
         site.post("/v1/answers", self._record(queued))
         send(site.api, self.staged.spans)

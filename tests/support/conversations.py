@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from itertools import count
 
 from sidecar.answers.presenting import present
+from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
-from sidecar.domain.record import read_record
-from sidecar.pipeline.scoring import Scorer
+from sidecar.parsing.records import read_record
 from sidecar.signals import Run
 from sidecar.traces import turn_of
 

@@ -3,8 +3,8 @@
 import msgspec
 
 from sidecar.domain.record import Record
-from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
-from sidecar.pipeline.records import store_records
+from sidecar.ingest.intake import FeedbackMessage, accept_feedback
+from sidecar.ingest.records import store_records
 from tests.support.labelled import classified
 
 
@@ -17,8 +17,8 @@ def sure(answer_id, **fields):
 
 
 def store(context, *records):
-    with context.work() as work:
-        store_records(work, msgspec.convert(records, list[Record]))
+    with context.transaction() as tx:
+        store_records(tx, msgspec.convert(records, list[Record]))
 
 
 def label(context, labels):

@@ -7,7 +7,7 @@ from sidecar.domain.evidence import Evidence, Sample, Vote
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.steps import TurnStep
 from sidecar.domain.turn import ToolUse, Turn
-from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
+from sidecar.ingest.intake import FeedbackMessage, accept_feedback
 from sidecar.signals.registry import FINDING_KINDS
 from sidecar.store import answers
 
@@ -68,8 +68,8 @@ def store_marked_up(context):
         votes=(Vote(marked("vote"), question=marked("paraphrase")),) * 2,
         problems={"ensemble_certainty": marked("problem")},
     )
-    with context.work() as work:
-        scored = work.scorer.score(turn, evidence, work.now)
+    with context.transaction() as tx:
+        scored = tx.scorer.score(turn, evidence, tx.now)
         findings = [
             StoredFinding(code, 4, quote, marked("tool"), marked("detail"))
             for code, kind in FINDING_KINDS.items()
@@ -77,7 +77,7 @@ def store_marked_up(context):
             for quote in (marked("quote"), "<img class=planted")
         ]
         assessment = replace(scored.assessment, findings=tuple(findings))
-        answers.add(work.connection, [replace(scored, assessment=assessment)])
+        answers.add(tx.connection, [replace(scored, assessment=assessment)])
     said = {"reviewer": marked("reviewer"), "comment": marked("comment")}
     given = {"answer_id": turn.id, "correct": False, "true_label": marked("truth"), **said}
     accept_feedback(context, [FeedbackMessage([given], context.clock())], "api")

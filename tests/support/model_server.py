@@ -1,6 +1,6 @@
 """A strict OpenAI-compatible server on loopback, whose replies and faults a test scripts.
 
-It runs no model. tests/sampling/server/test_real_server.py tries a real one.
+It runs no model. tests/providers/server/test_real_server.py tries a real one.
 """
 
 import itertools

@@ -9,7 +9,7 @@ NLI_MODEL = "cross-encoder/nli-deberta-v3-xsmall"
 
 def _local():
     pytest.importorskip("torch", reason="install the `local` extra")
-    return pytest.importorskip("sidecar.sampling.local")
+    return pytest.importorskip("sidecar.providers.local")
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,7 @@
 import json
 
 from sidecar.config.settings import Settings
-from sidecar.sampling.outcomes import worlds_of
+from sidecar.evidence.outcomes import joint_outcomes_of
 from tests.support.replayable import task_of
 
 QUESTION = "Is the museum open on Monday?"
@@ -57,7 +57,7 @@ def _record(tools, messages, answer):
 def worlds(record, tools=None, **resample):
     turn = task_of(record).turn
     settings = Settings(tools=tools or {}, resample={"marginal_mass": 1} | resample)
-    return worlds_of(turn, turn.request, settings)
+    return joint_outcomes_of(turn, turn.request, settings)
 
 
 def last_texts(found):

@@ -3,8 +3,8 @@
 import json
 
 from sidecar.config.settings import Settings
-from sidecar.domain.record import read_record
-from sidecar.sampling.resampler import Resampler, Task
+from sidecar.evidence.resampler import EvidenceTask, Resampler
+from sidecar.parsing.records import read_record
 from sidecar.traces import turn_of
 from sidecar.uncertainty import assess, evidence_of
 from tests.support.model_server import Says, in_turn
@@ -51,7 +51,7 @@ def server_settings(server, backend=None, **resample):
 
 def task_of(record, **options):
     read = read_record(record)
-    return Task(turn_of(read), evidence_of(read), **options)
+    return EvidenceTask(turn_of(read), evidence_of(read), **options)
 
 
 def resampled(server, record, backend=None, **resample):

@@ -34,8 +34,8 @@ def clock():
 @pytest.fixture
 def make_context(database_url, clock, cleanup):
     """Each call is another replica, or a restart, on the same database."""
+    from sidecar.answers.context import Context
     from sidecar.config.settings import Settings
-    from sidecar.pipeline.context import Context
     from sidecar.store.schema import migrate
 
     def make(**settings):

@@ -20,7 +20,7 @@ def stored(api):
 
 def sweep(context, **after):
     """Let time pass on the hand-moved clock, and do what is then due."""
-    from sidecar.workers.sweeper import Sweeper
+    from sidecar.ingest.sweeper import Sweeper
 
     context.clock.advance(**after)
     sweeper = Sweeper(context)

@@ -7,9 +7,9 @@ import transformers
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from sidecar.domain.chat import ChatRequest, Message
-from sidecar.sampling.local import LocalModel
-from sidecar.sampling.local.loading import Loaded
-from sidecar.sampling.local.packing import pack_linear_layers
+from sidecar.providers.local import LocalModel
+from sidecar.providers.local.loading import Loaded
+from sidecar.providers.local.packing import pack_linear_layers
 
 END = 0
 CHAT = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<end>{% endfor %}"

@@ -7,10 +7,10 @@ import msgspec
 import pytest
 
 from sidecar.answers.presenting import present
+from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
-from sidecar.domain.part import Part
-from sidecar.pipeline.scoring import Scorer
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.traces import assemble
 from tests.support.captures import CAPTURES, Capture, assert_matches
 from tests.support.otlp import reshuffle
@@ -50,7 +50,7 @@ def test_order_batches_and_encoding_change_nothing(capture):
 @every_capture
 def test_parts_survive_being_stored(capture):
     for parts in parts_by_trace(capture.bodies).values():
-        assert msgspec.json.decode(msgspec.json.encode(parts), type=list[Part]) == parts
+        assert msgspec.json.decode(msgspec.json.encode(parts), type=list[ParsedSpan]) == parts
 
 
 @every_capture

@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
-from sidecar.domain.values import clean
+from sidecar.parsing.json_values import clean
 from sidecar.traces import assemble, read_document, read_payload, turn_of
 from tests.support.captures import CAPTURES
 from tests.support.otlp import any_value, reshuffle
@@ -39,7 +39,7 @@ def assert_usable(payload):
     for part in payload.parts:
         traces[part.trace_id].append(part)
     turns = [turn for parts in traces.values() for turn in assemble(parts)]
-    assert_storable(payload.parts, list[Part])
+    assert_storable(payload.parts, list[ParsedSpan])
     assert_storable(turns + [turn_of(record) for record in payload.records], list[Turn])
     assert_storable(payload.rejected, list[str])
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
-from sidecar.domain.literals import parse_result
-from sidecar.pipeline.files import gather, read_files
-from sidecar.pipeline.scoring import Scorer
+from sidecar.ingest.files import gather, read_files
+from sidecar.parsing.literals import parse_result
 from sidecar.traces import checked_record, resumes, same_call, turn_of
 from tests.support.otlp import IRIS, Trace, asks, key_values, returns, text
 from tests.support.turns import AGENT, CALL, QUESTION, summary, turns_of

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.record import read_record
+from sidecar.parsing.records import read_record
 from sidecar.traces import checked_record, timed, turn_of
 
 CALL = {"id": "c", "type": "function", "function": {"name": "classify", "arguments": '{"x": 1}'}}

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Token
-from sidecar.domain.part import Logprobs
+from sidecar.domain.parsed_span import Logprobs
 from sidecar.traces import assemble, parts, read_document, read_payload
 from sidecar.traces.assembly import calls, conversation, owners
 from sidecar.traces.shapes import messages

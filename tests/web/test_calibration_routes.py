@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from sidecar.pipeline import reports
+from sidecar.answers import reports
 from tests.support.labelled import (
     TABLE5,
     calibrated_answers,

@@ -6,8 +6,8 @@ import json
 
 import pytest
 
-from sidecar.pipeline import exporting
-from sidecar.pipeline.label_sheet import read_sheet
+from sidecar.review import exporting
+from sidecar.review.label_files.csv_rows import read_sheet
 from tests.support.doubt import doubtful, label, store, sure
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\uff1d1", "'quoted"]

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sidecar.workers.sweeper import Sweeper
+from sidecar.ingest.sweeper import Sweeper
 from tests.support.records import iris_record
 from tests.support.running import all_rows, client_of, total
 

@@ -110,11 +110,11 @@ def test_answers_are_found_by_a_finding(api):
 def test_pages_in_order_of_doubt_hold_every_answer_once(context, api):
     doubts = {"a": 0.3, "b": None, "c": 0.9, "d": 0.3, "e": 0.0, "f": None}
     store(api, *map(iris_record, doubts), iris_record("other", service="shop"))
-    with context.work() as work:
+    with context.transaction() as tx:
         for name, doubt in doubts.items():
             verdict = f'{{"flagged":false,"doubt":{"null" if doubt is None else doubt}}}'
             named = update(answers).where(answers.c.id == name)
-            work.connection.execute(named.values(doubt=doubt, verdict=verdict))
+            tx.connection.execute(named.values(doubt=doubt, verdict=verdict))
 
     seen, cursor = [], ""
     while cursor is not None:

@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
+from sidecar.ingest.intake import FeedbackMessage, accept_feedback
+from sidecar.privacy.retention import Retention
+from sidecar.review.calibrator import Calibrator
 from sidecar.signals.own import MOST_PER_ANSWER, MOST_PER_SERVICE
 from sidecar.signals.registry import SIGNALS
-from sidecar.workers.calibrator import Calibrator
-from sidecar.workers.retention import Retention
 from tests.support import labelled
 from tests.support.doubt import sure
 from tests.support.otlp import Trace, as_json, asks, classifier_trace, key_values, returns, text

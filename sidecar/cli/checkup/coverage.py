@@ -4,12 +4,12 @@ from collections import Counter, defaultdict
 
 from msgspec.structs import replace
 
-from sidecar.cli.checkup.findings import Finding, Section, State
+from sidecar.cli.checkup.availability import availability_of
 from sidecar.cli.checkup.free_signals import FreeSignalTally
-from sidecar.cli.checkup.prospects import prospects_of
+from sidecar.cli.checkup.results import CheckGroup, CheckResult, State
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.traces import library_name
 from sidecar.uncertainty.tools.failure import failure_of
@@ -37,15 +37,15 @@ class Coverage:
     def __bool__(self) -> bool:
         return bool(self._groups)
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: StoredAnswer) -> None:
         turn = scored.turn
         traced = turn.part_ids and not turn.is_record
         source = f"traced by {library_name(turn.library)}" if traced else "sent as records"
         self._groups[turn.service, source].add(scored, self._settings)
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[CheckGroup]:
         return [
-            Section(f"{service}, {source}: {counted(group.answers, 'answer')}", group.findings())
+            CheckGroup(f"{service}, {source}: {counted(group.answers, 'answer')}", group.findings())
             for (service, source), group in sorted(self._groups.items())
         ]
 
@@ -58,7 +58,7 @@ class _Group:
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._tools: Counter[tuple[str, str]] = Counter()
 
-    def add(self, scored: Scored, settings: Settings) -> None:
+    def add(self, scored: StoredAnswer, settings: Settings) -> None:
         self.answers += 1
         turn = scored.turn
         lost = [turn.gaps[gap] for gap in ("question", "answer") if gap in turn.gaps]
@@ -66,34 +66,34 @@ class _Group:
         if not turn.replied:
             return
         self._free.add(scored)
-        for score, prospect in prospects_of(scored, settings).items():
+        for score, prospect in availability_of(scored, settings).items():
             self._count(score, prospect.state, list(prospect.obstacles))
         for use, reading in zip(turn.tools, scored.assessment.tools, strict=True):
             self._tools[use.name, "failed" if failure_of(use) is not None else reading.kind] += 1
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         findings = [self._finding("question, answer"), *self._free.findings()]
         scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
         if self._free.works and any(each.state == "missing" for each in scores):
-            findings.append(Finding("note", "the papers' scores", _NOT_NEEDED))
+            findings.append(CheckResult("note", "the papers' scores", _NOT_NEEDED))
             scores = [replace(s, state="optional") if s.state == "missing" else s for s in scores]
         findings += scores
         if self._tools:
             common = self._tools.most_common(_TOOLS_SHOWN)
             kinds = ", ".join(f"{name}: {kind} ({count:,})" for (name, kind), count in common)
-            findings.append(Finding("note", "tools", kinds, self._tool_advice()))
+            findings.append(CheckResult("note", "tools", kinds, self._tool_advice()))
         return findings
 
     def _count(self, name: str, state: str, reasons: list[str]) -> None:
         self._states[name][state] += 1
         self._reasons[name].update(dict.fromkeys(reasons, 1))
 
-    def _finding(self, name: str) -> Finding:
+    def _finding(self, name: str) -> CheckResult:
         states = self._states[name]
         total = states.total() - states["not_applicable"]
         if not total:
             why = _NO_OUTCOMES if name == "marginal_entropy" else "no reply chose a tool or a route"
-            return Finding("note", name, f"does not apply: {why}")
+            return CheckResult("note", name, f"does not apply: {why}")
         detail = f"{states['present']:,} of {total:,}"
         if states["by_resampling"]:
             detail += f"; resampling can supply {states['by_resampling']:,} more"
@@ -102,7 +102,7 @@ class _Group:
             reason if count == total else f"{reason} ({counted(count, 'answer')})"
             for reason, count in self._reasons[name].most_common(_REASONS_SHOWN)
         )
-        return Finding("missing" if states["blocked"] == total else state, name, detail, fixes)
+        return CheckResult("missing" if states["blocked"] == total else state, name, detail, fixes)
 
     def _tool_advice(self) -> tuple[str, ...]:
         kinds = {kind for _, kind in self._tools}

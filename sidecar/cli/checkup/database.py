@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Connection, exc
 
 from sidecar.cli.checkup.coverage import Coverage
-from sidecar.cli.checkup.findings import Finding, Section
+from sidecar.cli.checkup.results import CheckGroup, CheckResult
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError
@@ -27,67 +27,73 @@ _SEND_TRACES = (
 )
 
 
-def check_database(settings: Settings, *, with_answers: bool) -> list[Section]:
-    findings: list[Finding] = []
+def check_database(settings: Settings, *, with_answers: bool) -> list[CheckGroup]:
+    findings: list[CheckResult] = []
     coverage = Coverage(settings)
     try:
         with closing(Database(settings.database.get_secret_value())) as database:
             if absent := _absent_file(database):
-                return [Section("Database", [absent])]
+                return [CheckGroup("Database", [absent])]
             with database.read() as connection:
                 findings += [_server(database, connection), _schema(connection)]
                 if with_answers and findings[-1].state == "ok":
                     findings += [_recent(connection, coverage, settings), *_refused(connection)]
     except SidecarError as error:
-        findings.append(Finding("failed", "connection", str(error), (_UNREACHABLE,)))
+        findings.append(CheckResult("failed", "connection", str(error), (_UNREACHABLE,)))
     except exc.DatabaseError as error:
-        findings.append(Finding("failed", "connection", str(error.orig), (_UNREACHABLE,)))
-    return [Section("Database", findings), *coverage.sections()]
+        findings.append(CheckResult("failed", "connection", str(error.orig), (_UNREACHABLE,)))
+    return [CheckGroup("Database", findings), *coverage.sections()]
 
 
-def _absent_file(database: Database) -> Finding | None:
+def _absent_file(database: Database) -> CheckResult | None:
     """Connecting to SQLite would create the file."""
     if not database.is_sqlite:
         return None
     path = Path(database.url.database or "")
     if not path.parent.is_dir():
-        return Finding("failed", "file", f"there is no folder {path.parent}", (_UNREACHABLE,))
+        return CheckResult("failed", "file", f"there is no folder {path.parent}", (_UNREACHABLE,))
     if path.exists() and path.stat().st_size:
         return None
-    return Finding("missing", "file", f"{path} is not a database yet", (_MIGRATE,))
+    return CheckResult("missing", "file", f"{path} is not a database yet", (_MIGRATE,))
 
 
-def _server(database: Database, connection: Connection) -> Finding:
+def _server(database: Database, connection: Connection) -> CheckResult:
     product = "SQLite" if database.is_sqlite else "PostgreSQL"
     version = ".".join(map(str, connection.dialect.server_version_info or ()))
-    return Finding("ok", "connection", f"{product} {version} at {database}")
+    return CheckResult("ok", "connection", f"{product} {version} at {database}")
 
 
-def _schema(connection: Connection) -> Finding:
+def _schema(connection: Connection) -> CheckResult:
     version, known = current_version(connection), known_versions()
     if version == known[0]:
-        return Finding("ok", "schema", f"{version}, the latest")
+        return CheckResult("ok", "schema", f"{version}, the latest")
     if version is None:
-        return Finding("missing", "schema", "none yet", (_MIGRATE,))
+        return CheckResult("missing", "schema", "none yet", (_MIGRATE,))
     if version in known:
-        return Finding("missing", "schema", f"{version}, behind {known[0]}", (_MIGRATE,))
-    return Finding("failed", "schema", f"{version}, from a newer release", ("upgrade the sidecar",))
+        return CheckResult("missing", "schema", f"{version}, behind {known[0]}", (_MIGRATE,))
+    return CheckResult(
+        "failed", "schema", f"{version}, from a newer release", ("upgrade the sidecar",)
+    )
 
 
-def _recent(connection: Connection, coverage: Coverage, settings: Settings) -> Finding:
+def _recent(connection: Connection, coverage: Coverage, settings: Settings) -> CheckResult:
     listed = answers.newest(connection, [], RECENT_ANSWERS)
     if not listed:
-        return Finding("missing", "answers", "none yet", (_SEND_TRACES.format(settings.listen),))
+        return CheckResult(
+            "missing", "answers", "none yet", (_SEND_TRACES.format(settings.listen),)
+        )
     for item in listed:
         # A list leaves out the requests, which say whether tools were offered.
         coverage.add(answers.get(connection, item.id) or item)
     newest = f"{listed[0].time:%Y-%m-%d %H:%M:%S} UTC"
-    return Finding("ok", "answers", f"looked at {counted(len(listed), 'answer')}, up to {newest}")
+    return CheckResult(
+        "ok", "answers", f"looked at {counted(len(listed), 'answer')}, up to {newest}"
+    )
 
 
-def _refused(connection: Connection) -> list[Finding]:
+def _refused(connection: Connection) -> list[CheckResult]:
     since = datetime.now(UTC) - _LETTERS_RECENT
     letters = dead_letters.newest(connection, _LETTERS_SHOWN)
     reasons = tuple(dict.fromkeys(each.reason for each in letters if each.received_at > since))
     detail = "input was refused in the last day"
-    return [Finding("note", "dead letters", detail, reasons)] if reasons else []
+    return [CheckResult("note", "dead letters", detail, reasons)] if reasons else []

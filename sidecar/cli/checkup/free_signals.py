@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 
-from sidecar.cli.checkup.findings import Finding, State
+from sidecar.cli.checkup.results import CheckResult, State
 from sidecar.cli.terminal import counted
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.signals.conversation import request_of
 from sidecar.signals.registry import FREE_SIGNALS
 from sidecar.signals.wording import reason_text
@@ -32,7 +32,7 @@ class FreeSignalTally:
     def works(self) -> bool:
         return bool(self._counts["measured"])
 
-    def add(self, scored: Scored) -> None:
+    def add(self, scored: StoredAnswer) -> None:
         turn, assessment = scored.turn, scored.assessment
         self._counts.update(
             answers=1,
@@ -54,12 +54,12 @@ class FreeSignalTally:
             if not request_of(turn).tools:
                 self._definition_fixes[turn.gaps.get("tool_definitions", _NO_DEFINITIONS)] += 1
 
-    def findings(self) -> list[Finding]:
+    def findings(self) -> list[CheckResult]:
         if not self._counts["answers"]:
             return []
         return [self._signals(), *self._found(), *self._definitions(), self._sessions()]
 
-    def _signals(self) -> Finding:
+    def _signals(self) -> CheckResult:
         total, measured = self._counts["answers"], self._counts["measured"]
         state: State = "ok" if measured == total else "partly" if self._working else "missing"
         working = [name for name in FREE_SIGNALS if name in self._working]
@@ -71,26 +71,26 @@ class FreeSignalTally:
             )
             lines.append(f"{counted(count, 'answer')} without {which}: {reason}")
         detail = f"{len(working)} of the {len(FREE_SIGNALS)} work on these answers"
-        return Finding(state, "free signals", detail, tuple(lines))
+        return CheckResult(state, "free signals", detail, tuple(lines))
 
-    def _found(self) -> list[Finding]:
+    def _found(self) -> list[CheckResult]:
         if not self.works:
             return []
         codes = (f"{code} ({count:,})" for code, count in self._codes.most_common(_CODES_SHOWN))
         flagged = f"{self._counts['flagged']:,} of {self._counts['answers']:,} flagged"
-        return [Finding("note", "findings", f"{flagged}; {', '.join(codes) or 'no findings'}")]
+        return [CheckResult("note", "findings", f"{flagged}; {', '.join(codes) or 'no findings'}")]
 
-    def _definitions(self) -> list[Finding]:
+    def _definitions(self) -> list[CheckResult]:
         callers, lacking = self._counts["callers"], self._definition_fixes.total()
         if not callers:
             return []
         detail = f"{callers - lacking:,} of {callers:,} that call a tool"
         fixes = tuple(fix for fix, _ in self._definition_fixes.most_common(2))
-        return [Finding("optional" if lacking else "ok", "tool definitions", detail, fixes)]
+        return [CheckResult("optional" if lacking else "ok", "tool definitions", detail, fixes)]
 
-    def _sessions(self) -> Finding:
+    def _sessions(self) -> CheckResult:
         total, sessions = self._counts["answers"], self._counts["sessions"]
         fixes = () if sessions == total else (_NO_SESSIONS,)
-        return Finding(
+        return CheckResult(
             "optional" if fixes else "ok", "session ids", f"{sessions:,} of {total:,}", fixes
         )

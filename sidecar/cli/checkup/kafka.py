@@ -6,7 +6,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from sidecar.broker import open_consumer
-from sidecar.cli.checkup.findings import Finding, Section
+from sidecar.cli.checkup.results import CheckGroup, CheckResult
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError
@@ -22,9 +22,9 @@ _PURPOSES = {
 }
 
 
-def check_kafka(settings: Settings) -> Section:
+def check_kafka(settings: Settings) -> CheckGroup:
     if not settings.kafka:
-        return Section("Kafka", [Finding("note", "brokers", _NOT_USED)])
+        return CheckGroup("Kafka", [CheckResult("note", "brokers", _NOT_USED)])
     brokers = ",".join(settings.kafka)
     try:
         consumer = open_consumer(
@@ -41,25 +41,29 @@ def check_kafka(settings: Settings) -> Section:
         finally:
             consumer.close(autocommit=False, timeout_ms=_TIMEOUT_MS)
     except SidecarError as error:
-        return Section("Kafka", [Finding("failed", "brokers", str(error), (_UNREACHABLE,))])
+        return CheckGroup("Kafka", [CheckResult("failed", "brokers", str(error), (_UNREACHABLE,))])
     except (KafkaError, OSError) as error:
-        failure = Finding("failed", "brokers", f"cannot use {brokers}: {error}", (_UNREACHABLE,))
-        return Section("Kafka", [failure])
+        failure = CheckResult(
+            "failed", "brokers", f"cannot use {brokers}: {error}", (_UNREACHABLE,)
+        )
+        return CheckGroup("Kafka", [failure])
     reached = f"{brokers}, over {settings.kafka_security.protocol}"
-    return Section("Kafka", [Finding("ok", "brokers", reached), *topics])
+    return CheckGroup("Kafka", [CheckResult("ok", "brokers", reached), *topics])
 
 
-def _topic(consumer: Any, existing: set[str], settings: Settings, key: str) -> Finding:
+def _topic(consumer: Any, existing: set[str], settings: Settings, key: str) -> CheckResult:
     topic = getattr(settings.topics, key)
     if topic not in existing:
         fix = f"create it, or set [topics] {key} to the right name: {_PURPOSES[key]}"
-        return Finding("failed" if key == "spans" else "missing", topic, "no such topic", (fix,))
+        return CheckResult(
+            "failed" if key == "spans" else "missing", topic, "no such topic", (fix,)
+        )
     partitions = [TopicPartition(topic, number) for number in consumer.partitions_for_topic(topic)]
     detail = counted(len(partitions), "partition")
     if key != "flagged":
         unread = counted(_unread(consumer, partitions), "message")
         detail += f", {unread} not yet read by the group {settings.kafka_group}"
-    return Finding("ok", topic, detail)
+    return CheckResult("ok", topic, detail)
 
 
 def _unread(consumer: Any, partitions: list[Any]) -> int:

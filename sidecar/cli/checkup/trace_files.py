@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sidecar.answers.previewing import StreamHistory
+from sidecar.answers.scoring import Scorer
 from sidecar.cli.checkup.coverage import Coverage
-from sidecar.cli.checkup.findings import Finding, Section
+from sidecar.cli.checkup.results import CheckGroup, CheckResult
 from sidecar.cli.progress import file_progress
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
-from sidecar.pipeline.files import Piece, Refusal, gather, read_files
-from sidecar.pipeline.scoring import Scorer
+from sidecar.ingest.files import FileItem, RefusedInput, gather, read_files
 
 _REFUSALS_SHOWN = 10
 _NO_CALLS = (
@@ -29,7 +29,7 @@ _NO_ROOTS = (
 )
 
 
-def check_files(files: Sequence[Path], settings: Settings) -> list[Section]:
+def check_files(files: Sequence[Path], settings: Settings) -> list[CheckGroup]:
     scorer, coverage, now = Scorer(settings), Coverage(settings), datetime.now(UTC)
     history = StreamHistory(settings.history)
     seen: Counter[str] = Counter()
@@ -37,28 +37,30 @@ def check_files(files: Sequence[Path], settings: Settings) -> list[Section]:
     with file_progress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
         for found in gather(_counting(pieces, seen), progress.assembling, settings.privacy):
-            if not isinstance(found, Refusal):
+            if not isinstance(found, RefusedInput):
                 coverage.add(scorer.judged(history.measure(scorer.draft(*found, now))))
                 continue
             seen["refused"] += 1
             if len(refusals) < _REFUSALS_SHOWN:
                 refusals.append(str(found))
     amounts = ", ".join(counted(seen[noun], noun) for noun in ("span", "GenAI log", "record"))
-    findings = [Finding("ok", "read", amounts)]
+    findings = [CheckResult("ok", "read", amounts)]
     if refusals:
         refused = counted(seen["refused"], "input")
-        findings.append(Finding("failed", "refused", refused, tuple(refusals)))
+        findings.append(CheckResult("failed", "refused", refused, tuple(refusals)))
     if not coverage:
         fixes = () if refusals else (_NO_FINAL_CALL if seen["call"] else _NO_CALLS,)
-        findings.append(Finding("failed", "answers", "none found", fixes))
+        findings.append(CheckResult("failed", "answers", "none found", fixes))
     elif seen["span"] and not seen["root"]:
-        findings.append(Finding("missing", "root spans", "none found", (_NO_ROOTS,)))
-    return [Section("Files", findings), *coverage.sections()]
+        findings.append(CheckResult("missing", "root spans", "none found", (_NO_ROOTS,)))
+    return [CheckGroup("Files", findings), *coverage.sections()]
 
 
-def _counting(pieces: Iterable[Piece | Refusal], seen: Counter[str]) -> Iterator[Piece | Refusal]:
+def _counting(
+    pieces: Iterable[FileItem | RefusedInput], seen: Counter[str]
+) -> Iterator[FileItem | RefusedInput]:
     for piece in pieces:
-        if isinstance(piece, Piece):
+        if isinstance(piece, FileItem):
             seen["record"] += len(piece.payload.records)
             for part in piece.payload.parts:
                 seen["span" if part.log_index is None else "GenAI log"] += 1

@@ -18,7 +18,7 @@ from sidecar.demo.scripted.script import Script, ScriptedApp, ScriptedCall, Scri
 from sidecar.demo.spans import Spans, end_chat
 from sidecar.domain.chat import ChatRequest, Message, ToolCall
 from sidecar.domain.errors import SidecarError
-from sidecar.sampling.model import Completion
+from sidecar.providers.model import Completion
 
 MODEL = "scripted"
 

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from sidecar.calibration.traffic import Floats, Mask
-from sidecar.evaluation.bootstrap import FEWEST, Drawn, mean_of
+from sidecar.evaluation.bootstrap import FEWEST, BootstrapStatistic, mean_of
 from sidecar.evaluation.results import Figure, figure
 from sidecar.evaluation.runs.scoring import LEARNED, ScoredRuns
 
@@ -51,7 +51,9 @@ class TaskBootstrap:
         self._counts = np.vstack([np.ones(len(names)), draws]).astype(np.float32)[:, places]
         self._wrong = wrong
 
-    def auroc(self, doubt: Floats, groups: Sequence[str] | None = None) -> Drawn | None:
+    def auroc(
+        self, doubt: Floats, groups: Sequence[str] | None = None
+    ) -> BootstrapStatistic | None:
         """With `groups`, a wrong run is compared only with right runs of its own group."""
         scored = ~np.isnan(doubt)
         if min((scored & self._wrong).sum(), (scored & ~self._wrong).sum()) < FEWEST:
@@ -70,14 +72,14 @@ class TaskBootstrap:
             pairs += right.sum(axis=1) * wrong.sum(axis=1)
         return _ratio(won, pairs)
 
-    def share(self, rows: Mask, among: Mask) -> Drawn | None:
+    def share(self, rows: Mask, among: Mask) -> BootstrapStatistic | None:
         return _ratio(self._counts[:, rows & among].sum(axis=1), self._counts[:, among].sum(axis=1))
 
 
-def _ratio(above: Floats, below: Floats) -> Drawn | None:
+def _ratio(above: Floats, below: Floats) -> BootstrapStatistic | None:
     with np.errstate(invalid="ignore"):  # A draw may hold no run of one kind.
         values = above.astype(float) / below
-    return Drawn(float(values[0]), values[1:]) if below[0] else None
+    return BootstrapStatistic(float(values[0]), values[1:]) if below[0] else None
 
 
 class SetFigures:
@@ -88,8 +90,8 @@ class SetFigures:
         self._bootstrap = TaskBootstrap([run.task for run in runs], self._wrong, seed)
         doubts = scored.doubts | {"length": np.array([run.length for run in runs], dtype=float)}
         models = [run.model for run in runs]
-        self.overall: dict[str, Drawn | None] = {}
-        self.within: dict[str, Drawn | None] = {}
+        self.overall: dict[str, BootstrapStatistic | None] = {}
+        self.within: dict[str, BootstrapStatistic | None] = {}
         for key, doubt in doubts.items():
             # Each fold has a fit of its own, and two fits' doubts are not on one scale.
             fits = [str(fold if key in LEARNED else 0) for fold in scored.folds]
@@ -134,7 +136,7 @@ def means(sets: Sequence[SetFigures]) -> dict[str, dict[str, Figure]]:
     }
 
 
-def _mean(sets: Sequence[dict[str, Drawn | None]]) -> dict[str, Figure]:
+def _mean(sets: Sequence[dict[str, BootstrapStatistic | None]]) -> dict[str, Figure]:
     found = {key: [drawn for each in sets if (drawn := each.get(key))] for key in RANKINGS}
     return {
         key: figure(mean_of(parts) if len(parts) == len(sets) else None, "a set lacks it")
@@ -142,7 +144,7 @@ def _mean(sets: Sequence[dict[str, Drawn | None]]) -> dict[str, Figure]:
     }
 
 
-def _figures(drawn: dict[str, Drawn | None], reason: str) -> dict[str, Figure]:
+def _figures(drawn: dict[str, BootstrapStatistic | None], reason: str) -> dict[str, Figure]:
     return {
         key: figure(drawn.get(key), reason if key in drawn else _NO_REPEATS) for key in RANKINGS
     }

@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.record import Record, read_record
-from sidecar.domain.values import parse_json
+from sidecar.domain.record import Record
+from sidecar.parsing.json_values import parse_json
+from sidecar.parsing.records import read_record
 from sidecar.signals.conversation import as_text
 
 _ENDINGS = (".jsonl", ".jsonl.gz")

@@ -10,18 +10,18 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec.structs import replace
 
+from sidecar.answers.context import Context
 from sidecar.calibration.traffic import Floats
 from sidecar.config.load import settings_from
 from sidecar.config.settings import Settings
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
 from sidecar.evaluation.runs.reading import LabelledRun
-from sidecar.pipeline.context import Context
-from sidecar.pipeline.intake import FeedbackMessage, accept_feedback
-from sidecar.pipeline.records import store_records
+from sidecar.ingest.intake import FeedbackMessage, accept_feedback
+from sidecar.ingest.records import store_records
+from sidecar.review.calibrator import Calibrator
 from sidecar.store import answers, snapshots
 from sidecar.store.schema import migrate
-from sidecar.workers.calibrator import Calibrator
 
 FOLDS = 5
 FEW_LABELS = 100
@@ -39,7 +39,7 @@ Progress = Callable[[str, int, int], None]
 @dataclass(frozen=True)
 class ScoredRuns:
     runs: Sequence[LabelledRun]
-    answers: Sequence[Scored]  # As they were before any label.
+    answers: Sequence[StoredAnswer]  # As they were before any label.
     doubts: dict[str, Floats]  # By what the sidecar had to go on. NaN where it gave none.
     folds: Sequence[int]
     learned_flags: Floats  # With all the labels of the other folds.
@@ -78,13 +78,13 @@ def _send(
     services: Sequence[str],
     stage: str,
     progress: Progress,
-) -> list[Scored]:
+) -> list[StoredAnswer]:
     ids = [f"run-{number}" for number in range(len(runs))]
     for start in range(0, len(runs), _BATCH):
         numbers = range(start, min(start + _BATCH, len(runs)))
         records = [replace(runs[n].record, id=ids[n], service=services[n]) for n in numbers]
-        with context.work() as work:
-            results = store_records(work, records)
+        with context.transaction() as tx:
+            results = store_records(tx, records)
         for number, result in zip(numbers, results, strict=True):
             if not isinstance(result, str):
                 raise InvalidInputError(f"the run {runs[number].name} was refused: {result}")
@@ -104,7 +104,7 @@ def _folds(runs: Sequence[LabelledRun], seed: int) -> list[int]:
 def _learn(
     context: Context,
     runs: Sequence[LabelledRun],
-    scored: Sequence[Scored],
+    scored: Sequence[StoredAnswer],
     folds: Sequence[int],
     seed: int,
     progress: Progress,
@@ -154,5 +154,5 @@ def _without_repeats(runs: Sequence[LabelledRun]) -> list[str]:
     return [sessions[run.record.session_id or number] for number, run in enumerate(runs)]
 
 
-def _doubts(scored: Sequence[Scored]) -> Floats:
+def _doubts(scored: Sequence[StoredAnswer]) -> Floats:
     return np.array([each.verdict.doubt for each in scored], dtype=float)

@@ -11,12 +11,19 @@ import numpy as np
 from sidecar.demo.agent import Conversation
 from sidecar.domain.chat import Message
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import parse_json
-from sidecar.evaluation.data import Source
+from sidecar.evaluation.data import DataFile
 from sidecar.evaluation.tasks.embedding import Embedder
-from sidecar.evaluation.tasks.task import Checks, Exam, Question, Split, Supplies, split_of
+from sidecar.evaluation.tasks.task import (
+    Checks,
+    Question,
+    QuestionSet,
+    Split,
+    TaskResources,
+    split_of,
+)
+from sidecar.parsing.json_values import parse_json
 
-SOURCE = Source(
+SOURCE = DataFile(
     ("boolq_dev.jsonl", "dev.jsonl"),
     (
         "https://storage.googleapis.com/boolq/dev.jsonl",
@@ -35,7 +42,7 @@ _MAX_PASSAGE = 1300
 _MAX_TOKENS = 8
 
 
-class Row(msgspec.Struct, frozen=True):
+class BoolqRow(msgspec.Struct, frozen=True):
     question: str
     passage: str
     answer: bool
@@ -47,7 +54,7 @@ class Row(msgspec.Struct, frozen=True):
         return text[:_MAX_PASSAGE].strip()
 
 
-def prepare(supplies: Supplies, split: Split) -> Exam:
+def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
     """Every passage can be retrieved. Questions on one article are all in one split."""
     rows = read_rows(*supplies.data.read(SOURCE))
     documents = sorted({row.document for row in rows})
@@ -64,20 +71,20 @@ def prepare(supplies: Supplies, split: Split) -> Exam:
         )
         for row, query in zip(asked, queries, strict=True)
     ]
-    return Exam(LABELS, questions)
+    return QuestionSet(LABELS, questions)
 
 
-def read_rows(path: Path, text: str) -> list[Row]:
+def read_rows(path: Path, text: str) -> list[BoolqRow]:
     """JSON Lines as published, or one JSON array."""
     place = str(path)
     try:
         if text.lstrip().startswith("["):
-            return msgspec.convert(parse_json(text), list[Row], strict=False)
+            return msgspec.convert(parse_json(text), list[BoolqRow], strict=False)
         rows = []
         for number, line in enumerate(text.split("\n"), 1):
             place = f"{path}, line {number}"
             if line.strip():
-                rows.append(msgspec.convert(parse_json(line), Row, strict=False))
+                rows.append(msgspec.convert(parse_json(line), BoolqRow, strict=False))
     except (InvalidInputError, msgspec.ValidationError) as error:
         raise InvalidInputError(f"{place}: {error}") from None
     return rows
@@ -95,7 +102,7 @@ def _conversation(
     return Conversation(question, [Message("user", prompt)], _MAX_TOKENS, documents=found)
 
 
-def _checks(row: Row, conversation: Conversation, said: str | None) -> Checks:
+def _checks(row: BoolqRow, conversation: Conversation, said: str | None) -> Checks:
     return {
         "the right passage came first": conversation.documents[0]["content"] == row.document,
         "the answer was yes or no": said is not None,

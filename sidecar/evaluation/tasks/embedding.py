@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from sidecar.evaluation.tasks.task import Supplies
-from sidecar.sampling.backends import require_torch
+from sidecar.evaluation.tasks.task import TaskResources
+from sidecar.providers.backends import require_torch
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -16,7 +16,7 @@ _BATCH = 16
 
 
 class Embedder:
-    def __init__(self, supplies: Supplies) -> None:
+    def __init__(self, supplies: TaskResources) -> None:
         self._supplies = supplies
 
     def embed(self, texts: Sequence[str], what: str) -> np.ndarray:
@@ -41,6 +41,6 @@ class Embedder:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         require_torch("the retriever")
-        from sidecar.sampling.local.loading import load_encoder
+        from sidecar.providers.local.loading import load_encoder
 
         return load_encoder(MODEL, self._supplies.device)

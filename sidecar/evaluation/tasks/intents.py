@@ -8,11 +8,11 @@ import msgspec
 from sidecar.demo.agent import Conversation
 from sidecar.domain.chat import Message
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import parse_json
-from sidecar.evaluation.data import Source
-from sidecar.evaluation.tasks.task import Checks, Exam, Question, Split, Supplies
+from sidecar.evaluation.data import DataFile
+from sidecar.evaluation.tasks.task import Checks, Question, QuestionSet, Split, TaskResources
+from sidecar.parsing.json_values import parse_json
 
-SOURCE = Source(
+SOURCE = DataFile(
     ("clinc150_data_full.json", "data_full.json"),
     (
         "https://raw.githubusercontent.com/clinc/oos-eval/"
@@ -32,14 +32,14 @@ _PARTS: dict[Split, str] = {"tune": "val", "report": "test"}
 _MAX_TOKENS = 8
 
 
-def prepare(supplies: Supplies, split: Split) -> Exam:
+def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
     requests = read_requests(*supplies.data.read(SOURCE), _PARTS[split])
     questions = [
         Question(text, endpoint, partial(_conversation, text), _checks)
         for text, intent in requests
         if (endpoint := _RENAMED.get(intent, intent)) in ENDPOINTS
     ]
-    return Exam(ENDPOINTS, questions)
+    return QuestionSet(ENDPOINTS, questions)
 
 
 def read_requests(path: Path, text: str, part: str) -> list[tuple[str, str]]:

@@ -3,15 +3,21 @@
 from functools import partial
 
 from sidecar.demo.iris_app import conversation_about
-from sidecar.demo.iris_tools import SPECIES, Garden
+from sidecar.demo.iris_tools import SPECIES, IrisData
 from sidecar.domain.errors import InvalidInputError
-from sidecar.evaluation.tasks.task import Exam, Question, Split, Supplies, classifier_checks
+from sidecar.evaluation.tasks.task import (
+    Question,
+    QuestionSet,
+    Split,
+    TaskResources,
+    classifier_checks,
+)
 
 
-def prepare(_supplies: Supplies, split: Split, petals: bool = False) -> Exam:
+def prepare(_supplies: TaskResources, split: Split, petals: bool = False) -> QuestionSet:
     if split == "tune":
         raise InvalidInputError("Iris is too small to split, so it has nothing to tune on")
-    garden = Garden(petals)
+    garden = IrisData(petals)
     questions = [
         Question(
             str(number),
@@ -25,4 +31,4 @@ def prepare(_supplies: Supplies, split: Split, petals: bool = False) -> Exam:
         )
         for number, flower in enumerate(garden.flowers)
     ]
-    return Exam(SPECIES, questions)
+    return QuestionSet(SPECIES, questions)

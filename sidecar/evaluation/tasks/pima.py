@@ -17,17 +17,17 @@ from sidecar.demo.agent import Conversation, example
 from sidecar.demo.classifier import FOLDS, OutOfFold, numeric_tool
 from sidecar.domain.chat import Message, ToolCall
 from sidecar.domain.errors import InvalidInputError
-from sidecar.evaluation.data import Source
+from sidecar.evaluation.data import DataFile
 from sidecar.evaluation.tasks.task import (
-    Exam,
     Question,
+    QuestionSet,
     Split,
-    Supplies,
+    TaskResources,
     classifier_checks,
     split_of,
 )
 
-SOURCE = Source(
+SOURCE = DataFile(
     ("pima-indians-diabetes.csv", "pima-indians-diabetes.data.csv", "diabetes.csv"),
     (
         "https://raw.githubusercontent.com/jbrownlee/Datasets/"
@@ -50,7 +50,7 @@ _EXAMPLES = (  # Invented.
 _MAX_TOKENS = 128
 
 
-def prepare(supplies: Supplies, split: Split) -> Exam:
+def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
     table = read_table(*supplies.data.read(SOURCE))
     rows, outcomes = table[:, :-1], table[:, -1].astype(int)
     steps = FunctionTransformer(_unknown_as_nan), SimpleImputer(strategy="median"), StandardScaler()
@@ -63,7 +63,7 @@ def prepare(supplies: Supplies, split: Split) -> Exam:
             begin = partial(_conversation, key, examples, classifier, fold)
             check = partial(classifier_checks, arguments, truth)
             questions.append(Question(key, truth, begin, check))
-    return Exam(LABELS, questions)
+    return QuestionSet(LABELS, questions)
 
 
 def read_table(path: Path, text: str) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from sidecar.demo.agent import Conversation
-from sidecar.domain.values import draw
+from sidecar.domain.ids import draw
 from sidecar.evaluation.data import DataFolder
 from sidecar.evaluation.journal import Journal
 
@@ -17,7 +17,7 @@ _TUNING_SHARE = 0.25
 
 
 @dataclass(frozen=True)
-class Supplies:
+class TaskResources:
     """What a task may need to build its tool."""
 
     data: DataFolder
@@ -37,7 +37,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Exam:
+class QuestionSet:
     labels: tuple[str, ...]
     questions: Sequence[Question]
 

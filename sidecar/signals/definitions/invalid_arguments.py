@@ -5,7 +5,7 @@ import msgspec
 
 from sidecar.domain.chat import ToolDefinition
 from sidecar.domain.findings import StoredFinding
-from sidecar.domain.patterns import MARK
+from sidecar.redaction.patterns import MARK
 from sidecar.signals.conversation import RunCall, as_text
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted, unmeasured

@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable
 
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
 from sidecar.traces.assembly.calls import find_calls
-from sidecar.traces.assembly.checks import give_checks, set_checks_apart
+from sidecar.traces.assembly.guardrails import attach_guardrail_calls, split_guardrail_calls
 from sidecar.traces.assembly.identities import identified
-from sidecar.traces.assembly.owners import share_out
+from sidecar.traces.assembly.owners import assign_to_threads
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.assembly.turns import parts_of, turn_of_thread
 
 
-def assemble(parts: Iterable[Part]) -> list[Turn]:
+def assemble(parts: Iterable[ParsedSpan]) -> list[Turn]:
     """One turn for each reply that ends a user's turn, and for each that is still awaited.
 
     A reply that may be a sub-agent's counts as one, since the span of its tool may still come.
@@ -20,18 +20,18 @@ def assemble(parts: Iterable[Part]) -> list[Turn]:
     return _assemble(parts, more_may_come=True)
 
 
-def assemble_closed(parts: Iterable[Part]) -> list[Turn]:
+def assemble_closed(parts: Iterable[ParsedSpan]) -> list[Turn]:
     """`assemble`, for a trace of which nothing more will come."""
     return _assemble(parts, more_may_come=False)
 
 
-def _assemble(parts: Iterable[Part], more_may_come: bool) -> list[Turn]:
+def _assemble(parts: Iterable[ParsedSpan], more_may_come: bool) -> list[Turn]:
     tree = Tree(parts)
     if not tree.readings:
         return []
-    unchecked, checks = set_checks_apart(tree)
-    threads = share_out(unchecked, find_calls(unchecked), more_may_come)
+    unchecked, checks = split_guardrail_calls(tree)
+    threads = assign_to_threads(unchecked, find_calls(unchecked), more_may_come)
     if checks:
-        give_checks(tree, threads, checks)
+        attach_guardrail_calls(tree, threads, checks)
     ended = [(thread, parts_of(thread)) for thread in threads if not thread.ends_elsewhere]
     return identified(tree, [(turn_of_thread(tree, *pair), pair[1]) for pair in ended])

@@ -5,7 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.domain.part import Call, Part, Said
+from sidecar.domain.parsed_span import Call, ParsedSpan, TracedMessage
 from sidecar.domain.steps import EarlyStop
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.calls import early_stop, merge_calls
@@ -17,16 +17,16 @@ CLOCK_SLACK = 2_000_000
 LOOKBACK = 100
 
 
-class Step(Struct):
+class ModelCall(Struct):
     """One model call, from every part that shows it."""
 
     call: Call
-    span: Part  # The innermost span, or a stand-in for one that has not come.
-    parts: list[Part]
+    span: ParsedSpan  # The innermost span, or a stand-in for one that has not come.
+    parts: list[ParsedSpan]
     # The rest follows from those, and is asked for many times.
     sees_end: bool = False  # The last messages of the prompt were recorded.
     question: str | None = None
-    since_question: tuple[Said, ...] = ()
+    since_question: tuple[TracedMessage, ...] = ()
     asks_for_tools: bool = False
     failed: bool = False
     awaited: bool = False  # Only the logs of its prompt have come.
@@ -50,20 +50,20 @@ class Step(Struct):
         broke = self.call.error is not None and not self.failed
         return early_stop(self.call.finish) or ("broken" if broke else None)
 
-    def take_in(self, merged: Call, parts: list[Part]) -> None:
+    def take_in(self, merged: Call, parts: list[ParsedSpan]) -> None:
         """More parts show this call."""
         self.call = merged
         self.parts += parts
         self.__post_init__()
 
 
-def find_calls(tree: Tree) -> list[Step]:
+def find_calls(tree: Tree) -> list[ModelCall]:
     """The calls, in the order in which they began."""
-    spans: list[Step] = []
-    logs: dict[str | None, list[tuple[Part, Call]]] = defaultdict(list)
+    spans: list[ModelCall] = []
+    logs: dict[str | None, list[tuple[ParsedSpan, Call]]] = defaultdict(list)
     for part, reading in tree.readings:
         if reading.call and part.log_index is None:
-            spans.append(Step(reading.call, part, [part]))
+            spans.append(ModelCall(reading.call, part, [part]))
         elif reading.call:
             logs[part.parent_id].append((part, reading.call))
     if not logs and _are_in_sequence(spans):
@@ -79,7 +79,7 @@ def find_calls(tree: Tree) -> list[Step]:
     return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
 
 
-def _are_in_sequence(spans: list[Step]) -> bool:
+def _are_in_sequence(spans: list[ModelCall]) -> bool:
     """Each began after the one before had ended, so no two show the same call."""
     end = -1
     for step in spans:
@@ -89,11 +89,11 @@ def _are_in_sequence(spans: list[Step]) -> bool:
     return True
 
 
-def _logged_calls(tree: Tree, records: list[tuple[Part, Call]]) -> list[Step]:
+def _logged_calls(tree: Tree, records: list[tuple[ParsedSpan, Call]]) -> list[ModelCall]:
     """Cut one span's records into calls: each runs up to a reply."""
     span = tree.parts.get(records[0][0].parent_id or "")
     one_call = bool(span and span.reading and span.reading.call)
-    runs: list[list[tuple[Part, Call]]] = [[]]
+    runs: list[list[tuple[ParsedSpan, Call]]] = [[]]
     for part, call in sorted(records, key=_log_order):
         runs[-1].append((part, call))
         if call.response_id or (call.reply and not one_call):
@@ -101,20 +101,20 @@ def _logged_calls(tree: Tree, records: list[tuple[Part, Call]]) -> list[Step]:
     return [_logged_call(run) for run in runs if run]
 
 
-def _log_order(record: tuple[Part, Call]) -> tuple[int, bool]:
+def _log_order(record: tuple[ParsedSpan, Call]) -> tuple[int, bool]:
     part, call = record
     return part.start, call.reply is not None
 
 
-def _logged_call(run: list[tuple[Part, Call]]) -> Step:
+def _logged_call(run: list[tuple[ParsedSpan, Call]]) -> ModelCall:
     parts = [part for part, _ in run]
     call = run[-1][1]
     if not call.response_id:
         call = replace(call, messages=tuple(said for _, each in run for said in each.messages))
-    return Step(call, replace(parts[-1], start=parts[0].start), parts)
+    return ModelCall(call, replace(parts[-1], start=parts[0].start), parts)
 
 
-def _join_span(logged: Step, spans: dict[str, Step]) -> bool:
+def _join_span(logged: ModelCall, spans: dict[str, ModelCall]) -> bool:
     step = spans.get(logged.span.parent_id or "")
     if step is None or _differ(step.call.response_id, logged.call.response_id):
         matches = [each for each in spans.values() if _was_logged_beside(each, logged)]
@@ -125,15 +125,15 @@ def _join_span(logged: Step, spans: dict[str, Step]) -> bool:
     return True
 
 
-def _was_logged_beside(step: Step, logged: Step) -> bool:
+def _was_logged_beside(step: ModelCall, logged: ModelCall) -> bool:
     """While streaming, a record may point at the span above the call."""
     if step.call.response_id and logged.call.response_id:
         return step.call.response_id == logged.call.response_id
     return step.span.parent_id == logged.span.parent_id and _within(logged.span, step.span)
 
 
-def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
-    merged: list[Step] = []
+def _merge_duplicates(tree: Tree, spans: list[ModelCall]) -> list[ModelCall]:
+    merged: list[ModelCall] = []
     # Inner spans first, so that an outer one finds the call that it wraps.
     for outer in sorted(spans, key=lambda s: (s.span.end, -len(tree.ancestors(s.span)), s.span.id)):
         inner = _wrapped_call(tree, outer, merged)
@@ -148,7 +148,7 @@ def _merge_duplicates(tree: Tree, spans: list[Step]) -> list[Step]:
     return merged
 
 
-def _wrapped_call(tree: Tree, outer: Step, earlier: list[Step]) -> Step | None:
+def _wrapped_call(tree: Tree, outer: ModelCall, earlier: list[ModelCall]) -> ModelCall | None:
     for inner in reversed(earlier[-LOOKBACK:]):
         if inner.span.end < outer.span.start:
             break
@@ -157,7 +157,7 @@ def _wrapped_call(tree: Tree, outer: Step, earlier: list[Step]) -> Step | None:
     return None
 
 
-def _is_same_call(tree: Tree, outer: Step, inner: Step) -> bool:
+def _is_same_call(tree: Tree, outer: ModelCall, inner: ModelCall) -> bool:
     if _differ(outer.call.response_id, inner.call.response_id):
         return False
     ancestors = tree.ancestors(inner.span)
@@ -177,7 +177,7 @@ def _is_same_call(tree: Tree, outer: Step, inner: Step) -> bool:
     )
 
 
-def _within(inner: Part, outer: Part) -> bool:
+def _within(inner: ParsedSpan, outer: ParsedSpan) -> bool:
     return 0 < outer.start <= inner.start + CLOCK_SLACK and inner.end <= outer.end + CLOCK_SLACK
 
 

@@ -6,29 +6,29 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest, Message, ToolCall
-from sidecar.domain.part import Call, Said
-from sidecar.traces.assembly.calls import LOOKBACK, Step
+from sidecar.domain.parsed_span import Call, TracedMessage
+from sidecar.traces.assembly.calls import LOOKBACK, ModelCall
 from sidecar.traces.shapes.steps import question_index
 
 UNNAMED_TOOL = "unknown"
 
 
-class Exchange(Struct):
+class ToolExchange(Struct):
     """A tool call and its result. Either may be missing from the trace."""
 
     call: ToolCall | None
-    result: Said | None = None
-    step: Step | None = None  # The model call that asked for it, if a span shows that.
+    result: TracedMessage | None = None
+    step: ModelCall | None = None  # The model call that asked for it, if a span shows that.
 
 
 class Round(Struct):
     """What a model said within a turn, and the tools that it asked for."""
 
-    said: Said | None  # None for results whose calls were not recorded.
-    exchanges: list[Exchange]
+    said: TracedMessage | None  # None for results whose calls were not recorded.
+    exchanges: list[ToolExchange]
 
 
-def prompt_of(steps: Sequence[Step]) -> tuple[Said, ...]:
+def prompt_of(steps: Sequence[ModelCall]) -> tuple[TracedMessage, ...]:
     """The last call's messages, with what the library left out taken from the calls before."""
     final = steps[-1]
     if not final.sees_end:
@@ -47,7 +47,7 @@ def prompt_of(steps: Sequence[Step]) -> tuple[Said, ...]:
     return messages + final.call.hosted
 
 
-def rounds_in(messages: Sequence[Said]) -> list[Round]:
+def rounds_in(messages: Sequence[TracedMessage]) -> list[Round]:
     """The rounds of the current turn. Those before the question belong to earlier answers."""
     index = question_index(tuple(messages))
     recent = messages if index is None else messages[index + 1 :]
@@ -58,11 +58,11 @@ def rounds_in(messages: Sequence[Said]) -> list[Round]:
     ]
 
 
-def exchanges_of(rounds: Iterable[Round]) -> list[Exchange]:
+def exchanges_of(rounds: Iterable[Round]) -> list[ToolExchange]:
     return [exchange for each in rounds for exchange in each.exchanges]
 
 
-def exchanges_in(messages: Sequence[Said]) -> list[Exchange]:
+def exchanges_in(messages: Sequence[TracedMessage]) -> list[ToolExchange]:
     return exchanges_of(rounds_in(messages))
 
 
@@ -72,7 +72,9 @@ def lacks_hosted_result(rounds: Iterable[Round]) -> bool:
     return any(exchange.result is None for exchange in exchanges_of(hosted))
 
 
-def request_of(call: Call, messages: Sequence[Said], rounds: Sequence[Round]) -> ChatRequest | None:
+def request_of(
+    call: Call, messages: Sequence[TracedMessage], rounds: Sequence[Round]
+) -> ChatRequest | None:
     """None unless every message is there, in full and as text. `rounds` are those in them."""
     if not any(said.role == "user" for said in messages) or not all(map(_is_whole, messages)):
         return None
@@ -82,7 +84,7 @@ def request_of(call: Call, messages: Sequence[Said], rounds: Sequence[Round]) ->
 
 
 def partial_request_of(
-    call: Call, messages: Sequence[Said], question: str | None
+    call: Call, messages: Sequence[TracedMessage], question: str | None
 ) -> ChatRequest | None:
     """Whatever was recorded, to be read and never replayed. None if that is nothing."""
     if not any(said.content or said.tool_calls for said in messages):
@@ -92,11 +94,11 @@ def partial_request_of(
         index = question_index(tuple(messages))
         last = "" if index is None else messages[index].content or ""
         if question is None or question not in last:
-            messages = (*messages, Said("user", question))
+            messages = (*messages, TracedMessage("user", question))
     return _rebuilt(call, messages)
 
 
-def _rebuilt(call: Call, messages: Sequence[Said]) -> ChatRequest:
+def _rebuilt(call: Call, messages: Sequence[TracedMessage]) -> ChatRequest:
     used_ids: set[str] = set()
     rebuilt: list[Message] = []
     for said, begun in _group(messages):
@@ -116,13 +118,13 @@ def _rebuilt(call: Call, messages: Sequence[Said]) -> ChatRequest:
     )
 
 
-def _is_whole(said: Said) -> bool:
+def _is_whole(said: TracedMessage) -> bool:
     has_text = said.content is not None or said.role == "assistant"
     return has_text and not said.cut and not said.media
 
 
 def _strict_messages(
-    said: Said | None, exchanges: list[Exchange], used_ids: set[str]
+    said: TracedMessage | None, exchanges: list[ToolExchange], used_ids: set[str]
 ) -> list[Message]:
     """A message and the results after it. A call with no result is left out."""
     calls, results = [], []
@@ -151,9 +153,11 @@ def _strict_call(call: ToolCall, used_ids: set[str]) -> ToolCall:
     return ToolCall(call.name, {} if call.arguments is None else call.arguments, call_id)
 
 
-def _group(messages: Sequence[Said]) -> list[tuple[Said | None, list[Exchange]]]:
+def _group(
+    messages: Sequence[TracedMessage],
+) -> list[tuple[TracedMessage | None, list[ToolExchange]]]:
     """Each message but a result, with the exchanges that it began."""
-    runs: list[tuple[Said | None, list[Said]]] = []
+    runs: list[tuple[TracedMessage | None, list[TracedMessage]]] = []
     for said in messages:
         if said.role != "tool":
             runs.append((said, []))
@@ -164,14 +168,14 @@ def _group(messages: Sequence[Said]) -> list[tuple[Said | None, list[Exchange]]]
     return [(said, _pair(said.tool_calls if said else (), results)) for said, results in runs]
 
 
-def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
+def _pair(calls: tuple[ToolCall, ...], results: list[TracedMessage]) -> list[ToolExchange]:
     if not calls and not results:
         return []
     if len(calls) == len(results) == 1 and calls[0].id and calls[0].id == results[0].tool_call_id:
-        return [Exchange(calls[0], results[0])]
-    exchanges = [Exchange(call) for call in calls]
+        return [ToolExchange(calls[0], results[0])]
+    exchanges = [ToolExchange(call) for call in calls]
     # Reversed, so that `pop` gives the first of the calls that share an id.
-    by_id: dict[str | None, list[Exchange]] = {}
+    by_id: dict[str | None, list[ToolExchange]] = {}
     for call, exchange in zip(reversed(calls), reversed(exchanges), strict=True):
         by_id.setdefault(call.id, []).append(exchange)
     unplaced = []
@@ -185,7 +189,7 @@ def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
     waiting = [(call, each) for call, each in pairs if each.result is None] if unplaced else []
     for result in unplaced:
         if not waiting:
-            exchanges.append(Exchange(None, result))
+            exchanges.append(ToolExchange(None, result))
             continue
         names = [call.name for call, _ in waiting[:LOOKBACK]]
         call, exchange = waiting.pop(names.index(result.name) if result.name in names else 0)
@@ -193,7 +197,7 @@ def _pair(calls: tuple[ToolCall, ...], results: list[Said]) -> list[Exchange]:
     return exchanges
 
 
-def _lacks_calls(messages: tuple[Said, ...]) -> bool:
+def _lacks_calls(messages: tuple[TracedMessage, ...]) -> bool:
     """Whether some result does not come straight after a message with calls."""
     after_calls = False
     for said in messages:
@@ -203,10 +207,12 @@ def _lacks_calls(messages: tuple[Said, ...]) -> bool:
     return False
 
 
-def _restore_calls(messages: tuple[Said, ...], replies: list[Said]) -> tuple[Said, ...]:
+def _restore_calls(
+    messages: tuple[TracedMessage, ...], replies: list[TracedMessage]
+) -> tuple[TracedMessage, ...]:
     """Put back the replies that asked for tools, where a prompt holds only their results."""
     askers = {call_id: reply for reply in replies for call_id in _call_ids(reply)}
-    restored: list[Said] = []
+    restored: list[TracedMessage] = []
     asked: set[str] = set()
     for said in messages:
         if said.role != "tool":
@@ -214,7 +220,7 @@ def _restore_calls(messages: tuple[Said, ...], replies: list[Said]) -> tuple[Sai
         elif said.tool_call_id not in asked and (reply := askers.get(said.tool_call_id or "")):
             previous = restored[-1] if restored else None
             if not (previous and previous.tool_calls):
-                if previous == Said("assistant", reply.content):
+                if previous == TracedMessage("assistant", reply.content):
                     restored.pop()
                 restored.append(reply)
                 asked = _call_ids(reply)
@@ -222,6 +228,6 @@ def _restore_calls(messages: tuple[Said, ...], replies: list[Said]) -> tuple[Sai
     return tuple(restored)
 
 
-def _call_ids(said: Said) -> set[str]:
+def _call_ids(said: TracedMessage) -> set[str]:
     """Some libraries record the id of a Responses API item, which may be its call's with `fc_`."""
     return {call.id.removeprefix("fc_") for call in said.tool_calls if call.id}

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
 from sidecar.traces.assembly.tree import Tree
 
@@ -13,7 +13,7 @@ from sidecar.traces.assembly.tree import Tree
 MAX_SHARED_IDS = 100
 
 
-def identified(tree: Tree, turns: Sequence[tuple[Turn, list[Part]]]) -> list[Turn]:
+def identified(tree: Tree, turns: Sequence[tuple[Turn, list[ParsedSpan]]]) -> list[Turn]:
     """Each turn comes with its own parts, that of its reply first."""
     # Many libraries repeat the same ids on every span.
     marked = list({(p.sessions, p.user_ids): p for p in tree.ordered if p.identifies}.values())
@@ -29,7 +29,7 @@ def identified(tree: Tree, turns: Sequence[tuple[Turn, list[Part]]]) -> list[Tur
     ]
 
 
-def with_ids(turn: Turn, sources: Iterable[Part | Turn]) -> Turn:
+def with_ids(turn: Turn, sources: Iterable[ParsedSpan | Turn]) -> Turn:
     """The turn with the ids of these too. The first session id is its own, unless it has one."""
     sessions = dict.fromkeys(turn.sessions)
     users = set(turn.user_ids)
@@ -45,16 +45,16 @@ def with_ids(turn: Turn, sources: Iterable[Part | Turn]) -> Turn:
     )
 
 
-def _with_ancestors(tree: Tree, parts: list[Part]) -> list[Part]:
+def _with_ancestors(tree: Tree, parts: list[ParsedSpan]) -> list[ParsedSpan]:
     above = map(tree.parts.get, tree.ancestors(parts[0]))
     return [parts[0], *filter(None, above), *parts[1:]]
 
 
-def _ids(parts: Iterable[Part]) -> set[str]:
+def _ids(parts: Iterable[ParsedSpan]) -> set[str]:
     return {each for part in parts for each in (*part.sessions, *part.user_ids)}
 
 
-def _tags(turn: Turn, parts: list[Part]) -> dict[str, str]:
+def _tags(turn: Turn, parts: list[ParsedSpan]) -> dict[str, str]:
     """The nearest part decides. A tool in another service has a release of its own."""
     tags = dict(parts[0].resource_tags or {})
     for part in reversed(parts):

@@ -1,13 +1,15 @@
 """A short cut for the usual trace, where there is only one turn to give anything to."""
 
-from sidecar.domain.part import Part, ToolRun
-from sidecar.traces.assembly.calls import Step
-from sidecar.traces.assembly.statements import fits
+from sidecar.domain.parsed_span import ParsedSpan, ToolRun
+from sidecar.traces.assembly.attached_evidence import fits
+from sidecar.traces.assembly.calls import ModelCall
 from sidecar.traces.assembly.threads import Thread, find_threads
 from sidecar.traces.assembly.tree import Tree
 
 
-def lone_thread(tree: Tree, steps: list[Step], runs: list[tuple[Part, ToolRun]]) -> Thread | None:
+def lone_thread(
+    tree: Tree, steps: list[ModelCall], runs: list[tuple[ParsedSpan, ToolRun]]
+) -> Thread | None:
     """What `share_out` would find, if all calls and tools lie side by side and serve one turn."""
     if not steps:
         return None
@@ -40,5 +42,5 @@ def lone_thread(tree: Tree, steps: list[Step], runs: list[tuple[Part, ToolRun]])
     return Thread(threads[0].steps, [], runs, [], logprobs, others)
 
 
-def _asked_for(steps: list[Step]) -> set[str | None]:
+def _asked_for(steps: list[ModelCall]) -> set[str | None]:
     return {call.id for step in steps if step.call.reply for call in step.call.reply.tool_calls}

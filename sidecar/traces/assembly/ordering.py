@@ -8,9 +8,9 @@ from operator import attrgetter
 from msgspec import Struct
 from msgspec.structs import replace
 
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.steps import TurnStep
-from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
+from sidecar.traces.assembly.calls import CLOCK_SLACK, ModelCall
 from sidecar.traces.assembly.conversation import Round
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tools import ToolEntry
@@ -22,7 +22,7 @@ _by_time = attrgetter("time")
 
 class _Node(Struct, eq=False):
     step: TurnStep
-    span: Part | None = None
+    span: ParsedSpan | None = None
     time: int = 0  # Orders it among its siblings. A tool has that of the call that asked for it.
     parent: "_Node | None" = None
 
@@ -99,7 +99,7 @@ class _Layout:
                     node.time, node.parent = step.span.start, parent
                 self.others += nodes
 
-    def _add_round(self, found: Round, step: Step | None) -> None:
+    def _add_round(self, found: Round, step: ModelCall | None) -> None:
         if step:
             self._add_call(step)
         elif found.said:
@@ -109,7 +109,7 @@ class _Layout:
             if each.step:
                 self._add_call(each.step)
 
-    def _add_call(self, step: Step) -> None:
+    def _add_call(self, step: ModelCall) -> None:
         if id(step) not in self._placed:
             self._placed.add(id(step))
             node = _Node(_model_step(step), step.span, step.span.start)
@@ -120,7 +120,7 @@ class _Layout:
             node.time = max(node.time, self.own[-1].time) if self.own else node.time
             self.own.append(node)
 
-    def _holder(self, span: Part, own: _Node | None = None) -> _Node | None:
+    def _holder(self, span: ParsedSpan, own: _Node | None = None) -> _Node | None:
         """The tool, the sub-agent or the check that a span ran inside."""
         holder = None
         for part, reading in reversed(self._tree.above(span)):
@@ -133,11 +133,11 @@ class _Layout:
             holder = holder if node is None or node is own else node
         return holder
 
-    def _is_inner(self, agent: Part) -> bool:
+    def _is_inner(self, agent: ParsedSpan) -> bool:
         """False for an agent that makes the turn's own calls."""
         return not any(agent.id in self._tree.ancestors(step.span) for step in self._thread.steps)
 
-    def _waiting_tool(self, span: Part) -> _Node | None:
+    def _waiting_tool(self, span: ParsedSpan) -> _Node | None:
         """The tool that was awaited when a sub-agent began, where no span encloses that."""
         end = bisect_right(self.own, span.start, key=_by_time)
         found = None
@@ -148,7 +148,7 @@ class _Layout:
         return found
 
 
-def _asker(found: Round, calls: list[Step], start: int) -> Step | None:
+def _asker(found: Round, calls: list[ModelCall], start: int) -> ModelCall | None:
     """The model call whose reply a round repeats."""
     if found.exchanges or found.said is None or not found.said.content:
         return next((each.step for each in found.exchanges if each.step), None)
@@ -157,7 +157,7 @@ def _asker(found: Round, calls: list[Step], start: int) -> Step | None:
     return next((s for s in later if s.call.reply and s.call.reply.content == said), None)
 
 
-def _model_step(step: Step, with_text: bool = True) -> TurnStep:
+def _model_step(step: ModelCall, with_text: bool = True) -> TurnStep:
     call = step.call
     return TurnStep(
         kind="model",
@@ -172,7 +172,7 @@ def _model_step(step: Step, with_text: bool = True) -> TurnStep:
     )
 
 
-def _timed(step: TurnStep, span: Part | None) -> TurnStep:
+def _timed(step: TurnStep, span: ParsedSpan | None) -> TurnStep:
     return replace(step, start=time_of(span.start), end=time_of(span.end)) if span else step
 
 

@@ -3,17 +3,17 @@
 from collections import defaultdict
 from itertools import pairwise
 
-from sidecar.domain.part import Part, ToolRun
-from sidecar.traces.assembly.calls import CLOCK_SLACK, Step
+from sidecar.domain.parsed_span import ParsedSpan, ToolRun
+from sidecar.traces.assembly.attached_evidence import attach_evidence
+from sidecar.traces.assembly.calls import CLOCK_SLACK, ModelCall
 from sidecar.traces.assembly.lone import lone_thread
-from sidecar.traces.assembly.statements import give_statements
 from sidecar.traces.assembly.threads import Thread, find_threads
 from sidecar.traces.assembly.timeline import Timeline
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.steps import question_in
 
 
-def share_out(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thread]:
+def assign_to_threads(tree: Tree, steps: list[ModelCall], more_may_come: bool) -> list[Thread]:
     runs = [(part, reading.tool) for part, reading in tree.readings if reading.tool]
     if thread := lone_thread(tree, steps, runs):
         return [thread]
@@ -30,17 +30,17 @@ def share_out(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thread
             owner.inner.append(step)
     if runs and len(threads) > 1:
         threads = _fold_rewrites(threads)
-    give_statements(tree, threads, owners)
+    attach_evidence(tree, threads, owners)
     _give_enclosing(tree, threads)
     return threads or _unseen_reply(tree)
 
 
-def _outermost_tool(tree: Tree, part: Part) -> str | None:
+def _outermost_tool(tree: Tree, part: ParsedSpan) -> str | None:
     return next((each.id for each, reading in reversed(tree.above(part)) if reading.tool), None)
 
 
 def _give_runs(
-    tree: Tree, threads: list[Thread], runs: list[tuple[Part, ToolRun]]
+    tree: Tree, threads: list[Thread], runs: list[tuple[ParsedSpan, ToolRun]]
 ) -> dict[str, Thread]:
     owners: dict[str, Thread] = {}
     askers = _askers(threads) if runs else {}
@@ -79,7 +79,7 @@ def _askers(threads: list[Thread]) -> dict[str, list[Thread]]:
     return askers
 
 
-def _next_reply(timeline: Timeline, part: Part, run: ToolRun) -> Thread | None:
+def _next_reply(timeline: Timeline, part: ParsedSpan, run: ToolRun) -> Thread | None:
     """The closest thread whose reply had not been given when the run began."""
     for span_id in timeline.outwards(part):
         waiting = timeline.not_over(span_id, part.start)

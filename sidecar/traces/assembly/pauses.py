@@ -6,9 +6,9 @@ That happens when a person must approve the call, or when the tool runs in the u
 from collections.abc import Sequence
 
 from sidecar.domain.chat import ToolCall
+from sidecar.domain.ids import digest
 from sidecar.domain.turn import Turn
-from sidecar.domain.values import digest
-from sidecar.traces.assembly.calls import Step
+from sidecar.traces.assembly.calls import ModelCall
 from sidecar.traces.assembly.conversation import Round
 from sidecar.traces.shapes.hosted import APPROVED_ID
 
@@ -17,12 +17,12 @@ _UNIQUE_LENGTH = 20
 _MAX_CALLS = 20
 
 
-def paused_calls(service: str, last: Step) -> tuple[str, ...]:
+def paused_calls(service: str, last: ModelCall) -> tuple[str, ...]:
     calls = last.call.reply.tool_calls if last.call.reply else ()
     return tuple(sorted({_key(service, last, call) for call in calls[:_MAX_CALLS]}))
 
 
-def resumed_calls(service: str, last: Step, rounds: Sequence[Round]) -> tuple[str, ...]:
+def resumed_calls(service: str, last: ModelCall, rounds: Sequence[Round]) -> tuple[str, ...]:
     """One call of each round that no span of this trace shows."""
     keys = set()
     for each in rounds[-_MAX_CALLS:]:
@@ -46,7 +46,7 @@ def resumes(later: Turn, paused: Turn) -> bool:
     return not any(ours and theirs and set(ours).isdisjoint(theirs) for ours, theirs in pairs)
 
 
-def _key(service: str, step: Step, call: ToolCall) -> str:
+def _key(service: str, step: ModelCall, call: ToolCall) -> str:
     if call.id and len(call.id) >= _UNIQUE_LENGTH and not (call.name and call.name in call.id):
         return digest(service, call.id)
     return digest(service, step.question, call)

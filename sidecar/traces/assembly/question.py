@@ -1,6 +1,6 @@
 """Finds what the user asked, which is not always the last user message of the final call."""
 
-from sidecar.domain.part import ToolRun
+from sidecar.domain.parsed_span import ToolRun
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.steps import question_in, question_index

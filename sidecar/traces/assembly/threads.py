@@ -5,19 +5,19 @@ from bisect import bisect, bisect_left
 from msgspec import Struct
 
 from sidecar.domain.chat import ToolCall
-from sidecar.domain.part import Declared, Logprobs, Part, Said, ToolRun
-from sidecar.traces.assembly.calls import CLOCK_SLACK, LOOKBACK, Step
+from sidecar.domain.parsed_span import Declared, Logprobs, ParsedSpan, ToolRun, TracedMessage
+from sidecar.traces.assembly.calls import CLOCK_SLACK, LOOKBACK, ModelCall
 from sidecar.traces.assembly.tree import Tree
 
 
 class Thread(Struct):
-    steps: list[Step] = []
-    inner: list[Step] = []  # The calls of its sub-agents.
-    runs: list[tuple[Part, ToolRun]] = []
-    declared: list[tuple[Part, Declared]] = []
-    logprobs: list[tuple[Step, Logprobs]] = []
-    others: list[Part] = []  # Spans that enclose it alone, or that say something about it.
-    checks: list[Step] = []  # The calls of guardrails and evaluators.
+    steps: list[ModelCall] = []
+    inner: list[ModelCall] = []  # The calls of its sub-agents.
+    runs: list[tuple[ParsedSpan, ToolRun]] = []
+    declared: list[tuple[ParsedSpan, Declared]] = []
+    logprobs: list[tuple[ModelCall, Logprobs]] = []
+    others: list[ParsedSpan] = []  # Spans that enclose it alone, or that say something about it.
+    checks: list[ModelCall] = []  # The calls of guardrails and evaluators.
 
     @property
     def replied(self) -> bool:
@@ -42,7 +42,7 @@ class Thread(Struct):
         return not self.replied and any(part.root for part in self.steps[-1].parts)
 
 
-def find_threads(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thread]:
+def find_threads(tree: Tree, steps: list[ModelCall], more_may_come: bool) -> list[Thread]:
     """Chain the calls that no tool span encloses."""
     threads = _chain(steps)
     if len(threads) > 1:
@@ -55,7 +55,7 @@ def find_threads(tree: Tree, steps: list[Step], more_may_come: bool) -> list[Thr
     return threads
 
 
-def _chain(steps: list[Step]) -> list[Thread]:
+def _chain(steps: list[ModelCall]) -> list[Thread]:
     """Join each call to the one whose reply its prompt repeats."""
     threads: list[Thread] = []
     for step in steps:
@@ -66,7 +66,7 @@ def _chain(steps: list[Step]) -> list[Thread]:
     return threads
 
 
-def _repeated_by(step: Step, threads: list[Thread]) -> Thread | None:
+def _repeated_by(step: ModelCall, threads: list[Thread]) -> Thread | None:
     """The latest thread whose call ids the prompt has, or else whose last reply it quotes."""
     recent = step.since_question if threads else ()
     if not recent:
@@ -85,14 +85,16 @@ def _repeated_by(step: Step, threads: list[Thread]) -> Thread | None:
     return quoted
 
 
-def _is_among(reply: Said, messages: tuple[Said, ...], calls: list[ToolCall]) -> bool:
+def _is_among(
+    reply: TracedMessage, messages: tuple[TracedMessage, ...], calls: list[ToolCall]
+) -> bool:
     if reply.tool_calls:
         asked = [(call.name, call.arguments) for call in calls[:LOOKBACK]]
         return any((call.name, call.arguments) in asked for call in reply.tool_calls)
     return bool(reply.content) and any(said.content == reply.content for said in messages)
 
 
-def _may_share_question(earlier: Step, later: Step) -> bool:
+def _may_share_question(earlier: ModelCall, later: ModelCall) -> bool:
     ours, theirs = earlier.question, later.question
     return ours is None or theirs is None or ours == theirs
 
@@ -129,7 +131,7 @@ def _serves(tree: Tree, thread: Thread, host: Thread) -> bool:
     return _role(first) != _role(host.steps[0])
 
 
-def _is_elsewhere(tree: Tree, step: Step, other: Step) -> bool:
+def _is_elsewhere(tree: Tree, step: ModelCall, other: ModelCall) -> bool:
     """Whether it ran inside a span that has not come, and that does not enclose the other."""
     awaited = tree.awaited(step.span)
     return awaited is not None and awaited not in tree.ancestors(other.span)
@@ -154,7 +156,7 @@ def _fold_running(
 
 
 def _runs_meanwhile(
-    tree: Tree, step: Step, asker: Step, tool_starts: list[int], more_may_come: bool
+    tree: Tree, step: ModelCall, asker: ModelCall, tool_starts: list[int], more_may_come: bool
 ) -> bool:
     if not asker.asks_for_tools or asker.span.end > step.span.start + CLOCK_SLACK:
         return False
@@ -175,7 +177,7 @@ def _runs_meanwhile(
     return more_may_come and not has_results and ran < max(asked, 1)
 
 
-def _role(step: Step) -> tuple[list[str | None], list[str]]:
+def _role(step: ModelCall) -> tuple[list[str | None], list[str]]:
     instructions = [said.content for said in step.call.messages if said.role == "system"]
     return instructions, [definition.name for definition in step.call.definitions]
 
@@ -197,7 +199,7 @@ def _join_loose_ends(tree: Tree, threads: list[Thread], tool_starts: list[int]) 
     return joined
 
 
-def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
+def _leads_to(earlier: ModelCall, later: ModelCall, tool_starts: list[int]) -> bool:
     if earlier.span.end > later.span.start + CLOCK_SLACK:
         return False
     if earlier.stopped and _asks_again(earlier, later):
@@ -214,18 +216,18 @@ def _leads_to(earlier: Step, later: Step, tool_starts: list[int]) -> bool:
     return earlier.call.finish is None or ran_a_tool
 
 
-def _asks_again(earlier: Step, later: Step) -> bool:
+def _asks_again(earlier: ModelCall, later: ModelCall) -> bool:
     """Whether the app asked again for a reply that was cut, perhaps of another model."""
     if not (earlier.sees_end and later.sees_end):
         return earlier.stopped == "broken"
     return _user_messages(earlier) == _user_messages(later)
 
 
-def _user_messages(step: Step) -> list[str | None]:
+def _user_messages(step: ModelCall) -> list[str | None]:
     return [said.content for said in step.call.messages if said.role == "user"]
 
 
-def _quotes(step: Step, question: str) -> bool:
+def _quotes(step: ModelCall, question: str) -> bool:
     """Whether the question stands in the prompt with no reply after it."""
     for said in reversed(step.call.messages):
         if said.role == "assistant" and not said.tool_calls:

@@ -4,8 +4,8 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from functools import cached_property
 
-from sidecar.domain.part import Part
-from sidecar.traces.assembly.calls import LOOKBACK, Step
+from sidecar.domain.parsed_span import ParsedSpan
+from sidecar.traces.assembly.calls import LOOKBACK, ModelCall
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
 
@@ -19,7 +19,7 @@ class Timeline:
         self._tree = tree
         self._threads = [thread for thread in threads if thread.steps]
 
-    def outwards(self, part: Part) -> tuple[str, ...]:
+    def outwards(self, part: ParsedSpan) -> tuple[str, ...]:
         return part.id, *self._tree.ancestors(part), _WHOLE_TRACE
 
     def threads_under(self, span_id: str) -> list[Thread]:
@@ -32,7 +32,7 @@ class Timeline:
         start = bisect_left(threads, time, key=_reply_time)
         return threads[start : start + LOOKBACK]
 
-    def begun(self, span_id: str, time: int) -> list[tuple[Thread, Step]]:
+    def begun(self, span_id: str, time: int) -> list[tuple[Thread, ModelCall]]:
         """The last calls under a span that had begun by that time, latest first."""
         calls = self._calls_under.get(span_id, [])
         end = bisect_right(calls, time, key=lambda pair: pair[1].span.start)
@@ -50,7 +50,7 @@ class Timeline:
         return under
 
     @cached_property
-    def _calls_under(self) -> dict[str, list[tuple[Thread, Step]]]:
+    def _calls_under(self) -> dict[str, list[tuple[Thread, ModelCall]]]:
         under = defaultdict(list)
         calls = [(thread, step) for thread in self._threads for step in thread.steps]
         for thread, step in sorted(calls, key=lambda pair: pair[1].span.start):
@@ -58,7 +58,7 @@ class Timeline:
                 under[span_id].append((thread, step))
         return under
 
-    def _holders(self, step: Step) -> set[str]:
+    def _holders(self, step: ModelCall) -> set[str]:
         return {*self.outwards(step.span), *(part.id for part in step.parts)}
 
 

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ToolCall
-from sidecar.domain.literals import parse_value
-from sidecar.domain.part import Declared, Said, ToolRun
+from sidecar.domain.parsed_span import Declared, ToolRun, TracedMessage
 from sidecar.domain.turn import ToolUse
-from sidecar.traces.assembly.calls import LOOKBACK, Step
-from sidecar.traces.assembly.conversation import UNNAMED_TOOL, Exchange, exchanges_in
-from sidecar.traces.assembly.runs import Run, distinct_runs
+from sidecar.parsing.literals import parse_value
+from sidecar.traces.assembly.calls import LOOKBACK, ModelCall
+from sidecar.traces.assembly.conversation import UNNAMED_TOOL, ToolExchange, exchanges_in
 from sidecar.traces.assembly.threads import Thread
+from sidecar.traces.assembly.tool_executions import ToolExecution, distinct_runs
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.tools import error_text, state_of
 from sidecar.traces.shapes.values import mapping
@@ -25,11 +25,11 @@ class ToolEntry(Struct):
 
     use: ToolUse
     call_id: str | None = None
-    run: Run | None = None
-    exchange: Exchange | None = None
+    run: ToolExecution | None = None
+    exchange: ToolExchange | None = None
 
 
-def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[Exchange]) -> list[ToolEntry]:
+def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[ToolExchange]) -> list[ToolEntry]:
     """Those of the prompt come first, and learn which model call asked for them."""
     exchanges = list(in_prompt)
     _add_unlisted(exchanges, thread.steps + thread.inner)
@@ -43,7 +43,7 @@ def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[Exchange]) -> lis
     return entries
 
 
-def use_of(exchange: Exchange) -> ToolUse:
+def use_of(exchange: ToolExchange) -> ToolUse:
     call, said = exchange.call, exchange.result
     name = call.name if call else (said and said.name) or UNNAMED_TOOL
     arguments = call.arguments if call else None
@@ -55,19 +55,19 @@ def use_of(exchange: Exchange) -> ToolUse:
     return ToolUse(name, arguments, result, result_state="cut" if said.cut else state_of(result))
 
 
-def _call_id(exchange: Exchange) -> str | None:
+def _call_id(exchange: ToolExchange) -> str | None:
     if exchange.call:
         return exchange.call.id
     return exchange.result.tool_call_id if exchange.result else None
 
 
-def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
+def _add_unlisted(exchanges: list[ToolExchange], steps: list[ModelCall]) -> None:
     """Add the calls that the final prompt lacks: those of sub-agents, and hidden ones."""
     unclaimed = [each for each in exchanges if each.call]
     for position, step in enumerate(steps):
         for hosted in exchanges_in(step.call.hosted) if step.call.hosted else ():
             if hosted.call and _claim(unclaimed, hosted.call) is None:
-                _add_hosted(exchanges, Exchange(hosted.call, hosted.result, step))
+                _add_hosted(exchanges, ToolExchange(hosted.call, hosted.result, step))
         if step.stopped and step is not steps[-1] and _is_retried(step, steps[position + 1]):
             continue  # What it began to ask for was never run.
         calls = step.call.reply.tool_calls if step.call.reply else ()
@@ -77,10 +77,10 @@ def _add_unlisted(exchanges: list[Exchange], steps: list[Step]) -> None:
             else:
                 later_alike = sum(other.id == call.id for other in calls[place + 1 : LOOKBACK])
                 result = _result_of(call, later_alike, steps[position + 1 :])
-                exchanges.append(Exchange(call, result, step))
+                exchanges.append(ToolExchange(call, result, step))
 
 
-def _add_hosted(exchanges: list[Exchange], hosted: Exchange) -> None:
+def _add_hosted(exchanges: list[ToolExchange], hosted: ToolExchange) -> None:
     """An earlier response may have asked for this call, and waited for a person's approval."""
     for each in exchanges[-LOOKBACK:] if _call_id(hosted) else ():
         if each.call == hosted.call:
@@ -89,11 +89,11 @@ def _add_hosted(exchanges: list[Exchange], hosted: Exchange) -> None:
     exchanges.append(hosted)
 
 
-def _is_retried(step: Step, following: Step) -> bool:
+def _is_retried(step: ModelCall, following: ModelCall) -> bool:
     return step.sees_end and step.call.messages == following.call.messages
 
 
-def _claim(unclaimed: list[Exchange], call: ToolCall) -> Exchange | None:
+def _claim(unclaimed: list[ToolExchange], call: ToolCall) -> ToolExchange | None:
     """Take out the exchange that shows this call. Some servers give all calls of a tool one id."""
     best, best_fit = None, 0
     for place, each in enumerate(unclaimed):
@@ -107,7 +107,7 @@ def _claim(unclaimed: list[Exchange], call: ToolCall) -> Exchange | None:
     return None if best is None else unclaimed.pop(best)
 
 
-def _result_of(call: ToolCall, later_alike: int, later: list[Step]) -> Said | None:
+def _result_of(call: ToolCall, later_alike: int, later: list[ModelCall]) -> TracedMessage | None:
     """`later_alike` counts the calls after it in its reply that have its id."""
     for step in later if call.id else ():
         messages = step.call.messages
@@ -118,7 +118,7 @@ def _result_of(call: ToolCall, later_alike: int, later: list[Step]) -> Said | No
     return None
 
 
-def _add_runs(entries: list[ToolEntry], runs: list[Run]) -> None:
+def _add_runs(entries: list[ToolEntry], runs: list[ToolExecution]) -> None:
     # Some servers repeat an id, and then only the arguments tell the calls apart.
     counts = Counter(entry.call_id for entry in entries)
     tests: tuple[Callable[[ToolEntry, ToolRun], bool], ...] = (

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest, Token
-from sidecar.domain.part import Call, Part, Said
+from sidecar.domain.ids import digest
+from sidecar.domain.parsed_span import Call, ParsedSpan, TracedMessage
 from sidecar.domain.turn import Turn
-from sidecar.domain.values import digest
-from sidecar.traces.assembly.calls import Step
+from sidecar.traces.assembly.calls import ModelCall
 from sidecar.traces.assembly.conversation import (
     Round,
     exchanges_of,
@@ -15,7 +15,7 @@ from sidecar.traces.assembly.conversation import (
     request_of,
     rounds_in,
 )
-from sidecar.traces.assembly.gaps import find_gaps
+from sidecar.traces.assembly.missing_evidence import find_missing_evidence
 from sidecar.traces.assembly.ordering import steps_of
 from sidecar.traces.assembly.pauses import paused_calls, resumed_calls
 from sidecar.traces.assembly.question import question_of
@@ -26,14 +26,14 @@ from sidecar.traces.otlp.items import UNKNOWN_SERVICE
 from sidecar.traces.times import time_of
 
 
-def parts_of(thread: Thread) -> list[Part]:
+def parts_of(thread: Thread) -> list[ParsedSpan]:
     """That of its last call first."""
     calls = thread.steps[::-1] + thread.inner + thread.checks
     parts = [part for step in calls for part in step.parts]
     return parts + [part for part, _ in thread.runs] + thread.others
 
 
-def turn_of_thread(tree: Tree, thread: Thread, parts: list[Part]) -> Turn:
+def turn_of_thread(tree: Tree, thread: Thread, parts: list[ParsedSpan]) -> Turn:
     final = thread.steps[-1] if thread.steps else None
     span = final.span if final else parts[0]
     call = final.call if final else Call()
@@ -67,7 +67,7 @@ def turn_of_thread(tree: Tree, thread: Thread, parts: list[Part]) -> Turn:
         partial_request=None if request else _partial_request(thread, prompt, question),
         call_request=_call_request(chooser, call, prompt if request else ()),
     )
-    return replace(turn, gaps=find_gaps(turn, thread, prompt))
+    return replace(turn, gaps=find_missing_evidence(turn, thread, prompt))
 
 
 def _requested_earlier(thread: Thread, final: Call) -> str | None:
@@ -82,7 +82,7 @@ def _answer(thread: Thread) -> str | None:
     return next(filter(None, outer), None)
 
 
-def _tokens(thread: Thread, step: Step | None) -> tuple[Token, ...] | None:
+def _tokens(thread: Thread, step: ModelCall | None) -> tuple[Token, ...] | None:
     """What the app stated outranks what the call's span holds, and that outranks an echo."""
     if step is None:
         return None
@@ -92,7 +92,7 @@ def _tokens(thread: Thread, step: Step | None) -> tuple[Token, ...] | None:
 
 
 def _request(
-    tree: Tree, thread: Thread, prompt: tuple[Said, ...], rounds: list[Round]
+    tree: Tree, thread: Thread, prompt: tuple[TracedMessage, ...], rounds: list[Round]
 ) -> ChatRequest | None:
     call = thread.steps[-1].call
     restored = call.flaw == "server_history" and thread.steps[0].call.flaw is None
@@ -105,7 +105,7 @@ def _request(
 
 
 def _partial_request(
-    thread: Thread, prompt: tuple[Said, ...], question: str | None
+    thread: Thread, prompt: tuple[TracedMessage, ...], question: str | None
 ) -> ChatRequest | None:
     """Where the last prompt has lost its end, an earlier call of the turn may have its own."""
     if not thread.steps:
@@ -117,7 +117,7 @@ def _partial_request(
 
 
 def _call_request(
-    chooser: Step | None, final: Call, prompt: tuple[Said, ...]
+    chooser: ModelCall | None, final: Call, prompt: tuple[TracedMessage, ...]
 ) -> ChatRequest | None:
     if chooser is None or chooser.call.flaw:
         return None

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.parsed_span import Call, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Log, Span
 from sidecar.traces.shapes.calls import read_count, read_definitions, read_finish, read_stop
@@ -45,7 +45,7 @@ _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _UPGRADE = "use opentelemetry-instrumentation-genai-openai, which records tool definitions"
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     for event in span.events:
         if event.name == DETAILS_EVENT:
@@ -53,7 +53,7 @@ def read_span(span: Span) -> Reading | None:
     operation = attributes.get("gen_ai.operation.name") or _implied_operation(span, attributes)
     session = name(first(attributes, "gen_ai.conversation.id", "session.id"))
     if operation in _CALLS:
-        return Reading(call=_call(attributes, span.library), session_id=session)
+        return SpanFacts(call=_call(attributes, span.library), session_id=session)
     if operation == "execute_tool":
         run = tool_run(
             span,
@@ -62,7 +62,7 @@ def read_span(span: Span) -> Reading | None:
             first(attributes, "gen_ai.tool.call.arguments", "tool_arguments"),
             first(attributes, "gen_ai.tool.call.result", "tool_response"),
         )
-        return Reading(tool=run, session_id=session)
+        return SpanFacts(tool=run, session_id=session)
     if operation == "retrieval":
         run = retrieval(
             span,
@@ -70,16 +70,16 @@ def read_span(span: Span) -> Reading | None:
             attributes.get("gen_ai.retrieval.query.text"),
             attributes.get("gen_ai.retrieval.documents"),
         )
-        return Reading(tool=run, session_id=session)
+        return SpanFacts(tool=run, session_id=session)
     if operation in _CHECKS:
-        return Reading(check=True, session_id=session)
+        return SpanFacts(check=True, session_id=session)
     if operation in _AGENTS:
         agent = name(attributes.get("gen_ai.agent.name"))
         if attributes.keys().isdisjoint(_AGENT_DETAILS):
-            return Reading(agent=operation == "invoke_agent", name=agent, session_id=session)
+            return SpanFacts(agent=operation == "invoke_agent", name=agent, session_id=session)
         outputs = read_messages(structure(attributes.get("gen_ai.output.messages")))
         replies = [said.content for said in outputs if said.role == "assistant"]
-        return Reading(
+        return SpanFacts(
             agent=operation == "invoke_agent",
             name=agent,
             question=question_in(structure(attributes.get("gen_ai.input.messages"))),
@@ -90,7 +90,7 @@ def read_span(span: Span) -> Reading | None:
     return None
 
 
-def read_log(log: Log) -> Reading | None:
+def read_log(log: Log) -> SpanFacts | None:
     attributes = log.event.attributes
     operation = attributes.get("gen_ai.operation.name", "chat")
     if log.event.name != DETAILS_EVENT or operation not in _CALLS:
@@ -98,7 +98,7 @@ def read_log(log: Log) -> Reading | None:
     if isinstance(log.body, dict):
         attributes = log.body | attributes
     session = name(attributes.get("gen_ai.conversation.id"))
-    return Reading(call=_call(attributes, log.library), session_id=session)
+    return SpanFacts(call=_call(attributes, log.library), session_id=session)
 
 
 def _implied_operation(span: Span, attributes: dict[str, Any]) -> Any:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.domain.part import Call, Reading, Said
+from sidecar.domain.parsed_span import Call, SpanFacts, TracedMessage
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Event, Log, Span
 from sidecar.traces.shapes.calls import call_of, merge_calls, read_finish, read_tokens
@@ -14,19 +14,19 @@ _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assista
 _CHOICE = "gen_ai.choice"
 
 
-def read_log(log: Log) -> Reading | None:
+def read_log(log: Log) -> SpanFacts | None:
     call = _read_event(log.event.name, mapping(structure(log.body)))
-    return Reading(call=call) if call else None
+    return SpanFacts(call=call) if call else None
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     if not span.events or span.attributes.get("gen_ai.operation.name", "chat") != "chat":
         return None
     calls = [call for event in span.events if (call := _read_event(event.name, _body(event)))]
     if not calls:
         return None
     prompt = Call(messages=tuple(said for call in calls for said in call.messages))
-    return Reading(call=merge_calls(prompt, calls[-1]))
+    return SpanFacts(call=merge_calls(prompt, calls[-1]))
 
 
 def _body(event: Event) -> dict[str, Any]:
@@ -44,7 +44,7 @@ def _read_event(event: str, body: dict[str, Any]) -> Call | None:
         hosted, reply = read_output({"content": message} if isinstance(message, list) else message)
         return Call(
             hosted=hosted,
-            reply=reply or Said("assistant"),
+            reply=reply or TracedMessage("assistant"),
             finish=read_finish(body.get("finish_reason")),
             tokens=read_tokens(body.get("logprobs")),
         )

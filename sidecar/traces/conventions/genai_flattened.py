@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.parsed_span import Call, SpanFacts
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_definitions, read_finish
@@ -28,7 +28,7 @@ _MARKERS = frozenset(
 )
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     if attributes.keys().isdisjoint(_MARKERS) or _is_other_request(attributes):
         return None
@@ -50,7 +50,7 @@ def read_span(span: Span) -> Reading | None:
         definitions=definitions,
         definitions_cut=cut,
     )
-    return Reading(call=call)
+    return SpanFacts(call=call)
 
 
 def _output(outputs: dict[int, dict[str, Any]], attributes: dict[str, Any]) -> Output:

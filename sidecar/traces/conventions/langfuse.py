@@ -4,8 +4,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.domain.literals import parse_value
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.parsed_span import Call, SpanFacts
+from sidecar.parsing.literals import parse_value
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes import hosted
@@ -26,7 +26,7 @@ _PREFIX = "langfuse.observation."
 _TOOL_ITEMS = ("mcp_list_tools", hosted.APPROVAL, *hosted.ITEMS)
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     kind = attributes.get("langfuse.observation.type")
     if kind is None:
@@ -37,17 +37,17 @@ def read_span(span: Span) -> Reading | None:
     given, output = attributes.get(f"{_PREFIX}input"), attributes.get(f"{_PREFIX}output")
     if kind == "generation":
         call = replace(_call(attributes, given, output), error=error_of(span))
-        return Reading(call=call, session_id=session)
+        return SpanFacts(call=call, session_id=session)
     if kind in ("guardrail", "evaluator"):
-        return Reading(check=True, error=error_of(span), session_id=session)
+        return SpanFacts(check=True, error=error_of(span), session_id=session)
     if kind == "tool":
-        return Reading(tool=tool_run(span, span.name, None, given, output), session_id=session)
+        return SpanFacts(tool=tool_run(span, span.name, None, given, output), session_id=session)
     if kind == "retriever":
-        return Reading(tool=retrieval(span, span.name, given, output), session_id=session)
+        return SpanFacts(tool=retrieval(span, span.name, given, output), session_id=session)
     question = question_in(structure(given)) if is_short(given) else None
     if kind == "embedding" or not (question or kind == "agent"):
         return None
-    return Reading(
+    return SpanFacts(
         agent=kind == "agent", question=question, error=error_of(span), session_id=session
     )
 

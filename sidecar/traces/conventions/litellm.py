@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from sidecar.domain.literals import parse_value
-from sidecar.domain.part import Reading
+from sidecar.domain.parsed_span import SpanFacts
+from sidecar.parsing.literals import parse_value
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import merge_calls, read_request, read_response
@@ -11,7 +11,7 @@ from sidecar.traces.shapes.calls import merge_calls, read_request, read_response
 _STRUCTURED = ("messages", "tools", "choices", "content", "stop", "response_format", "usage")
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     if span.name != "raw_gen_ai_request":
         return None
     # Keys are `llm.<provider>.<field>`, with the request's and the response's fields mixed.
@@ -22,7 +22,7 @@ def read_span(span: Span) -> Reading | None:
     unreadable = isinstance(fields["messages"], str)
     request = read_request(fields | {"model": None} | ({"messages": []} if unreadable else {}))
     call = merge_calls(request, read_response(fields))
-    return Reading(call=replace(call, flaw="end_cut") if unreadable else call)
+    return SpanFacts(call=replace(call, flaw="end_cut") if unreadable else call)
 
 
 CONVENTION = Convention(

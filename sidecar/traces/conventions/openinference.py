@@ -6,8 +6,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Token
-from sidecar.domain.literals import parse_value
-from sidecar.domain.part import Call, Logprobs, Reading, Said, ToolRun
+from sidecar.domain.parsed_span import Call, Logprobs, SpanFacts, ToolRun, TracedMessage
+from sidecar.parsing.literals import parse_value
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import (
@@ -44,7 +44,7 @@ _TOKEN_REPR = re.compile(
 )
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     kind = attributes.get("openinference.span.kind")
     if kind is None and not (span.dropped and unflatten(attributes, _INPUTS)):
@@ -52,20 +52,20 @@ def read_span(span: Span) -> Reading | None:
     session = name(attributes.get("session.id"))
     match str(kind or "LLM").upper():
         case "LLM" if _calls_the_model(span):
-            return Reading(call=_call(span), session_id=session)
+            return SpanFacts(call=_call(span), session_id=session)
         case "TOOL" if "tool.name" in attributes or not span.name.startswith("handoff"):
-            return Reading(tool=_tool(span), session_id=session)
+            return SpanFacts(tool=_tool(span), session_id=session)
         case "RETRIEVER":
             documents = _documents(attributes, "retrieval.documents.")
             run = retrieval(span, None, attributes.get("input.value"), documents)
-            return Reading(tool=run, session_id=session)
+            return SpanFacts(tool=run, session_id=session)
         case "RERANKER":
             documents = _documents(attributes, "reranker.output_documents.")
             run = retrieval(span, None, attributes.get("reranker.query"), documents, "reranker")
-            return Reading(tool=run, session_id=session)
+            return SpanFacts(tool=run, session_id=session)
         # Guardrails AI makes the app's own model call inside its guard's span.
         case "GUARDRAIL" | "EVALUATOR" if "instrumentation.guardrails" not in span.library:
-            return Reading(check=True, session_id=session)
+            return SpanFacts(check=True, session_id=session)
         case "AGENT" | "CHAIN" as step:
             return _step(span, session, agent=step == "AGENT")
     return None
@@ -115,7 +115,7 @@ def _flattened_request(span: Span, limit: int | None) -> Call:
     roles = {index: fields.get("message.role") for index, fields in inputs.items()}
     messages = read_messages([_message(fields) for fields in inputs.values()])
     if not inputs and (prompt := _completion_prompt(attributes)):
-        messages = (Said("user", prompt),)
+        messages = (TracedMessage("user", prompt),)
     tools = unflatten(attributes, "llm.tools.").values()
     definitions, cut = read_definitions([fields.get("tool.json_schema") for fields in tools])
     return Call(
@@ -149,7 +149,7 @@ def _completion_prompt(attributes: dict[str, Any]) -> str | None:
     return text(prompts[0] if prompts else attributes.get("llm.prompts.0.prompt.text"))
 
 
-def _mark_cut(said: Said, limit: int | None) -> Said:
+def _mark_cut(said: TracedMessage, limit: int | None) -> TracedMessage:
     return replace(said, cut=True) if len(said.content or "") == limit else said
 
 
@@ -201,14 +201,14 @@ def _documents(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]] 
     return sequence(listed) if usable else None
 
 
-def _step(span: Span, session: str | None, *, agent: bool) -> Reading | None:
+def _step(span: Span, session: str | None, *, agent: bool) -> SpanFacts | None:
     given = span.attributes.get("input.value")
     question = question_in(structure(given)) if is_short(given) else None
     echo = _echoed_logprobs(span, given)
     if not (agent or question or echo):
         return None
     called = name(span.attributes.get("agent.name")) if agent else None
-    return Reading(agent=agent, name=called, question=question, session_id=session, logprobs=echo)
+    return SpanFacts(agent=agent, name=called, question=question, session_id=session, logprobs=echo)
 
 
 def _echoed_logprobs(span: Span, given: Any) -> tuple[Logprobs, ...]:

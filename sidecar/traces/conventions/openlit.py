@@ -1,13 +1,13 @@
 """OpenLIT names the tools that a reply asked for on the call's span, even with content off."""
 
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.parsed_span import Call, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.outputs import read_reply
 from sidecar.traces.shapes.values import sequence, structure
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     names = attributes.get("gen_ai.tool.name")
     if not names or attributes.get("gen_ai.operation.name") != "chat":
@@ -19,7 +19,7 @@ def read_span(span: Span) -> Reading | None:
         {"name": tool, "id": ids.get(index), "arguments": arguments.get(index)}
         for index, tool in enumerate(_split(names))
     ]
-    return Reading(call=Call(reply=read_reply({"tool_calls": calls})))
+    return SpanFacts(call=Call(reply=read_reply({"tool_calls": calls})))
 
 
 def _split(joined: object) -> list[str]:

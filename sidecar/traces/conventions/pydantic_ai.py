@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from sidecar.domain.part import Reading, Said
+from sidecar.domain.parsed_span import SpanFacts, TracedMessage
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import early_stop
@@ -11,7 +11,7 @@ from sidecar.traces.shapes.values import as_json
 _OUTPUT_TOOL = "final_result"
 
 
-def amend(span: Span, reading: Reading) -> Reading:
+def amend(span: Span, reading: SpanFacts) -> SpanFacts:
     call = reading.call
     if span.library != "pydantic-ai" or call is None or call.reply is None:
         return reading
@@ -19,7 +19,7 @@ def amend(span: Span, reading: Reading) -> Reading:
     if not outputs:
         return reading
     value = outputs[0].arguments
-    reply = Said("assistant", None if value is None else as_json(value))
+    reply = TracedMessage("assistant", None if value is None else as_json(value))
     return replace(
         reading,
         call=replace(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from sidecar.domain.part import Declared, Logprobs, Reading
+from sidecar.domain.parsed_span import Declared, Logprobs, SpanFacts
 from sidecar.traces.convention import Convention
 from sidecar.traces.otlp.items import Event, Span
 from sidecar.traces.shapes.calls import pair_tokens
@@ -18,7 +18,7 @@ _SCORES = "sidecar.retrieval.scores"
 _MARKERS = frozenset({*(values for values, _ in _LOGPROBS.values()), _PROBABILITIES, _SCORES})
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     if not span.events and span.attributes.keys().isdisjoint(_MARKERS):
         return None
     logprobs: list[Logprobs] = []
@@ -30,7 +30,7 @@ def read_span(span: Span) -> Reading | None:
             declared.append(found)
     if not logprobs and not declared:
         return None
-    return Reading(logprobs=tuple(logprobs), declared=tuple(declared))
+    return SpanFacts(logprobs=tuple(logprobs), declared=tuple(declared))
 
 
 def _logprobs(attributes: dict[str, Any], time: int) -> Iterator[Logprobs]:

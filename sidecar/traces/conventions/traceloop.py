@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.domain.part import Logprobs, Reading
+from sidecar.domain.parsed_span import Logprobs, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_tokens
@@ -15,41 +15,41 @@ _SESSION_KEYS = (f"{_PROPERTIES}session_id", f"{_PROPERTIES}thread_id")
 _CONTENT = "set TRACELOOP_TRACE_CONTENT=true"
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     kind = attributes.get("traceloop.span.kind")
     session = name(first(attributes, *_SESSION_KEYS))
     if kind is None:
-        return Reading(session_id=session) if session else None
+        return SpanFacts(session_id=session) if session else None
     entity = attributes.get("traceloop.entity.name")
     given = attributes.get("traceloop.entity.input")
     output = attributes.get("traceloop.entity.output")
     if attributes.get("gen_ai.operation.name") == "vector_db_retrieve":
         query = mapping(structure(given)).get("query")
-        return Reading(tool=retrieval(span, entity, query, output), session_id=session)
+        return SpanFacts(tool=retrieval(span, entity, query, output), session_id=session)
     if kind == "tool":
         return _tool(span, entity, given, output, session)
     if kind in ("guardrail", "evaluator"):
-        return Reading(check=True, name=name(entity), session_id=session)
+        return SpanFacts(check=True, name=name(entity), session_id=session)
     outermost = kind in ("workflow", "agent")
     question = question_in(structure(given)) if outermost and is_short(given) else None
     echo = _echoed_logprobs(span, output) or _echoed_logprobs(span, given)
     if not (outermost or echo):
         return None
     called = name(entity) if kind == "agent" else None
-    return Reading(
+    return SpanFacts(
         agent=kind == "agent", name=called, question=question, session_id=session, logprobs=echo
     )
 
 
-def _tool(span: Span, entity: Any, given: Any, output: Any, session: str | None) -> Reading:
+def _tool(span: Span, entity: Any, given: Any, output: Any, session: str | None) -> SpanFacts:
     call_id = None
     if "input_str" in (inputs := mapping(structure(given))):
         call_id = mapping(inputs.get("kwargs")).get("tool_call_id")
         given = first(inputs, "inputs", "input_str")
     if (outputs := mapping(structure(output))).keys() == {"output", "kwargs"}:
         output = outputs["output"]
-    return Reading(tool=tool_run(span, entity, call_id, given, output), session_id=session)
+    return SpanFacts(tool=tool_run(span, entity, call_id, given, output), session_id=session)
 
 
 def _echoed_logprobs(span: Span, serialised: Any) -> tuple[Logprobs, ...]:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from sidecar.domain.chat import Token
-from sidecar.domain.part import Call, Reading
+from sidecar.domain.parsed_span import Call, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import (
@@ -28,17 +28,17 @@ _CONTENT = "leave recordInputs and recordOutputs on in the call's telemetry sett
 _LOGPROBS = "pass providerOptions: { openai: { logprobs: true } }"
 
 
-def read_span(span: Span) -> Reading | None:
+def read_span(span: Span) -> SpanFacts | None:
     attributes = span.attributes
     operation = attributes.get("ai.operationId")
     if not isinstance(operation, str):
         if _METADATA in attributes and attributes.get("gen_ai.operation.name") == "chat":
             tokens, cut = _logprobs(attributes)
-            return Reading(call=Call(tokens=tokens, response_cut=cut))
+            return SpanFacts(call=Call(tokens=tokens, response_cut=cut))
         return None
     session = name(first(attributes, *_SESSION_KEYS))
     if operation.endswith((".doGenerate", ".doStream")):
-        return Reading(call=_call(attributes), session_id=session)
+        return SpanFacts(call=_call(attributes), session_id=session)
     if operation == "ai.toolCall":
         run = tool_run(
             span,
@@ -47,12 +47,12 @@ def read_span(span: Span) -> Reading | None:
             first(attributes, "ai.toolCall.args", "ai.toolCall.input"),
             first(attributes, "ai.toolCall.result", "ai.toolCall.output"),
         )
-        return Reading(tool=run, session_id=session)
+        return SpanFacts(tool=run, session_id=session)
     if operation in _ROOTS:
         prompt = attributes.get("ai.prompt")
         question = question_in(structure(prompt)) if is_short(prompt) else None
         called = name(attributes.get("ai.telemetry.functionId"))
-        return Reading(agent=True, name=called, question=question, session_id=session)
+        return SpanFacts(agent=True, name=called, question=question, session_id=session)
     return None
 
 

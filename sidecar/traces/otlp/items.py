@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.part import Part
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.traces.identifiers import Identifiers, identifiers_in
 from sidecar.traces.shapes.values import name
 
@@ -36,7 +36,7 @@ class Resource(Struct):
 
 
 class Span(Struct):
-    link: Part  # Its ids and times.
+    link: ParsedSpan  # Its ids and times.
     resource: Resource
     library: str
     name: str
@@ -56,22 +56,24 @@ class Log(Struct):
     index: int
 
 
-class Refusal(Struct):
+class RefusedItem(Struct):
     reason: str
 
 
 # A bare Part is the link left by a span that no convention has a use for.
-Item = Span | Log | Part | Refusal
+Item = Span | Log | ParsedSpan | RefusedItem
 
 
-def link(trace_id: bytes, span_id: bytes, parent: bytes, flags: int, start: int, end: int) -> Part:
+def link(
+    trace_id: bytes, span_id: bytes, parent: bytes, flags: int, start: int, end: int
+) -> ParsedSpan:
     trace, span = hex_id(trace_id, TRACE_ID_BYTES), hex_id(span_id, SPAN_ID_BYTES)
     if trace is None or span is None:
         raise InvalidInputError("it needs a trace id of 16 bytes and a span id of 8, not all zero")
     parent_id = hex_id(parent, SPAN_ID_BYTES)
     root = parent_id is None or flags & _REMOTE_PARENT == _REMOTE_PARENT
     start, end = usable_time(start), usable_time(end)
-    return Part(trace, span, parent_id, root, start or end, max(start, end))
+    return ParsedSpan(trace, span, parent_id, root, start or end, max(start, end))
 
 
 def resource_of(attributes: dict[str, Any]) -> Resource:
@@ -79,7 +81,7 @@ def resource_of(attributes: dict[str, Any]) -> Resource:
     return Resource(service, identifiers_in(attributes))
 
 
-def bare(link: Part, attributes: dict[str, Any], resource: Resource) -> Part:
+def bare(link: ParsedSpan, attributes: dict[str, Any], resource: Resource) -> ParsedSpan:
     """A span that no convention has a use for. Its resource's tags may be another service's."""
     if not attributes and not resource.identifies:
         return link

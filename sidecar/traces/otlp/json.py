@@ -11,7 +11,7 @@ from typing import Any
 from sidecar.domain.errors import InvalidInputError
 from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
-from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Resource, Span
+from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Resource, Span
 
 _SIGNALS = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs")
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
@@ -29,15 +29,15 @@ def decode(document: dict[str, Any], prefixes: tuple[str, ...]) -> Iterator[Item
         try:
             yield _span(span, resource, library, prefixes)
         except InvalidInputError as error:
-            yield Refusal(f"span {str(span.get('name'))[:80]!r}: {error}")
+            yield RefusedItem(f"span {str(span.get('name'))[:80]!r}: {error}")
         except _MALFORMED as error:
-            yield Refusal(f"a span is not valid OTLP JSON: {error!r:.200}")
+            yield RefusedItem(f"a span is not valid OTLP JSON: {error!r:.200}")
     for resource, library, index, log in _entries(document, "Logs", "logRecords"):
         try:
             if found := _log(log, resource, library, index, prefixes):
                 yield found
         except _MALFORMED as error:
-            yield Refusal(f"a log record is not valid OTLP JSON: {error!r:.200}")
+            yield RefusedItem(f"a log record is not valid OTLP JSON: {error!r:.200}")
 
 
 def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[Resource, str, int, Any]]:

@@ -17,7 +17,7 @@ from opentelemetry.proto.trace.v1 import trace_pb2
 from sidecar.domain.errors import InvalidInputError
 from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
-from sidecar.traces.otlp.items import Event, Item, Log, Refusal, Resource, Span
+from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Resource, Span
 from sidecar.traces.otlp.utf8 import mend_text
 
 
@@ -81,7 +81,7 @@ def _spans(
                 try:
                     yield _span(span, source, library, prefixes)
                 except InvalidInputError as error:
-                    yield Refusal(f"span {span.name[:80]!r}: {error}")
+                    yield RefusedItem(f"span {span.name[:80]!r}: {error}")
 
 
 def _span(

@@ -6,7 +6,7 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import Message
 
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
 
 _Field = descriptor_pb2.FieldDescriptorProto
 

@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Token, ToolDefinition
-from sidecar.domain.part import Call, Finish, Said
+from sidecar.domain.parsed_span import Call, Finish, TracedMessage
 from sidecar.domain.steps import EarlyStop
-from sidecar.domain.values import clean
+from sidecar.parsing.json_values import clean
 from sidecar.traces.shapes.messages import read_messages, with_instructions
 from sidecar.traces.shapes.outputs import Output, read_items, read_output
 from sidecar.traces.shapes.values import (
@@ -46,7 +46,9 @@ Definitions = tuple[tuple[ToolDefinition, ...], bool]
 def read_request(body: dict[str, Any]) -> Call:
     """A request to Chat Completions, Responses or Anthropic's Messages, or just its settings."""
     prompt = first(body, "messages", "input", "contents", "prompt")
-    messages = (Said("user", text(prompt)),) if isinstance(prompt, str) else read_messages(prompt)
+    messages = (
+        (TracedMessage("user", text(prompt)),) if isinstance(prompt, str) else read_messages(prompt)
+    )
     definitions, cut = read_definitions(first(body, "tools", "functions"))
     remembered = first(body, "previous_response_id", "conversation")
     return Call(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.domain.part import Flaw
+from sidecar.domain.parsed_span import Flaw
 from sidecar.traces.otlp.items import Span
 
 

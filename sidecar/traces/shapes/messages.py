@@ -5,9 +5,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Role, ToolCall
-from sidecar.domain.literals import parse_result, parse_value
-from sidecar.domain.part import Said
-from sidecar.domain.values import clean
+from sidecar.domain.parsed_span import TracedMessage
+from sidecar.parsing.json_values import clean
+from sidecar.parsing.literals import parse_result, parse_value
 from sidecar.traces.shapes import hosted
 from sidecar.traces.shapes.values import as_json, first, mapping, name, sequence, structure, text
 
@@ -44,9 +44,9 @@ _PLAIN_RESULT = {"type", "id", "response"}
 _CALL_ID = ("call_id", "toolCallId", "tool_use_id", "toolUseId", "id")
 
 
-def read_messages(value: Any) -> tuple[Said, ...]:
+def read_messages(value: Any) -> tuple[TracedMessage, ...]:
     """Read a list of messages. Each tool result becomes a message of its own."""
-    messages: list[Said] = []
+    messages: list[TracedMessage] = []
     for item in sequence(value):
         if isinstance(item, list):  # LangChain holds a batch of one conversation.
             messages += read_messages(item)
@@ -58,7 +58,7 @@ def read_messages(value: Any) -> tuple[Said, ...]:
     return tuple(messages)
 
 
-def read_answering(item: dict[str, Any], may_be_result: bool) -> list[Said]:
+def read_answering(item: dict[str, Any], may_be_result: bool) -> list[TracedMessage]:
     """One output message, whatever role it claims. It may hold several, as `read_messages` has."""
     said = _plain_message(item)
     if said and (said.role == "assistant" or (said.role == "tool" and may_be_result)):
@@ -67,7 +67,9 @@ def read_answering(item: dict[str, Any], may_be_result: bool) -> list[Said]:
     return _read_message({**unwrap_langchain(item), "role": role})
 
 
-def with_instructions(messages: tuple[Said, ...], instructions: Any) -> tuple[Said, ...]:
+def with_instructions(
+    messages: tuple[TracedMessage, ...], instructions: Any
+) -> tuple[TracedMessage, ...]:
     """Put a system prompt that was recorded apart in front, unless it is there already."""
     if not instructions or not messages:
         return messages
@@ -102,7 +104,7 @@ def unwrap_langchain(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def _append(messages: list[Said], said: Said) -> None:
+def _append(messages: list[TracedMessage], said: TracedMessage) -> None:
     """The Responses API lists each call of one reply, and its text, as separate items."""
     last = messages[-1] if messages else None
     adds_calls = said.tool_calls and not said.content
@@ -112,7 +114,7 @@ def _append(messages: list[Said], said: Said) -> None:
         messages.append(said)
 
 
-def _plain_message(item: Any) -> Said | None:
+def _plain_message(item: Any) -> TracedMessage | None:
     """A short cut for most messages: a role and one text, call or result, and nothing else."""
     if not isinstance(item, dict) or not _PLAIN_KEYS.issuperset(item):
         return None
@@ -121,17 +123,17 @@ def _plain_message(item: Any) -> Said | None:
         kind = part.get("type")
         if kind == "tool_call" and role == "assistant":
             if call := read_tool_call(part):
-                return Said(role, None, (call,), hosted=_is_hosted(part, call))
+                return TracedMessage(role, None, (call,), hosted=_is_hosted(part, call))
             return None
         if kind == "tool_call_response" and role == "tool" and part.keys() == _PLAIN_RESULT:
             return _result(part["response"], name(part["id"]), {})
         content = kind == "text" and part.get("content")
     if role in ("system", "user", "assistant") and (content := text(content)):
-        return Said(role, content)
+        return TracedMessage(role, content)
     return None
 
 
-def _read_message(item: dict[str, Any]) -> list[Said]:
+def _read_message(item: dict[str, Any]) -> list[TracedMessage]:
     kind = item.get("type")
     if kind in _CALLS or kind in _RESULTS or kind in hosted.ITEMS:
         return _read_assistant([item], {})
@@ -148,9 +150,9 @@ def _read_message(item: dict[str, Any]) -> list[Said]:
     return _read_assistant(parts, item) if role == "assistant" else _read_parts(role, parts, item)
 
 
-def _read_assistant(parts: list[Any], item: dict[str, Any]) -> list[Said]:
+def _read_assistant(parts: list[Any], item: dict[str, Any]) -> list[TracedMessage]:
     """One message may hold calls that the provider ran, their results, and what followed them."""
-    messages: list[Said] = []
+    messages: list[TracedMessage] = []
     run: list[Any] = []
     closed = False  # The provider has run a tool, so the next text or call is a new message.
     for given in parts:
@@ -185,9 +187,9 @@ def _typed(part: Any) -> tuple[Any, dict[str, Any]]:
     return (None if part.get("thought") else "text"), part
 
 
-def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said]:
+def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[TracedMessage]:
     texts: list[str] = []
-    results: list[Said] = []
+    results: list[TracedMessage] = []
     raw_calls: list[Any] = []
     media = False
     for raw in parts:
@@ -212,13 +214,15 @@ def _read_parts(role: Role, parts: list[Any], item: dict[str, Any]) -> list[Said
     content = ("" if role == "assistant" else "\n").join(texts) if texts else None
     answered = {result.tool_call_id for result in results}
     ran = bool(read) and all(call.id in answered or _is_hosted(raw, call) for raw, call in read)
-    said = Said(role, (content or None) if calls else content, calls, media=media, hosted=ran)
+    said = TracedMessage(
+        role, (content or None) if calls else content, calls, media=media, hosted=ran
+    )
     return [said, *results] if calls else [*results, said]
 
 
-def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
+def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> TracedMessage:
     if isinstance(value, str) and not holder:
-        return Said("tool", text(value), tool_call_id=call_id, failed=_says_failed(value))
+        return TracedMessage("tool", text(value), tool_call_id=call_id, failed=_says_failed(value))
     failed = bool(first(holder, "is_error", "isError")) or holder.get("status") == "error"
     if isinstance(value, dict) and value.keys() == {"type", "value"}:
         kind = value["type"]
@@ -227,7 +231,7 @@ def _result(value: Any, call_id: str | None, holder: dict[str, Any]) -> Said:
     tool = name(first(holder, "name", "toolName"))
     content = _result_text(value)
     failed = failed or _says_failed(content or "")
-    return Said("tool", content, tool_call_id=call_id, name=tool, failed=failed)
+    return TracedMessage("tool", content, tool_call_id=call_id, name=tool, failed=failed)
 
 
 def _says_failed(content: str) -> bool:

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.domain.part import Said
+from sidecar.domain.parsed_span import TracedMessage
 from sidecar.traces.shapes.hosted import approval_as_call
 from sidecar.traces.shapes.messages import read_answering, read_messages
 from sidecar.traces.shapes.values import text
@@ -13,11 +13,11 @@ from sidecar.traces.shapes.values import text
 class Output(NamedTuple):
     """A response: the calls that the provider ran with their results, and then the reply."""
 
-    hosted: tuple[Said, ...] = ()
-    reply: Said | None = None
+    hosted: tuple[TracedMessage, ...] = ()
+    reply: TracedMessage | None = None
 
 
-def read_reply(value: Any) -> Said | None:
+def read_reply(value: Any) -> TracedMessage | None:
     return read_output(value).reply
 
 
@@ -25,8 +25,8 @@ def read_output(value: Any) -> Output:
     """The first choice among output messages, after any reasoning or tools of the provider."""
     items = [each for each in (value if isinstance(value, list) else [value]) if type(each) is dict]
     if not items:
-        return Output((), Said("assistant", content) if (content := text(value)) else None)
-    messages: list[Said] = []
+        return Output((), TracedMessage("assistant", content) if (content := text(value)) else None)
+    messages: list[TracedMessage] = []
     for item in items:
         messages += read_answering(item, may_be_result=bool(messages))
     if len(messages) == 1 and messages[0].role == "assistant" and not messages[0].hosted:
@@ -42,7 +42,7 @@ def read_items(items: list[Any]) -> Output:
     return _output(before, rest[-1] if rest else None)
 
 
-def _split_hosted(messages: list[Said]) -> tuple[list[Said], list[Said]]:
+def _split_hosted(messages: list[TracedMessage]) -> tuple[list[TracedMessage], list[TracedMessage]]:
     """The messages up to the provider's last call or result, and the assistant's after those."""
     ends = [index for index, said in enumerate(messages, 1) if said.hosted or said.role == "tool"]
     end = ends[-1] if ends else 0
@@ -50,7 +50,7 @@ def _split_hosted(messages: list[Said]) -> tuple[list[Said], list[Said]]:
     return before, [said for said in messages[end:] if said.role == "assistant"]
 
 
-def _output(before: list[Said], reply: Said | None) -> Output:
+def _output(before: list[TracedMessage], reply: TracedMessage | None) -> Output:
     if not before:
         return Output((), reply)
     # A call of the app's own tools may stand before one of the provider's.
@@ -63,11 +63,11 @@ def _output(before: list[Said], reply: Said | None) -> Output:
         and answered.isdisjoint(c.id for c in said.tool_calls)
     ]
     before = [said for said in before if said not in waiting]
-    reply = reply or Said("assistant")
+    reply = reply or TracedMessage("assistant")
     calls = (*(call for said in waiting for call in said.tool_calls), *reply.tool_calls)
     if reply.content is None and not calls:
         # Some libraries list a message's text before its calls, whatever their order was.
         texts = [said.content for said in before if said.role == "assistant" and said.content]
-        reply = Said("assistant", texts[-1] if texts else None)
+        reply = TracedMessage("assistant", texts[-1] if texts else None)
         before = [replace(s, content=None) if s.role == "assistant" else s for s in before]
     return Output(tuple(before), replace(reply, tool_calls=calls))

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar.domain.part import Said
+from sidecar.domain.parsed_span import TracedMessage
 from sidecar.traces.shapes.messages import read_messages
 from sidecar.traces.shapes.values import first, sequence, text
 
@@ -12,7 +12,7 @@ MAX_INPUT_LENGTH = 8000
 _OBSERVATIONS = ("Observation:", "<tool_response>")
 
 
-def question_index(messages: tuple[Said, ...]) -> int | None:
+def question_index(messages: tuple[TracedMessage, ...]) -> int | None:
     """Where the current turn starts: at the last message that the user really wrote."""
     index = len(messages)
     while index:

@@ -3,9 +3,9 @@
 import re
 from typing import Any, Literal
 
-from sidecar.domain.literals import parse_result, parse_value
-from sidecar.domain.part import ToolRun
-from sidecar.domain.values import clean
+from sidecar.domain.parsed_span import ToolRun
+from sidecar.parsing.json_values import clean
+from sidecar.parsing.literals import parse_result, parse_value
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.messages import unwrap_langchain
 from sidecar.traces.shapes.values import (

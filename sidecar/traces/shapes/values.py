@@ -8,7 +8,7 @@ import msgspec
 from pydantic_core import from_json
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.values import clean, clean_text, load_json
+from sidecar.parsing.json_values import clean, clean_text, load_json
 
 S = TypeVar("S", bound=msgspec.Struct)
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sidecar.uncertainty.tools import vocabulary as words
-from sidecar.uncertainty.tools.scales import Ranking, ScoreName
+from sidecar.uncertainty.tools.scales import ScoreName, SearchScores
 from sidecar.uncertainty.tools.values import (
     decoded,
     fields_of,
@@ -80,9 +80,9 @@ def sounds_like_a_retriever(tool: str) -> bool:
     return _RETRIEVER.search(name) is not None and "classif" not in name
 
 
-def find_rankings(value: Any, expected: bool, key: str = "", depth: int = 0) -> list[Ranking]:
+def find_rankings(value: Any, expected: bool, key: str = "", depth: int = 0) -> list[SearchScores]:
     """`expected` says that the tool searches, so that any scored list is its documents."""
-    found: list[Ranking] = []
+    found: list[SearchScores] = []
     if isinstance(value, dict):
         found = _parallel_lists(fields_of(value), expected)
     elif isinstance(value, list) and value:
@@ -95,7 +95,7 @@ def find_rankings(value: Any, expected: bool, key: str = "", depth: int = 0) -> 
     return [ranking for ranking in found if ranking.scores] or found
 
 
-def rankings_in_text(text: str) -> list[Ranking]:
+def rankings_in_text(text: str) -> list[SearchScores]:
     """Documents that a search tool has written out, each with its "(score: 0.82)"."""
     found = _SCORE_IN_TEXT.findall(text)
     key = found[0][0].lower() if found else ""
@@ -119,21 +119,21 @@ def _is_stored_document(fields: dict[str, Any]) -> bool:
 
 def ranking_of(
     values: Sequence[Any], name: ScoreName = "score", ids: Sequence[Any] = ()
-) -> Ranking:
+) -> SearchScores:
     """The scores without an index's padding. One missing score leaves the others no meaning."""
     padded = {place for place, each in enumerate(ids) if each in (-1, "-1")}
     real = [v for place, v in enumerate(values) if place not in padded and not _is_padding(v)]
     scores = numbers_of(real) or ()
     # A filter, or a query that did not ask for scores, gives every hit 0 or 1.
     is_constant = len(scores) > 1 and set(scores) in ({0}, {1})
-    return Ranking(() if is_constant else scores, name)
+    return SearchScores(() if is_constant else scores, name)
 
 
 def _is_padding(value: Any) -> bool:
     return isinstance(value, int | float) and abs(value) >= _PADDING
 
 
-def _parallel_lists(fields: dict[str, Any], expected: bool) -> list[Ranking]:
+def _parallel_lists(fields: dict[str, Any], expected: bool) -> list[SearchScores]:
     """Scores beside their documents. Chroma and FAISS give one row for each query."""
     if expected and fields.keys() >= {"d", "i"}:
         fields = {"distances": fields["d"], "ids": fields["i"]}
@@ -149,7 +149,7 @@ def _parallel_lists(fields: dict[str, Any], expected: bool) -> list[Ranking]:
 
 def _rankings_of_rows(
     rows: list[list[Any]], name: ScoreName, ids: list[list[Any]]
-) -> list[Ranking]:
+) -> list[SearchScores]:
     return [
         ranking_of(row, name, ids[place] if place < len(ids) else ())
         for place, row in enumerate(rows)
@@ -164,7 +164,7 @@ def _rows(value: Any) -> list[list[Any]]:
     return value if all(isinstance(row, list) for row in value) else [value]
 
 
-def _hits(items: list[Any], expected: bool) -> list[Ranking]:
+def _hits(items: list[Any], expected: bool) -> list[SearchScores]:
     if isinstance(items[0], list):
         return _pairs(items, expected) or (_distances_and_ids(items) if expected else [])
     if not isinstance(items[0], dict):
@@ -182,7 +182,7 @@ def _hits(items: list[Any], expected: bool) -> list[Ranking]:
         if ranking.scores:
             return [] if _are_ratings(ranking.scores, key, fields, expected) else [ranking]
     is_null = head[keys[0]] is None and first_key(fields, _DOCUMENT_KEYS)
-    return [Ranking(())] if expected or is_null else []
+    return [SearchScores(())] if expected or is_null else []
 
 
 def _are_ratings(scores: Sequence[float], key: str, fields: dict[str, Any], expected: bool) -> bool:
@@ -233,7 +233,7 @@ def _flattened(fields: dict[str, Any]) -> dict[str, Any]:
     return fields
 
 
-def _pairs(items: list[Any], expected: bool) -> list[Ranking]:
+def _pairs(items: list[Any], expected: bool) -> list[SearchScores]:
     """(document, score), as LangChain's `similarity_search_with_score` gives."""
     for item in items:
         if not (isinstance(item, list) and len(item) == 2 and isinstance(item[0], dict | str)):
@@ -245,7 +245,7 @@ def _pairs(items: list[Any], expected: bool) -> list[Ranking]:
     return [ranking] if ranking.scores or all(value in (None, 0, 1) for value in values) else []
 
 
-def _distances_and_ids(items: list[Any]) -> list[Ranking]:
+def _distances_and_ids(items: list[Any]) -> list[SearchScores]:
     """What FAISS's `search` returns: a row of distances and a row of ids for each query."""
     if len(items) != 2:
         return []
@@ -256,7 +256,7 @@ def _distances_and_ids(items: list[Any]) -> list[Ranking]:
     return []
 
 
-def _unscored(items: list[Any], key: str, expected: bool) -> list[Ranking]:
+def _unscored(items: list[Any], key: str, expected: bool) -> list[SearchScores]:
     first = items[0]
     if isinstance(first, str):
         is_passage = expected and key in ("", "results", "result") and len(first) > _PASSAGE_LENGTH
@@ -274,4 +274,4 @@ def _unscored(items: list[Any], key: str, expected: bool) -> list[Ranking]:
         )
     else:
         is_document = False
-    return [Ranking(())] if is_document else []
+    return [SearchScores(())] if is_document else []

@@ -6,10 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.config.tools import ToolSettings
+from sidecar.domain.ids import digest
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse, Turn
-from sidecar.domain.values import digest
-from sidecar.uncertainty.estimate import Estimate
+from sidecar.uncertainty.estimate import ScoreValue
 from sidecar.uncertainty.tools.choices import chance_all_right, entropy_of_an_error, known_entropy
 from sidecar.uncertainty.tools.classifier import find_predictions
 from sidecar.uncertainty.tools.distribution import Prediction, read_accuracy, read_predictions
@@ -24,7 +24,7 @@ from sidecar.uncertainty.tools.hits import (
 from sidecar.uncertainty.tools.plain import is_plain
 from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
 from sidecar.uncertainty.tools.retrieval import read_rankings
-from sidecar.uncertainty.tools.scales import Ranking
+from sidecar.uncertainty.tools.scales import SearchScores
 from sidecar.uncertainty.tools.shapes import confidence_in_text, stated_label
 from sidecar.uncertainty.tools.unnamed import (
     are_shares_of_classes,
@@ -69,12 +69,12 @@ def settings_of(use: ToolUse, tools: Mapping[str, ToolSettings]) -> ToolSettings
     return tools.get(use.name) or tools.get(use.name.lower(), _DEFAULTS)
 
 
-def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> Estimate:
+def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> ScoreValue:
     """The sum over the turn's tools. One unknown term makes the sum unknown."""
     total = known_entropy(readings)
     if reason := _why_unknown(turn, readings):
         bound = f"the tools that could be read give at least {total:.2f}, which the flag counts"
-        return Estimate(reason=reason, note=bound if total >= _WORTH_A_NOTE else None)
+        return ScoreValue(reason=reason, note=bound if total >= _WORTH_A_NOTE else None)
     notes = []
     failed = [use.name for use, each in zip(turn.tools, readings, strict=True) if each.reason]
     if failed:
@@ -82,7 +82,7 @@ def tool_entropy(turn: Turn, readings: Sequence[ToolReading]) -> Estimate:
     if abs(total - entropy_of_an_error(readings)) >= _WORTH_A_NOTE:
         chance = 1 - (chance_all_right(readings) or 0.0)
         notes.append(f"the default flag follows the chance that a tool is wrong: {chance:.0%}")
-    return Estimate(total, "sum", note="; ".join(notes) or None)
+    return ScoreValue(total, "sum", note="; ".join(notes) or None)
 
 
 def _why_unknown(turn: Turn, readings: Sequence[ToolReading]) -> str | None:
@@ -196,7 +196,7 @@ def _stated_classifier(result: Any, settings: ToolSettings) -> ToolReading:
     return read_predictions(predictions, settings) if predictions else _unknown(_NO_PROBABILITIES)
 
 
-def _search_rankings(tool: str, result: Any, is_sure: bool) -> list[Ranking]:
+def _search_rankings(tool: str, result: Any, is_sure: bool) -> list[SearchScores]:
     if isinstance(result, str):
         return rankings_in_text(result)
     rankings = find_rankings(result, expected=True) or _bare_scores(result, is_sure)
@@ -208,7 +208,7 @@ def _search_rankings(tool: str, result: Any, is_sure: bool) -> list[Ranking]:
     return rankings
 
 
-def _bare_scores(result: Any, is_sure: bool) -> list[Ranking]:
+def _bare_scores(result: Any, is_sure: bool) -> list[SearchScores]:
     """From a tool that may not be a retriever, only fractions are scores."""
     values = result.values() if isinstance(result, dict) else result
     scores = numbers_of(values) if isinstance(result, dict | list) else None
@@ -217,7 +217,7 @@ def _bare_scores(result: Any, is_sure: bool) -> list[Ranking]:
     return []
 
 
-def _retrieval(rankings: Sequence[Ranking], settings: ToolSettings) -> ToolReading:
+def _retrieval(rankings: Sequence[SearchScores], settings: ToolSettings) -> ToolReading:
     if rankings and all(ranking.scores for ranking in rankings):
         return read_rankings(rankings, settings)
     return _unknown(_NO_SCORES)

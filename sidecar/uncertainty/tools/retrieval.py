@@ -6,7 +6,7 @@ from sidecar.config.tools import ToolSettings
 from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import entropy, softmax
 from sidecar.uncertainty.tools.choices import reading_of_choices
-from sidecar.uncertainty.tools.scales import Ranking, is_unanimous, likely_scales
+from sidecar.uncertainty.tools.scales import SearchScores, is_unanimous, likely_scales
 
 TOP = 5
 _COSINE_TEMPERATURE = 0.05
@@ -26,7 +26,7 @@ _ONLY_RANKS = (
 )
 
 
-def read_rankings(rankings: Sequence[Ranking], settings: ToolSettings) -> ToolReading:
+def read_rankings(rankings: Sequence[SearchScores], settings: ToolSettings) -> ToolReading:
     scores = tuple(score for ranking in rankings for score in ranking.scores)
     choices, scales = [], []
     for ranking in rankings:

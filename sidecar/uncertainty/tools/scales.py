@@ -19,7 +19,7 @@ _FUSED_AT_MOST = 0.0501
 _FUSED_SPREAD = 20
 
 
-class Ranking(Struct, frozen=True):
+class SearchScores(Struct, frozen=True):
     """The scores of one search. They are empty when its documents have none."""
 
     scores: Sequence[float]
@@ -27,7 +27,7 @@ class Ranking(Struct, frozen=True):
     stated: str | None = None  # The scale that the app gave.
 
 
-def likely_scales(ranking: Ranking) -> tuple[str | None, ...]:
+def likely_scales(ranking: SearchScores) -> tuple[str | None, ...]:
     """The scales that fit, likeliest first. None is a similarity of no stated range."""
     scores, name = ranking.scores, ranking.name
     if ranking.stated:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypeVar
 
-from sidecar.domain.literals import parse_value
+from sidecar.parsing.literals import parse_value
 from sidecar.uncertainty.tools.languages import in_english
 
 T = TypeVar("T")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from sidecar.calibration import wording
 from sidecar.calibration.results import GroupReport
 from sidecar.domain.scores import Assessment, Stage
-from sidecar.pipeline.reviewing import Waiting
+from sidecar.review.queue import Waiting
 from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
 from sidecar.signals.wording import reason_text
 from sidecar.store.overview import Cell
 from sidecar.web.pages import formats, words
 from sidecar.web.pages.links import link
-from sidecar.web.pages.traffic import Traffic
+from sidecar.web.pages.traffic import TrafficSummary
 
 _MOST_SHOWN = 5
 _OFTEN_MISSING = 0.2
@@ -47,7 +47,7 @@ class Advice:
 
 
 def advise(
-    traffic: Traffic,
+    traffic: TrafficSummary,
     reports: Sequence[GroupReport],
     newest: Sequence[Assessment],
     waiting: Waiting,
@@ -95,7 +95,7 @@ def _missing_evidence(newest: Sequence[Assessment], service: str | None) -> Iter
 
 
 def _commonest_finding(
-    traffic: Traffic, newest: Sequence[Assessment], service: str | None
+    traffic: TrafficSummary, newest: Sequence[Assessment], service: str | None
 ) -> Iterator[Advice]:
     """Among flagged answers, and only of a kind that is more common there than elsewhere."""
     flagged, others = traffic.findings(True), traffic.findings(False)
@@ -140,7 +140,7 @@ def _flagged_by_scores(cell: Cell) -> bool:
     )
 
 
-def _source_of_doubt(traffic: Traffic, service: str | None) -> Iterator[Advice]:
+def _source_of_doubt(traffic: TrafficSummary, service: str | None) -> Iterator[Advice]:
     flags: Counter[tuple[Stage, str | None]] = Counter()
     for cell in traffic.cells:
         if cell.flagged and cell.stage and _flagged_by_scores(cell):

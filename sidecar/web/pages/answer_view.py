@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from sidecar.config.flag import ThresholdSettings
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.evidence import Branch, Vote
 from sidecar.domain.scores import Ensemble, ToolReading
 from sidecar.domain.turn import ToolUse
@@ -17,7 +17,7 @@ from sidecar.uncertainty import group_meanings, known_labels, visible_text
 from sidecar.web.pages import formats, words
 from sidecar.web.pages.finding_view import FindingView, finding_views
 from sidecar.web.pages.passages import Passage
-from sidecar.web.pages.shading import Piece, probability_of
+from sidecar.web.pages.shading import ShadedText, probability_of
 from sidecar.web.pages.signal_rows import SignalTable, signal_table
 from sidecar.web.pages.stages import StageView, stages_of
 from sidecar.web.pages.turn_view import TurnView, earlier_turns, own_turn, totals
@@ -50,7 +50,7 @@ class AnswerView:
     earlier: list[TurnView]
     as_given: list[str]  # The turn's other user messages, such as a template with documents.
     next_message: Passage | None
-    token_bars: list[Piece]  # In place of shading, for logprobs that came without their text.
+    token_bars: list[ShadedText]  # In place of shading, for logprobs that came without their text.
     tool_bars: list[list[Bar]]  # For each of the turn's tools.
     meanings: list[Bar]
     outcomes: list[Bar]
@@ -60,7 +60,7 @@ class AnswerView:
     suggested_labels: list[str]
 
 
-def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
+def view_of(scored: StoredAnswer, thresholds: ThresholdSettings) -> AnswerView:
     turn, assessment = scored.turn, scored.assessment
     tokens, labels = turn.tokens or (), known_labels(turn, assessment)
     textless = [] if any(token.text for token in tokens) else tokens[:_MOST_TOKEN_BARS]
@@ -87,7 +87,7 @@ def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
         earlier=earlier,
         as_given=[text for text in last.given if text != last.question],
         next_message=said_next,
-        token_bars=[Piece("", probability_of(token)) for token in textless],
+        token_bars=[ShadedText("", probability_of(token)) for token in textless],
         tool_bars=list(map(_tool_bars, turn.tools, assessment.tools)),
         meanings=meanings,
         outcomes=[_outcome(branch) for branch in scored.evidence.branches],
@@ -98,7 +98,9 @@ def view_of(scored: Scored, thresholds: ThresholdSettings) -> AnswerView:
     )
 
 
-def _headline(scored: Scored, findings: Sequence[FindingView], stages: Sequence[StageView]) -> str:
+def _headline(
+    scored: StoredAnswer, findings: Sequence[FindingView], stages: Sequence[StageView]
+) -> str:
     verdict = scored.verdict
     if verdict.flagged is None:
         return "Its doubt could not be measured"
@@ -142,7 +144,7 @@ def _name_of(document: Any) -> str | None:
     )
 
 
-def _meanings(scored: Scored, labels: Sequence[str]) -> list[Bar]:
+def _meanings(scored: StoredAnswer, labels: Sequence[str]) -> list[Bar]:
     """Largest first. Samples that only a judge could group are counted by their exact text."""
     evidence = scored.evidence
     if evidence.outcomes:

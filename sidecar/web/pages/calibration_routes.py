@@ -6,11 +6,11 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from sidecar.answers.context import Context
 from sidecar.calibration import results, wording
 from sidecar.calibration.features import is_own
 from sidecar.calibration.results import GroupReport, ScoreFigures
 from sidecar.domain.answer import Group
-from sidecar.pipeline.context import Context
 from sidecar.store import groups, snapshots
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices

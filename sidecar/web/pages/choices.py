@@ -1,6 +1,6 @@
 """The services and models that a page's menus offer."""
 
-from sidecar.pipeline.context import Context
+from sidecar.answers.context import Context
 from sidecar.store.groups import label_versions
 
 _MOST_OFFERED = 200

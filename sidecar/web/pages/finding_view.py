@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from sidecar.domain.findings import Finding
 from sidecar.web.pages import formats, words
 from sidecar.web.pages.passages import Passage, kind_of
-from sidecar.web.pages.shading import Piece
+from sidecar.web.pages.shading import ShadedText
 from sidecar.web.pages.turn_view import StepView, TurnView
 
 _MOST_QUOTES = 100
@@ -23,7 +23,7 @@ class FindingView:
     anchor: str | None
     is_earlier: bool
     is_note: bool
-    excerpts: list[list[Piece]] = field(default_factory=list)
+    excerpts: list[list[ShadedText]] = field(default_factory=list)
 
 
 def finding_views(
@@ -56,7 +56,7 @@ def finding_views(
         if finding.quote and number < _MOST_QUOTES:
             found = (passage.mark(finding.quote, view.is_note) for passage in passages)
             excerpt = next(
-                filter(None, found), [Piece(finding.quote, quoted=kind_of(view.is_note))]
+                filter(None, found), [ShadedText(finding.quote, quoted=kind_of(view.is_note))]
             )
             view.excerpts.extend([] if excerpt in view.excerpts else [excerpt])
     return list(views.values())

@@ -4,7 +4,7 @@ from datetime import timedelta
 from urllib.parse import quote, urlencode
 
 from sidecar.config.review import PLACEHOLDER
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 
 # Viewers such as Grafana look for a trace within a range of time.
 _AROUND_A_TRACE = timedelta(hours=1)
@@ -22,7 +22,7 @@ def answer(answer_id: str) -> str:
     return f"/answers/{quote(answer_id, safe='')}"
 
 
-def trace(template: str | None, scored: Scored) -> str | None:
+def trace(template: str | None, scored: StoredAnswer) -> str | None:
     turn = scored.turn
     if not (template and turn.trace_id):
         return None

@@ -7,7 +7,7 @@ from fastapi import Request, Response
 
 from sidecar.calibration.results import GroupReport
 from sidecar.domain.scores import SCORE_NAMES
-from sidecar.pipeline import reviewing
+from sidecar.review import queue
 from sidecar.store import overview, snapshots
 from sidecar.store.overview import Cell
 from sidecar.store.search import Filters, search_by_doubt
@@ -15,7 +15,7 @@ from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.advice import advise
 from sidecar.web.pages.rendering import page_router, render
-from sidecar.web.pages.traffic import PERIODS, PeriodName, Traffic, chart_of, read_traffic
+from sidecar.web.pages.traffic import PERIODS, PeriodName, TrafficSummary, chart_of, read_traffic
 from sidecar.web.rights import needs
 
 _NEWEST_READ = 200
@@ -29,7 +29,7 @@ router = page_router()
 class _Group:
     service: str
     model: str
-    traffic: Traffic
+    traffic: TrafficSummary
     report: GroupReport | None
 
 
@@ -53,7 +53,7 @@ def show_overview(
         address = context.settings.public_url or str(request.base_url)
         return render(request, "overview_empty", service=service, address=address.rstrip("/"))
     groups = _groups(traffic, reports)
-    waiting = reviewing.waiting(context, service)
+    waiting = queue.waiting(context, service)
     reports = [group.report for group in groups if group.report]
     return render(
         request,
@@ -75,7 +75,7 @@ def show_overview(
     )
 
 
-def _groups(traffic: Traffic, reports: list[GroupReport]) -> list[_Group]:
+def _groups(traffic: TrafficSummary, reports: list[GroupReport]) -> list[_Group]:
     """The busiest first."""
     by_key = {(report.service, report.model or ""): report for report in reports}
     cells: dict[tuple[str, str], list[Cell]] = defaultdict(list)

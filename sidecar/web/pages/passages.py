@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Literal
 
 from sidecar.domain.chat import Token
-from sidecar.web.pages.shading import Piece, shade
+from sidecar.web.pages.shading import ShadedText, shade
 
 Stretch = tuple[int, int]
 
@@ -26,7 +26,7 @@ class Passage:
     tokens: Sequence[Token] = ()
     marks: dict[Stretch, bool] = field(default_factory=dict)  # Is each only a note's?
 
-    def mark(self, quote: str, is_note: bool = False) -> list[Piece] | None:
+    def mark(self, quote: str, is_note: bool = False) -> list[ShadedText] | None:
         """Mark a quote, and give it with the words around it. None if it is not here."""
         found = _find(quote, self.text)
         if found is None:
@@ -35,20 +35,24 @@ class Passage:
         return self._excerpt(*found, is_note)
 
     @property
-    def pieces(self) -> list[Piece]:
+    def pieces(self) -> list[ShadedText]:
         shown = _marked(shade(self.text[: self.limit], self.tokens), self.marks)
         beyond = sorted(mark for mark in self.marks if mark[1] > self.limit)
         for mark in beyond:
-            shown += [Piece("\n"), *self._excerpt(*mark, self.marks[mark])]
-        return shown if beyond or len(self.text) <= self.limit else [*shown, Piece("…")]
+            shown += [ShadedText("\n"), *self._excerpt(*mark, self.marks[mark])]
+        return shown if beyond or len(self.text) <= self.limit else [*shown, ShadedText("…")]
 
-    def _excerpt(self, start: int, end: int, is_note: bool) -> list[Piece]:
+    def _excerpt(self, start: int, end: int, is_note: bool) -> list[ShadedText]:
         before, after = self.text[max(start - _AROUND, 0) : start], self.text[end : end + _AROUND]
         if start > _AROUND:
             before = "…" + (before.partition(" ")[2] or before)
         if end + _AROUND < len(self.text):
             after = (after.rpartition(" ")[0] or after) + "…"
-        return [Piece(before), Piece(self.text[start:end], quoted=kind_of(is_note)), Piece(after)]
+        return [
+            ShadedText(before),
+            ShadedText(self.text[start:end], quoted=kind_of(is_note)),
+            ShadedText(after),
+        ]
 
 
 def kind_of(is_note: bool) -> Literal["quoted", "noted"]:
@@ -67,7 +71,7 @@ def _find(quote: str, text: str) -> Stretch | None:
     return None
 
 
-def _marked(pieces: Sequence[Piece], marks: dict[Stretch, bool]) -> list[Piece]:
+def _marked(pieces: Sequence[ShadedText], marks: dict[Stretch, bool]) -> list[ShadedText]:
     split, start = [], 0
     for piece in pieces:
         end = start + len(piece.text)
@@ -75,6 +79,8 @@ def _marked(pieces: Sequence[Piece], marks: dict[Stretch, bool]) -> list[Piece]:
         for left, right in pairwise(sorted(edges)):
             notes = [is_note for (low, high), is_note in marks.items() if low <= left < high]
             quoted = kind_of(all(notes)) if notes else None
-            split.append(Piece(piece.text[left - start : right - start], piece.probability, quoted))
+            split.append(
+                ShadedText(piece.text[left - start : right - start], piece.probability, quoted)
+            )
         start = end
     return split

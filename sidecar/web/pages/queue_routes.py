@@ -9,13 +9,14 @@ from fastapi import Depends, Query, Request, Response
 from msgspec import Struct
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import read_feedback
 from sidecar.domain.record import Identifier
-from sidecar.domain.values import parse_json
-from sidecar.pipeline import jobs, reviewing
-from sidecar.pipeline.reviewing import Desk
+from sidecar.evidence import jobs
+from sidecar.parsing.json_values import parse_json
+from sidecar.parsing.requests import read_feedback
+from sidecar.review import queue
+from sidecar.review.queue import ReviewerQueue
 from sidecar.store import overview
 from sidecar.web.common import Body, ContextParameter, Text, json_response
 from sidecar.web.pages import links
@@ -40,19 +41,21 @@ class _Target(Struct):
     answer_id: Identifier | None = None
 
 
-async def _desk(request: Request, context: ContextParameter, service: Text | None = None) -> Desk:
+async def _desk(
+    request: Request, context: ContextParameter, service: Text | None = None
+) -> ReviewerQueue:
     holder = request.cookies.get(_DESK_COOKIE, "")
     if not re.fullmatch("[0-9a-f]{32}", holder):
         holder = secrets.token_hex(16)
-    return Desk(context, holder, service or None)
+    return ReviewerQueue(context, holder, service or None)
 
 
-DeskParameter = Annotated[Desk, Depends(_desk)]
+DeskParameter = Annotated[ReviewerQueue, Depends(_desk)]
 
 
 @router.get("/queue")
 @needs("review")
-def queue(request: Request, desk: DeskParameter) -> Response:
+def show_queue(request: Request, desk: DeskParameter) -> Response:
     if scored := desk.deal():
         return _answer_page(request, desk, scored, dealt=True)
     with desk.context.database.read() as connection:
@@ -68,7 +71,7 @@ def answer(
     answer_id: Text,
     dots: Annotated[Text, Query(alias="id")] = "",
 ) -> Response:
-    scored = reviewing.find(desk.context, answer_id or dots)
+    scored = queue.find(desk.context, answer_id or dots)
     return _answer_page(request, desk, scored, dealt=False)
 
 
@@ -76,7 +79,7 @@ def answer(
 @needs("review")
 def label(body: Body, context: ContextParameter) -> Response:
     """Posting `undo` back here restores what the reviewer had said before."""
-    return json_response({"undo": reviewing.label(context, read_feedback(parse_json(body)))})
+    return json_response({"undo": queue.label(context, read_feedback(parse_json(body)))})
 
 
 @router.post("/queue/hold")
@@ -106,11 +109,13 @@ def _target(body: bytes) -> str | None:
         raise InvalidInputError(f"not a valid request: {error}") from None
 
 
-def _stored_id(desk: Desk, body: bytes) -> str:
-    return reviewing.find(desk.context, _target(body) or "").id
+def _stored_id(desk: ReviewerQueue, body: bytes) -> str:
+    return queue.find(desk.context, _target(body) or "").id
 
 
-def _answer_page(request: Request, desk: Desk, scored: Scored, dealt: bool) -> Response:
+def _answer_page(
+    request: Request, desk: ReviewerQueue, scored: StoredAnswer, dealt: bool
+) -> Response:
     settings = desk.context.settings
     return _desk_page(
         request,
@@ -119,20 +124,20 @@ def _answer_page(request: Request, desk: Desk, scored: Scored, dealt: bool) -> R
         scored=scored,
         view=view_of(scored, settings.flag.thresholds),
         dealt=dealt,
-        history=reviewing.history(desk.context, scored.id),
+        history=queue.history(desk.context, scored.id),
         trace_url=links.trace(settings.review.trace_url, scored),
-        obstacle=jobs.refusal(scored, settings),
+        replay_obstacle=jobs.refusal(scored, settings),
         lease_ms=int(settings.review.lease.total_seconds() * 1000),
     )
 
 
-def _desk_page(request: Request, desk: Desk, template: str, **values: Any) -> Response:
+def _desk_page(request: Request, desk: ReviewerQueue, template: str, **values: Any) -> Response:
     page = render(
         request,
         template,
         service=desk.service,
         services=services(desk.context),
-        waiting=reviewing.waiting(desk.context, desk.service),
+        waiting=queue.waiting(desk.context, desk.service),
         **values,
     )
     page.set_cookie(_DESK_COOKIE, desk.holder, httponly=True, samesite="lax")

@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from sidecar.domain.errors import SidecarError
-from sidecar.domain.values import clean_text
+from sidecar.parsing.json_values import clean_text
 from sidecar.web.errors import status_of, with_retry_advice
 from sidecar.web.pages import formats, links, words
 

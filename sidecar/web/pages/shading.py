@@ -17,7 +17,7 @@ _MOST_SKIPPED = 16
 
 
 @dataclass(frozen=True)
-class Piece:
+class ShadedText:
     text: str
     probability: float | None = None
     quoted: Literal["quoted", "noted"] | None = None  # By a finding; it is a CSS class.
@@ -34,15 +34,15 @@ def probability_of(token: Token) -> float | None:
     return min(1.0, math.exp(token.logprob))
 
 
-def shade(reply: str, tokens: Sequence[Token]) -> list[Piece]:
+def shade(reply: str, tokens: Sequence[Token]) -> list[ShadedText]:
     """The pieces always spell the reply itself, whatever the tokens say."""
     pieces, done = [], 0
     for start, end, token in _places(reply, tokens):
-        piece = Piece(reply[start:end], probability_of(token))
+        piece = ShadedText(reply[start:end], probability_of(token))
         if piece.level:
-            pieces += [Piece(reply[done:start]), piece]
+            pieces += [ShadedText(reply[done:start]), piece]
             done = end
-    return [piece for piece in (*pieces, Piece(reply[done:])) if piece.text]
+    return [piece for piece in (*pieces, ShadedText(reply[done:])) if piece.text]
 
 
 def _places(reply: str, tokens: Sequence[Token]) -> Iterator[tuple[int, int, Token]]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.signals.registry import FREE_SIGNALS, SIGNALS
 from sidecar.signals.wording import reason_text
 from sidecar.web.pages import words
@@ -25,7 +25,7 @@ class SignalTable:
     missing: dict[str, list[str]]  # Titles, by the reason that they were not measured.
 
 
-def signal_table(scored: Scored, thresholds: dict[str, float]) -> SignalTable:
+def signal_table(scored: StoredAnswer, thresholds: dict[str, float]) -> SignalTable:
     assessment, reasons = scored.assessment, scored.verdict.flag_reasons
     measured = {name: value for name, value in assessment.measures().items() if value is not None}
     if all(each.kind == "deterministic" or each.entropy is None for each in assessment.tools):
@@ -50,7 +50,7 @@ def signal_table(scored: Scored, thresholds: dict[str, float]) -> SignalTable:
     return SignalTable(rows, at_zero, dict(missing))
 
 
-def _about(scored: Scored, name: str) -> str:
+def _about(scored: StoredAnswer, name: str) -> str:
     if name not in SIGNALS:
         return "Your team's own signal."
     method, note = scored.assessment.methods.get(name), scored.assessment.notes.get(name)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from sidecar.calibration.thresholds import measures_to_flag, stage_doubts
 from sidecar.config.flag import ThresholdSettings
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import Stage, ToolReading
 from sidecar.signals.registry import FREE_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.uncertainty.marginal import mixture
@@ -28,7 +28,7 @@ class StageView:
 
 
 def stages_of(
-    scored: Scored, thresholds: ThresholdSettings, meaning_shares: Sequence[float]
+    scored: StoredAnswer, thresholds: ThresholdSettings, meaning_shares: Sequence[float]
 ) -> list[StageView]:
     """Only the stages that one of the papers' scores measured."""
     doubts = stage_doubts(measures_to_flag(scored.assessment, thresholds), thresholds)
@@ -44,7 +44,7 @@ def stages_of(
     ]
 
 
-def _state(scored: Scored, stage: Stage, doubt: float) -> tuple[str, str]:
+def _state(scored: StoredAnswer, stage: Stage, doubt: float) -> tuple[str, str]:
     """A sure model or tool can still have failed, and then nothing of its stage is green."""
     verdict = scored.verdict
     if stage == "tool" and any(failure_of(use) is not None for use in scored.turn.tools):
@@ -58,7 +58,7 @@ def _state(scored: Scored, stage: Stage, doubt: float) -> tuple[str, str]:
     return ("Some doubt", "") if doubt > 0.5 else ("Sure", "correct")
 
 
-def _call(scored: Scored) -> str | None:
+def _call(scored: StoredAnswer) -> str | None:
     ensemble, confidence = scored.assessment.ensemble, scored.assessment.scores.call_confidence
     sentences = []
     if ensemble:
@@ -72,7 +72,7 @@ def _call(scored: Scored) -> str | None:
     return " ".join(sentences) or None
 
 
-def _tool(scored: Scored) -> str | None:
+def _tool(scored: StoredAnswer) -> str | None:
     pairs = zip(scored.turn.tools, scored.assessment.tools, strict=True)
     read = [
         (use, reading)
@@ -85,7 +85,7 @@ def _tool(scored: Scored) -> str | None:
     return f"{_quoted(use.name)} {_result(reading)}.{_outcomes(scored)}"
 
 
-def _outcomes(scored: Scored) -> str:
+def _outcomes(scored: StoredAnswer) -> str:
     branches = scored.evidence.branches
     if len(branches) < 2:
         return ""
@@ -108,7 +108,7 @@ def _result(reading: ToolReading) -> str:
     return f"was as unsure as a choice among {rivals:,} results"
 
 
-def _reply(scored: Scored, meaning_shares: Sequence[float]) -> str | None:
+def _reply(scored: StoredAnswer, meaning_shares: Sequence[float]) -> str | None:
     scores, samples = scored.assessment.scores, len(scored.evidence.samples)
     if scores.semantic_entropy is not None and meaning_shares:
         top = percent(meaning_shares[0])

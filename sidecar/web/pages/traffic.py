@@ -35,7 +35,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Traffic:
+class TrafficSummary:
     """`stopped_at` is set when no answer is recent: the period then ends with the last one."""
 
     period: Period
@@ -80,7 +80,7 @@ class Traffic:
 
 def read_traffic(
     connection: Connection, period: Period, service: str | None, now: datetime
-) -> Traffic | None:
+) -> TrafficSummary | None:
     newest = overview.newest_time(connection, service)
     if newest is None:
         return None
@@ -88,7 +88,7 @@ def read_traffic(
     since = _start(period, stopped_at or now)
     sample = overview.sample_of(connection, since, service)
     cells = overview.cells(connection, sample, since, period.step)
-    return Traffic(period, since, stopped_at, sample.share, cells)
+    return TrafficSummary(period, since, stopped_at, sample.share, cells)
 
 
 def _start(period: Period, end: datetime) -> datetime:
@@ -96,7 +96,7 @@ def _start(period: Period, end: datetime) -> datetime:
     return _EPOCH + whole_steps * period.step
 
 
-def chart_of(traffic: Traffic) -> Chart:
+def chart_of(traffic: TrafficSummary) -> Chart:
     period = traffic.period
     totals, flagged = [0] * period.steps, [0] * period.steps
     for cell in traffic.cells:

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from sidecar.domain.answer import Scored
+from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.steps import TurnStep
 from sidecar.domain.turn import ToolUse
@@ -58,7 +58,7 @@ class TurnView:
     reply: Passage
 
 
-def own_turn(scored: Scored) -> TurnView:
+def own_turn(scored: StoredAnswer) -> TurnView:
     turn = scored.turn
     traced = turn.steps or [TurnStep("tool", tool=number) for number in range(len(turn.tools))]
     began = min((step.start for step in traced if step.start), default=None)

@@ -293,7 +293,10 @@ def test_labels_and_scores_are_read_under_another_score_key(outer):
 
 
 TICKET = {"id": 7, "title": "Login fails", "label": "bug", "score": 0.6, "status": "open"}
-LINKS = [{"label": "Home", "score": 0.6, "url": "/h"}, {"label": "Work", "score": 0.7, "url": "/w"}]
+LINKS = [
+    {"label": "Home", "score": 0.6, "url": "/h"},
+    {"label": "Transaction", "score": 0.7, "url": "/w"},
+]
 
 
 @pytest.mark.parametrize("tool", ["get_ticket", "crm"])

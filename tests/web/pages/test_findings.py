@@ -46,11 +46,11 @@ def listed(api, query):
 
 
 def add(context, turn, findings=None, **verdict):
-    with context.work() as work:
-        scored = work.scorer.score(turn, Evidence(), work.now)
+    with context.transaction() as tx:
+        scored = tx.scorer.score(turn, Evidence(), tx.now)
         if findings is not None:
             scored = replace(scored, assessment=replace(scored.assessment, findings=findings))
-        answers.add(work.connection, [replace(scored, verdict=replace(scored.verdict, **verdict))])
+        answers.add(tx.connection, [replace(scored, verdict=replace(scored.verdict, **verdict))])
 
 
 def quoted_in(text, quote, limit=1000):

@@ -186,9 +186,9 @@ def test_resample_shows_why_it_cannot_run_or_its_result(serve, reviewer, cleanup
     expect(person.page.locator("#answer")).to_have_attribute("data-status", "scored")
     person.press("r")
     expect(person.page.locator("#answer")).to_have_attribute("data-status", "resampling")
-    with able.context.work() as work:
-        [scored] = answers.lock(work.connection, ["again"])
-        answers.save(work.connection, [work.scorer.rescore(scored, scored.evidence)])
+    with able.context.transaction() as tx:
+        [scored] = answers.lock(tx.connection, ["again"])
+        answers.save(tx.connection, [tx.scorer.rescore(scored, scored.evidence)])
     expect(person.page.get_by_role("status")).to_have_text("Resampling has ended.")
 
 

@@ -13,9 +13,9 @@ from sidecar.config.review import ReviewSettings
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
+from sidecar.review.calibrator import Calibrator
 from sidecar.store import answers, overview
 from sidecar.web.pages import calibration_routes, links
-from sidecar.workers.calibrator import Calibrator
 from tests.support.doubt import classified, doubtful, label, store, sure
 from tests.support.running import client_of
 
@@ -35,8 +35,8 @@ def text_of(api, path, status=200):
 
 
 def add(context, turn):
-    with context.work() as work:
-        answers.add(work.connection, [work.scorer.score(turn, Evidence(), work.now)])
+    with context.transaction() as tx:
+        answers.add(tx.connection, [tx.scorer.score(turn, Evidence(), tx.now)])
 
 
 def label_some(context, count):

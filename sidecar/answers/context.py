@@ -1,0 +1,60 @@
+"""What every role of a running sidecar shares, and the unit of work that use cases run in."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+
+from sidecar.answers.calibrations import Calibrations
+from sidecar.answers.conversations.repeats import without_repeats
+from sidecar.answers.database_collector import DatabaseCollector
+from sidecar.answers.enqueue_notices import enqueue_notices
+from sidecar.answers.past.shared_history import PendingRuns, SharedHistory
+from sidecar.answers.reports import Reports
+from sidecar.answers.scoring import Scorer
+from sidecar.config.settings import Settings
+from sidecar.domain.changes import Changes
+from sidecar.metrics import Metrics
+from sidecar.store.database import Database
+
+Clock = Callable[[], datetime]
+
+
+@dataclass(frozen=True)
+class Transaction:
+    """One transaction."""
+
+    connection: Connection
+    now: datetime
+    settings: Settings
+    scorer: Scorer
+    additions: PendingRuns
+    changes: Changes = field(default_factory=Changes)
+
+
+class Context:
+    def __init__(self, settings: Settings, clock: Clock = lambda: datetime.now(UTC)) -> None:
+        self.settings = settings
+        self.clock = clock
+        self.database = Database(settings.database.get_secret_value())
+        self.calibrations = Calibrations(self.database)
+        self.reports = Reports(self.database, settings, clock)
+        self.scorer = Scorer(settings, self.calibrations.fitted)
+        self.history = SharedHistory(self.database, settings, clock)
+        self.metrics = Metrics(settings)
+        stored = DatabaseCollector(self.database, settings, self.metrics.limits, clock)
+        self.metrics.registry.register(stored)
+
+    @contextmanager
+    def transaction(self) -> Iterator[Transaction]:
+        """Commit when the block ends, and only then count what it changed."""
+        with self.history.additions() as additions, self.database.transaction() as connection:
+            work = Transaction(connection, self.clock(), self.settings, self.scorer, additions)
+            yield work
+            additions.write(connection, work.now)
+            limits, max_age = self.settings.history, self.settings.resample.max_age
+            news = without_repeats(connection, work.changes.to_notify, limits, max_age)
+            enqueue_notices(connection, news, self.settings, work.now)
+        self.metrics.record(work.changes)

@@ -1,0 +1,1 @@
+"""Links an answer to the other turns of its conversation."""

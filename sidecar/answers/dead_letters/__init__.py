@@ -1,0 +1,1 @@
+"""Keeps input that could not be used, within the privacy settings."""

@@ -1,0 +1,1 @@
+"""Joins labels and a team's own signals to their answers."""

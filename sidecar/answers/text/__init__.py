@@ -1,0 +1,1 @@
+"""Decides what of an answer's text is stored, and removes it."""

@@ -1,0 +1,137 @@
+"""Reads files of traces, logs and records as one stream. Content decides the format, not names."""
+
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import IO
+
+from msgspec import Struct
+
+from sidecar.config.ingest import IngestSettings
+from sidecar.domain.errors import InvalidInputError
+from sidecar.ingest.files import frames
+from sidecar.ingest.files.json_stream import read_objects
+from sidecar.ingest.files.refusal import RefusedInput
+from sidecar.ingest.files.source import CHUNK, ByteStream, decompressed
+from sidecar.traces import Payload, read_document, read_payload
+
+STANDARD_INPUT = "-"
+_HEAD = 2**16
+_MAX_LAYERS = 4
+_DEFAULT_LIMIT = IngestSettings().max_body_bytes
+_NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?[\s\[\]\x00\xfe\xff]*")
+_IN_A_BATCH = re.compile(r", batch \d+$")
+_OTHER_FORMAT = re.compile(
+    rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|PAR1|SQLite format|%PDF|\x89PNG|\xff\xd8\xff|.{257}ustar", re.S
+)
+
+
+class FileItem(Struct, frozen=True):
+    """One export request or record, and where it stands."""
+
+    place: str
+    payload: Payload
+
+
+def read_files(
+    paths: Iterable[Path],
+    progress: Callable[[int], None] = lambda _: None,
+    limit: int = _DEFAULT_LIMIT,
+) -> Iterator[FileItem | RefusedInput]:
+    """`progress` is told of each run of bytes read. `limit` is the size of the largest batch."""
+    for path in paths:
+        is_standard_input = str(path) == STANDARD_INPUT
+        name = "standard input" if is_standard_input else str(path)
+        try:
+            opened = nullcontext(sys.stdin.buffer) if is_standard_input else path.open("rb")
+        except OSError as error:
+            yield RefusedInput(name, f"cannot read it: {error.strerror}")
+            continue
+        with opened as file:
+            yield from _read(ByteStream(_chunks(file, progress)), name, limit, layer=0)
+
+
+def _chunks(file: IO[bytes], progress: Callable[[int], None]) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK):
+        progress(len(chunk))
+        yield chunk
+
+
+def _read(
+    source: ByteStream, place: str, limit: int, layer: int
+) -> Iterator[FileItem | RefusedInput]:
+    head = source.peek(_HEAD)
+    if layer > _MAX_LAYERS:
+        yield RefusedInput(place, "it is compressed too many times over")
+    elif inner := decompressed(source):
+        yield from _read(inner, place, limit, layer + 1)
+    elif frames.is_protobuf(head):
+        yield from _read_batches(frames.read_resources(source, limit), place, _read_protobuf)
+    elif frames.is_framed(head):
+        yield from _read_batches(
+            frames.read_frames(source, limit),
+            place,
+            lambda batch, at: _read(ByteStream(iter([batch])), at, limit, layer + 1),
+        )
+    elif _is_something_else(head):
+        yield RefusedInput(
+            place, "not OTLP or records, as protobuf or JSON, plain or in gzip or zstd"
+        )
+    else:
+        yield from _read_json(source, place, limit)
+    if source.failure:
+        yield RefusedInput(place, source.failure)
+
+
+def _is_something_else(head: bytes) -> bool:
+    """So that a picture or a CSV file is one refusal, and not one for each line."""
+    if _OTHER_FORMAT.match(head):
+        return True
+    return b"{" not in head and _NO_CONTENT.fullmatch(head) is None
+
+
+def _read_batches(
+    batches: Iterator[bytes],
+    place: str,
+    read: Callable[[bytes, str], Iterator[FileItem | RefusedInput]],
+) -> Iterator[FileItem | RefusedInput]:
+    number = 1
+    try:
+        for batch in batches:
+            yield from read(batch, _batch_place(place, number))
+            number += 1
+    except InvalidInputError as error:
+        yield RefusedInput(_batch_place(place, number), str(error))
+
+
+def _batch_place(place: str, number: int) -> str:
+    """The resources inside a numbered batch get no numbers of their own."""
+    return place if _IN_A_BATCH.search(place) else f"{place}, batch {number}"
+
+
+def _read_protobuf(batch: bytes, place: str) -> Iterator[FileItem | RefusedInput]:
+    try:
+        yield from _outcomes(place, read_payload(batch, encoding="protobuf"))
+    except InvalidInputError as error:
+        yield RefusedInput(place, str(error))
+
+
+def _read_json(source: ByteStream, name: str, limit: int) -> Iterator[FileItem | RefusedInput]:
+    last_line = count = 0
+    for line, found in read_objects(source, limit):
+        count = count + 1 if line == last_line else 1
+        last_line = line
+        place = f"{name}, line {line}" + (f", item {count}" if count > 1 else "")
+        try:
+            if isinstance(found, InvalidInputError):
+                raise found
+            yield from _outcomes(place, read_document(found))
+        except InvalidInputError as error:
+            yield RefusedInput(place, str(error))
+
+
+def _outcomes(place: str, payload: Payload) -> Iterator[FileItem | RefusedInput]:
+    yield from (RefusedInput(place, reason) for reason in payload.rejected)
+    yield FileItem(place, payload)

@@ -1,0 +1,79 @@
+"""Acts on what has waited long enough: quiet traces, overdue answers and old pending labels."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from sidecar.answers.context import Context
+from sidecar.answers.dead_letters.storing import describe_fault, store_dead_letters
+from sidecar.answers.feedback import own_signals
+from sidecar.answers.settling import settle_overdue
+from sidecar.domain.errors import UnavailableError
+from sidecar.ingest.staging import TRACES_AT_ONCE, score_quiet
+from sidecar.store import feedback, traces
+from sidecar.store.dead_letters import DeadLetter
+
+log = logging.getLogger(__name__)
+
+_ANSWERS_AT_ONCE = 200
+_FINISHED_AT_ONCE = 2000
+_CHECK_LIMITS_EVERY = timedelta(seconds=15)
+
+
+class Sweeper:
+    """Any number of replicas may sweep at once."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._limits_checked: datetime | None = None
+        self._overflow: datetime | None = None
+
+    def step(self) -> bool:
+        now, ingest = self._context.clock(), self._context.settings.ingest
+        if self._limits_checked is None or now - self._limits_checked >= _CHECK_LIMITS_EVERY:
+            self._check_limits(now)
+        close_before = max(filter(None, [now - ingest.revision_window, self._overflow]))
+        scored = self._sweep(now - ingest.idle_timeout, closing=False)
+        with self._context.transaction() as tx:
+            stopped_at = traces.remove_finished(tx.connection, close_before, _FINISHED_AT_ONCE)
+        closed = self._sweep(stopped_at or close_before, closing=True)
+        with self._context.transaction() as tx:
+            settled = settle_overdue(tx, _ANSWERS_AT_ONCE)
+        return bool(stopped_at) or TRACES_AT_ONCE in (scored, closed) or settled == _ANSWERS_AT_ONCE
+
+    def _check_limits(self, now: datetime) -> None:
+        settings = self._context.settings
+        with self._context.database.read() as connection:
+            self._overflow = traces.overflow_time(connection, settings.ingest.max_pending_traces)
+        with self._context.transaction() as tx:
+            expired = feedback.expire_pending(tx.connection, now - settings.feedback.pending_for)
+            tx.changes.feedback["expired"] += len(expired)
+            own_signals.expire(tx)
+        self._limits_checked = now
+
+    def _sweep(self, since: datetime, closing: bool) -> int:
+        with self._context.database.read() as connection:
+            trace_ids = traces.quiet_since(connection, since, not closing, TRACES_AT_ONCE)
+        if trace_ids:
+            self._score(trace_ids, since, closing)
+        return len(trace_ids)
+
+    def _score(self, trace_ids: Sequence[str], since: datetime, closing: bool) -> None:
+        """An unforeseen error is narrowed down to its trace, so that it cannot block the rest."""
+        try:
+            with self._context.transaction() as tx:
+                score_quiet(tx, trace_ids, since, closing)
+        except UnavailableError:
+            raise
+        except Exception as error:
+            if len(trace_ids) == 1:
+                log.exception("failed on trace %s", trace_ids[0])
+                self._set_aside(trace_ids, describe_fault(error))
+                return
+            for trace_id in trace_ids:
+                self._score([trace_id], since, closing)
+
+    def _set_aside(self, trace_ids: Sequence[str], reason: str) -> None:
+        with self._context.transaction() as tx:
+            removed = traces.take(tx.connection, trace_ids)
+            store_dead_letters(tx, (DeadLetter(reason, parts, tx.now) for parts in removed))

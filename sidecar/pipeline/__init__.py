@@ -1,1 +1,0 @@
-"""Use cases: one path for Kafka, HTTP and files."""

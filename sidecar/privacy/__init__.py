@@ -1,0 +1,1 @@
+"""Removes what has been kept long enough, and erases on request."""

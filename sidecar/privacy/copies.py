@@ -1,0 +1,112 @@
+"""Removes the copies of one turn's text that other answers of its conversation hold."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from sidecar.answers.context import Transaction
+from sidecar.answers.locks import lock_traces
+from sidecar.answers.settling import give_up
+from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.turn import Turn
+from sidecar.store import answers, past_runs, quoting, traces
+from sidecar.traces import assemble
+
+_REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
+_TURNS_AFTER = 200
+_TURNS_NEAR = 25
+_DISTINCTIVE = 20  # A text this long is not found inside another by chance.
+
+
+def erase_copies(tx: Transaction, erased: Sequence[StoredAnswer]) -> None:
+    """Those answers keep their own question, reply, tools and scores."""
+    near = (quoting.reacted_to(tx.connection, each, _TURNS_NEAR) for each in erased)
+    before = set().union(*near)
+    after = _later(tx, erased)
+    lock_traces(tx, (each.turn.trace_id for each in answers.lock(tx.connection, after)))
+    _rewrite(tx, before, lambda old: _without_reaction(old, erased))
+    _rewrite(tx, after, _without_earlier_quotes)
+    repeating = [
+        each
+        for each in answers.lock(tx.connection, after)
+        if any(_repeats(each.turn, gone.turn) for gone in erased)
+    ]
+    give_up(tx, [each for each in repeating if each.status == "resampling"], _REPEATED_ERASED)
+    _rewrite(tx, {each.id for each in repeating}, _without_prompt)
+    past_runs.forget(tx.connection, [each.id for each in repeating], tx.now)
+    _forget_readers(tx, erased)
+    staged = traces.load(tx.connection, {each.turn.trace_id or "" for each in repeating})
+    done = [key for key, trace in staged.items() if all(t.replied for t in assemble(trace.parts))]
+    traces.remove(tx.connection, done)
+
+
+def expire_copies(tx: Transaction, expired: Sequence[StoredAnswer]) -> None:
+    """A later prompt was received anew, but what a signal quoted from a stored turn was not."""
+    named = {each.turn.session_id for each in expired if each.turn.session_id}
+    sessions = quoting.sessions_that_read_turns(tx.connection, named)
+    read = [each for each in expired if each.turn.session_id in sessions]
+    after = _later(tx, read)
+    _rewrite(tx, after, lambda old: _without_earlier_quotes(old) if old.turns_read else old)
+    _forget_readers(tx, read)
+
+
+def _forget_readers(tx: Transaction, gone: Sequence[StoredAnswer]) -> None:
+    """A past run hashes the words of the stored turns that were read for it."""
+    if tx.settings.privacy.store_text:
+        readers = _later(tx, gone, tx.settings.history.earlier_turns)
+        past_runs.forget(tx.connection, readers, tx.now)
+
+
+def _later(tx: Transaction, gone: Iterable[StoredAnswer], turns: int = _TURNS_AFTER) -> set[str]:
+    return {
+        key
+        for each in gone
+        if each.turn.session_id
+        for key in quoting.later(tx.connection, each, turns)
+    }
+
+
+def _rewrite(
+    tx: Transaction, ids: set[str], change: Callable[[StoredAnswer], StoredAnswer]
+) -> None:
+    locked = answers.lock(tx.connection, ids)
+    answers.save(tx.connection, [new for old in locked if (new := change(old)) != old])
+
+
+def _repeats(later: Turn, gone: Turn) -> bool:
+    requests = filter(None, (later.request, later.partial_request, later.call_request))
+    messages = [message for request in requests for message in request.messages]
+    if gone.text_removed:  # There is nothing to compare, so any earlier turn may be that one.
+        return any(each.role == "assistant" and not each.tool_calls for each in messages)
+    texts = [text for text in (gone.question, gone.answer) if text and text != later.question]
+    return any(
+        text == said or (len(text) >= _DISTINCTIVE and text in said)
+        for said in (message.content or "" for message in messages)
+        for text in texts
+    )
+
+
+def _without_prompt(scored: StoredAnswer) -> StoredAnswer:
+    gaps = scored.turn.gaps | {"request": _REPEATED_ERASED}
+    turn = replace(scored.turn, request=None, partial_request=None, call_request=None, gaps=gaps)
+    return replace(scored, turn=turn)
+
+
+def _without_reaction(scored: StoredAnswer, erased: Sequence[StoredAnswer]) -> StoredAnswer:
+    message, turns = scored.turn.next_message, [each.turn for each in erased]
+    if not message or not any(t.text_removed or message in (t.question or "") for t in turns):
+        return scored
+    bare = _without_quotes(scored, lambda turns_ago: turns_ago < 0)
+    return replace(bare, turn=replace(scored.turn, next_message=None))
+
+
+def _without_earlier_quotes(scored: StoredAnswer) -> StoredAnswer:
+    return _without_quotes(scored, lambda turns_ago: turns_ago > 0)
+
+
+def _without_quotes(scored: StoredAnswer, is_meant: Callable[[int], bool]) -> StoredAnswer:
+    findings = tuple(
+        replace(each, quote=None, detail=None) if is_meant(each.turns_ago) else each
+        for each in scored.assessment.findings
+    )
+    return replace(scored, assessment=replace(scored.assessment, findings=findings))

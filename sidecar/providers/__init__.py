@@ -1,0 +1,1 @@
+"""Calls models: on a server, or in this process."""

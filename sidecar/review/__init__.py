@@ -1,0 +1,1 @@
+"""The review queue, files of labels, export, and learning from labels."""

@@ -1,0 +1,1 @@
+"""Reads files of labels, and applies them."""

@@ -1,0 +1,128 @@
+"""Applies the rows of a file of labels. An exported row counts only for what was edited in it."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+from itertools import count
+
+from msgspec.structs import asdict, replace
+
+from sidecar.answers.context import Transaction
+from sidecar.answers.feedback import addressing
+from sidecar.answers.feedback.labelling import store_feedback
+from sidecar.answers.text.storable import storable_feedback
+from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.feedback import FeedbackEvent, address_of, event_of
+from sidecar.domain.labels import CORRECTION, is_person, label_of, rank, standing
+from sidecar.review.label_files import edits
+from sidecar.review.label_files.ids import with_true_ids
+from sidecar.review.label_files.rows import (
+    ExportedCells,
+    LabelRow,
+    RowResult,
+    cells_of,
+    verdict_cell,
+)
+from sidecar.store import feedback
+
+_TICK = timedelta(microseconds=1)
+
+
+def store_rows(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
+    """One result for each row. Sending the same rows again changes nothing."""
+    checked = with_true_ids(tx, rows)
+    results = iter(_store(tx, [each for each in checked if isinstance(each, LabelRow)]))
+    return [next(results) if isinstance(each, LabelRow) else each for each in checked]
+
+
+def _store(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
+    found, locked = addressing.lock_addressed(tx, [address_of(row.feedback) for row in rows])
+    histories = feedback.histories(tx.connection, list(locked))
+    results: dict[int, RowResult] = {}
+    event: list[tuple[int, FeedbackEvent]] = []
+    positions = count()
+    for index, (row, where) in enumerate(zip(rows, found, strict=True)):
+        history = histories.get(where.answer_id or "", [])
+        try:
+            new = _statements(tx, row, locked.get(where.answer_id or ""), history)
+        except InvalidInputError as error:
+            results[index] = RowResult("rejected", where.answer_id, str(error))
+            continue
+        results[index] = RowResult("unchanged", where.answer_id)
+        new = [replace(each, position=next(positions)) for each in new]
+        history += new
+        event += [(index, each) for each in new]
+    stored = store_feedback(tx, [statement for _, statement in event])
+    for (index, statement), result in zip(event, stored, strict=True):
+        history = histories.get(result.answer_id or "", [])
+        results[index] = RowResult(**asdict(result))
+        if not rows[index].exported and _is_outvoted(statement, history):
+            reason = "its vote is stored, but other reviewers' votes decide the label"
+            results[index] = RowResult("outvoted", result.answer_id, reason)
+    return [results[index] for index in range(len(rows))]
+
+
+def _statements(
+    tx: Transaction, row: LabelRow, scored: StoredAnswer | None, history: Sequence[FeedbackEvent]
+) -> list[FeedbackEvent]:
+    given, exported = event_of(row.feedback, "api", tx.now, 0), row.exported
+    if exported is None:
+        return [given]
+    if given.correct is None:
+        raise InvalidInputError("an exported row needs its verdict")
+    if scored is None or not edits.is_export_of(exported, history):
+        return _restored(given, exported)
+    edited = edits.edits_of(given.correct, exported, history)
+    return _corrections(tx, given, edited, scored, history) if edited else []
+
+
+def _corrections(
+    tx: Transaction,
+    given: FeedbackEvent,
+    edits: dict[str, str],
+    scored: StoredAnswer,
+    history: Sequence[FeedbackEvent],
+) -> list[FeedbackEvent]:
+    """One, unless it has been made already and privacy has since changed its words."""
+    if not is_person(given.reviewer):
+        raise InvalidInputError(f"only a person can correct a label, not {given.reviewer!r}")
+    cells = cells_of(history)._replace(**edits)
+    correction = replace(
+        given,
+        source=CORRECTION,
+        true_label=cells.true_label or None,
+        comment="\n".join(filter(None, (cells.remarks, given.comment))) or None,
+        # Another replica's clock may be ahead of this one.
+        given_at=max(tx.now, *(each.given_at + _TICK for each in history)),
+    )
+    kept = storable_feedback(tx.settings, correction, scored)
+    if edits.get("remarks") and kept.comment is None:
+        raise InvalidInputError(
+            "its remarks cannot be stored, since the answer's text is not kept ([privacy]): "
+            "empty that cell"
+        )
+    return [] if cells_of([*history, kept])[:3] == cells_of(history)[:3] else [correction]
+
+
+def _restored(given: FeedbackEvent, exported: ExportedCells) -> list[FeedbackEvent]:
+    """The labels that another sidecar exported, under the names of those who gave them."""
+    label = replace(given, true_label=exported.true_label or None, comment=exported.remarks or None)
+    if not exported.votes:
+        names = [name for name in (exported.labelled_by or "").split(", ") if name]
+        deciding = ", ".join(name for name in names if rank(name) == max(map(rank, names)))
+        return [replace(label, reviewer=deciding[:200] or given.reviewer)]
+    votes = [
+        replace(given, **asdict(vote), position=place) for place, vote in enumerate(exported.votes)
+    ]
+    cells = cells_of(votes)
+    same = (cells.correct, cells.true_label) == (
+        verdict_cell(label.correct),
+        label.true_label or "",
+    )
+    if same or (not exported.key and edits.is_outranked(given.correct, votes)):
+        return votes
+    return [*votes, replace(label, source=CORRECTION)]
+
+
+def _is_outvoted(statement: FeedbackEvent, history: Sequence[FeedbackEvent]) -> bool:
+    return statement in standing(history) and label_of(history)[0] != statement.correct

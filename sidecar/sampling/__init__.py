@@ -1,1 +1,0 @@
-"""All model calls: resampling, paraphrasing and judging meaning."""

@@ -1,1 +1,0 @@
-"""Background loops: resampling, refitting, notifying and sweeping."""

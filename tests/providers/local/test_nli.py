@@ -1,0 +1,117 @@
+import pytest
+import torch
+import transformers
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from sidecar.domain.errors import SettingsError
+from sidecar.providers.local import NliJudge, nli
+from sidecar.providers.local.loading import Loaded
+from sidecar.providers.model import EntailmentPair
+from tests.support.tiny_models import byte_tokenizer, random_network, save
+
+CAPITAL = "What is the capital of France?"
+CLAIMS = [EntailmentPair("ab" * size, f"{size} cm", "Why?") for size in range(1, 30)]
+
+
+def tiny_judge(*labels):
+    kind, names = transformers.AutoModelForSequenceClassification, dict(enumerate(labels))
+    network = random_network("bert", kind, id2label=names, initializer_range=1.0)
+    return NliJudge("tiny", loaded=Loaded(network, byte_tokenizer()))
+
+
+def count_rows(judge):
+    rows = []
+    judge.loaded.network.register_forward_hook(lambda *hook: rows.append(len(hook[2].logits)))
+    return rows
+
+
+def test_the_labels_come_from_the_models_config():
+    first = tiny_judge("ENTAILMENT", "not_entailment").entails(CLAIMS)
+    second = tiny_judge("not_entailment", "entailment").entails(CLAIMS)
+    assert set(first) == {True, False}
+    assert first == [not verdict for verdict in second]
+
+
+def test_a_classifier_of_something_else_is_refused():
+    with pytest.raises(SettingsError, match=r"not an NLI model.*\(sad, glad\)"):
+        tiny_judge("sad", "glad")
+
+
+def test_claims_are_batched_and_each_is_read_once():
+    judge = tiny_judge("entailment", "other")
+    rows = count_rows(judge)
+    verdicts = judge.entails(CLAIMS + CLAIMS)
+    assert judge.entails(CLAIMS) * 2 == verdicts
+    assert sum(rows) == len(CLAIMS)
+    assert len(rows) <= 3
+    alone = tiny_judge("entailment", "other")
+    assert [alone.entails([claim])[0] for claim in CLAIMS] * 2 == verdicts
+
+
+def test_the_shortcuts_leave_debertas_logits_as_they_are(tmp_path):
+    relative = {"relative_attention": True, "position_buckets": 32, "share_att_key": True}
+    reference = random_network(
+        "deberta-v2",
+        transformers.AutoModelForSequenceClassification,
+        id2label={0: "entailment", 1: "other"},
+        pos_att_type=["p2c", "c2p"],
+        **relative,
+    )
+    network = NliJudge(save(tmp_path, reference), "cpu").loaded.network
+    for length in (5, 200, 1, 17, 31, 32, 33):
+        ids = torch.randint(1, 257, (2, length))
+        torch.testing.assert_close(network(ids).logits, reference(ids).logits, atol=1e-4, rtol=0)
+
+
+def test_the_cache_of_verdicts_is_bounded(monkeypatch):
+    monkeypatch.setattr(nli, "_REMEMBERED", 5)
+    judge = tiny_judge("entailment", "other")
+    judge.entails(CLAIMS)
+    rows = count_rows(judge)
+    judge.entails(CLAIMS)
+    assert sum(rows) == len(CLAIMS) - 5
+
+
+@pytest.mark.model
+def test_the_question_gives_a_short_answer_its_meaning(nli_judge):
+    claims = [
+        EntailmentPair("Paris", "The capital is Paris.", CAPITAL),
+        EntailmentPair("The capital is Paris.", "Paris", CAPITAL),
+        EntailmentPair("Paris", "Lyon", CAPITAL),
+        EntailmentPair("It costs $120.", "It costs $210.", "How much is it?"),
+    ]
+    assert nli_judge.entails(claims) == [True, True, False, False]
+
+
+@pytest.mark.model
+def test_a_long_question_is_shortened_and_the_answers_still_differ(nli_judge):
+    question = "Here is some background on my trip. " * 140 + CAPITAL
+    claim = EntailmentPair("It is Paris.", "It is Lyon.", question)
+    [(premise, hypothesis)] = nli_judge.pairs(claim)
+    assert premise.endswith(f"{CAPITAL} It is Paris.")
+    assert hypothesis.endswith(f"{CAPITAL} It is Lyon.")
+    assert nli_judge.entails([claim]) == [False]
+
+
+@pytest.mark.model
+def test_long_answers_that_differ_only_at_the_end_are_told_apart(nli_judge):
+    start = " ".join(f"Parcel {number} left the depot on time." for number in range(40))
+    claim = EntailmentPair(
+        f"{start} The refund is approved.", f"{start} The refund is denied.", "Well?"
+    )
+    assert nli_judge.entails([claim]) == [False]
+
+
+@pytest.mark.model
+@settings(max_examples=30)
+@given(st.lists(st.integers(0, 600), min_size=3, max_size=3))
+def test_no_word_of_an_answer_is_cut_and_every_pair_fits(nli_judge, sizes):
+    premise, hypothesis, question = (
+        " ".join(f"{word}{number}" for number in range(size))
+        for word, size in zip(("pré", "h", "q"), sizes, strict=True)
+    )
+    pairs = nli_judge.pairs(EntailmentPair(premise, hypothesis, question))
+    assert "".join(first for first, _ in pairs).endswith(premise)
+    assert "".join(second for _, second in pairs).endswith(hypothesis)
+    assert max(len(nli_judge.loaded.tokenizer(*pair)["input_ids"]) for pair in pairs) <= 512
