@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 
 from hypothesis import HealthCheck, settings
 
@@ -9,6 +10,7 @@ pytest_plugins = [
     "tests.support.browser",
     "tests.support.models",
     "tests.support.services.fixtures",
+    "tests.support.databases",
     "tests.support.running",
     "tests.support.model_server",
     "tests.support.streams",
@@ -20,6 +22,11 @@ settings.register_profile(
 settings.load_profile("repeatable")
 
 os.environ.update(DO_NOT_TRACK="1", HF_HUB_DISABLE_TELEMETRY="1")
+
+# Many container images turn bytecode off. Every worker and child process would then compile the
+# package and the tests again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
 
 # A developer's own settings would point the tests at their database or their collector.
 for name in list(os.environ):

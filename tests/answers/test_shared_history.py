@@ -278,6 +278,7 @@ def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_c
     assert [each["signals"] for each in again] == [each["signals"] for each in live]
 
 
+@pytest.mark.empty_database
 def test_a_released_database_gets_signals_and_doubts_even_where_text_is_gone(
     database_url, make_context, clock
 ):

@@ -175,6 +175,7 @@ def test_on_a_new_machine_it_creates_no_database(tmp_path):
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.empty_database
 def test_an_empty_database_is_not_migrated(postgres_url):
     result = doctor("--database", postgres_url)
 

@@ -203,6 +203,7 @@ def test_the_command_sums_up_and_fails_for_an_answer_that_cannot_be_scored(
     assert "1 kept their scores, since scoring failed" in result.stderr
 
 
+@pytest.mark.empty_database
 def test_the_command_creates_and_migrates_nothing(tmp_path, postgres_url):
     with pytest.raises(SettingsError, match="there is no database"):
         run("--database", f"sqlite:///{tmp_path}/typo.db")

@@ -1,6 +1,8 @@
 import stat
 from datetime import datetime
 
+import pytest
+
 from sidecar.privacy import stored_credentials
 from tests.privacy.test_credentials import KEY, recorded, traced
 from tests.releases.save import RELEASES
@@ -34,6 +36,7 @@ def test_credentials_that_were_stored_go_once_redaction_is_on(make_context, monk
     assert {answer["text"] for answer in stored(api)} == {"redacted"}
 
 
+@pytest.mark.empty_database
 def test_an_upgrade_redacts_what_is_stored_and_closes_the_file(
     database_url, make_context, clock, tmp_path
 ):

@@ -147,6 +147,7 @@ def test_the_log_hides_a_credential_that_an_error_quotes():
 
 
 @on_one_database
+@pytest.mark.empty_database
 def test_sqlites_files_are_for_their_owner_alone(make_context, tmp_path, cleanup):
     cleanup.callback(os.umask, os.umask(0))
 

@@ -18,6 +18,7 @@ def test_the_migrations_build_the_declared_schema(context):
         assert compare_metadata(migration, declared_schema()) == []
 
 
+@pytest.mark.empty_database
 def test_replicas_can_migrate_at_once(database_url, cleanup):
     databases = [Database(database_url) for _ in range(3)]
     for database in databases:

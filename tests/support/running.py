@@ -1,5 +1,6 @@
 """The sidecar in a test: as use cases, as an application, and as a running service."""
 
+import shutil
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
 
@@ -32,7 +33,7 @@ def clock():
 
 
 @pytest.fixture
-def make_context(database_url, clock, cleanup):
+def make_context(request, database_url, clock, cleanup):
     """Each call is another replica, or a restart, on the same database."""
     from sidecar.answers.context import Context
     from sidecar.config.settings import Settings
@@ -41,7 +42,8 @@ def make_context(database_url, clock, cleanup):
     def make(**settings):
         context = Context(Settings(database=database_url, **settings), clock)
         cleanup.callback(context.database.close)
-        migrate(context.database)
+        if request.node.get_closest_marker("empty_database"):
+            migrate(context.database)
         return context
 
     return make
@@ -66,13 +68,15 @@ def api(context):
 
 
 @pytest.fixture
-def serve(tmp_path, cleanup):
+def serve(tmp_path_factory, sqlite_template, cleanup):
     """Starts a service on a free port; on SQLite unless `database` is given."""
     from sidecar.config.settings import Settings
     from sidecar.service import Service
 
+    path = shutil.copy(sqlite_template, tmp_path_factory.mktemp("served"))
+
     def start(**settings):
-        defaults = {"listen": "127.0.0.1:0", "database": f"sqlite:///{tmp_path}/served.db"}
+        defaults = {"listen": "127.0.0.1:0", "database": f"sqlite:///{path}"}
         return cleanup.enter_context(Service(Settings(**defaults | settings)))
 
     return start

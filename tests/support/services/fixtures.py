@@ -58,23 +58,6 @@ def postgres(start_for_session):
 
 
 @pytest.fixture
-def postgres_url(postgres):
-    """The URL of a new, empty PostgreSQL database."""
-    from tests.support.services.postgres import fresh_database
-
-    with fresh_database(postgres) as url:
-        yield url
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def database_url(request, tmp_path):
-    """The URL of a new, empty database of each kind in turn."""
-    if request.param == "sqlite":
-        return f"sqlite:///{tmp_path / 'sidecar.db'}"
-    return request.getfixturevalue("postgres_url")
-
-
-@pytest.fixture
 def own_postgres(start_for_test):
     """A PostgreSQL server that this test may stop and start."""
     from tests.support.services.postgres import Postgres

@@ -1,4 +1,4 @@
-"""A PostgreSQL server, and empty databases on any server."""
+"""A PostgreSQL server, and new databases on any server."""
 
 import os
 import pwd
@@ -65,11 +65,12 @@ class Postgres(Server):
 
 
 @contextmanager
-def fresh_database(server_url):
-    """The URL of a new, empty database, which is dropped afterwards."""
+def fresh_database(server_url, template_url=None):
+    """The URL of a new database, empty or a copy of the template, which is dropped afterwards."""
     server = make_url(server_url).set(drivername="postgresql")
     name = f"sidecar_test_{uuid.uuid4().hex}"
-    _execute(server, f"CREATE DATABASE {name}")
+    copying = f" TEMPLATE {make_url(template_url).database}" if template_url else ""
+    _execute(server, f"CREATE DATABASE {name}{copying}")
     try:
         yield server.set(database=name).render_as_string(hide_password=False)
     finally:
