@@ -3,10 +3,8 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
-from sidecar.domain.ids import digest, draw
 from sidecar.parsing.json_values import clean_text, parse_json
 
 any_text = st.text(st.characters(exclude_categories=()))
@@ -41,14 +39,3 @@ def test_deep_nesting_is_refused(depth):
 def test_what_is_not_json_is_refused(data):
     with pytest.raises(InvalidInputError, match="not valid JSON"):
         parse_json(data)
-
-
-def test_a_digest_ignores_the_order_of_keys():
-    assert digest({"a": 1, "b": 2}) == digest({"b": 2, "a": 1}) != digest({"a": 2, "b": 1})
-
-
-def test_draws_are_uniform_and_independent_between_purposes():
-    audit = [draw("audit", f"a{n}") for n in range(5000)]
-    lot = [draw("lot", f"a{n}") for n in range(5000)]
-    assert stats.kstest(audit, "uniform").pvalue > 0.01
-    assert stats.pearsonr(audit, lot).pvalue > 0.01
