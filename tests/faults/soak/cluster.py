@@ -26,24 +26,27 @@ class Cluster(ExitStack):
         self.group = unique_name()
         self.replicas, self.everyone = [], []
 
-    def start(self, workers):
-        """All replicas start at once on the empty database, and so race to migrate it."""
-        topics = Topics(self.kafka.address)
+    def prepare(self, create_topic):
+        """Everything but the replicas."""
         names = ("spans", "logs", "feedback", "flagged")
-        self.topics = {name: topics.create(PARTITIONS) for name in names}
+        self.topics = {name: create_topic(PARTITIONS) for name in names}
         self.hook = self.enter_context(Receiver())
         self.model = self.enter_context(closing(ModelServer()))
         self.model.scripts["sample"] = in_turn(REPLY)
         self.model.before = self._hold
         self.model_answers.set()
         self.callback(self.model_answers.set)
+
+    def start(self, workers):
+        """All replicas start at once on the empty database, and so race to migrate it."""
+        self.prepare(Topics(self.kafka.address).create)
         for roles in [CONSUMER] * 2 + [WORKER] * workers:
             self.add(roles)
         for replica in self.replicas:
             replica.wait_until_ready()
 
     def add(self, roles):
-        replica = self.enter_context(Replica(roles, self._settings()))
+        replica = self.enter_context(Replica(roles, self.settings()))
         self.replicas.append(replica)
         self.everyone.append(replica)
         return replica
@@ -63,7 +66,7 @@ class Cluster(ExitStack):
             self.kept_waiting.append(self.everyone[body["top_k"]])
             self.model_answers.wait()
 
-    def _settings(self):
+    def settings(self):
         """Waits are shortened, and caps that would shed jobs or sum up notifications lifted."""
         signature = {"top_k": len(self.everyone)}  # Tells the model server who asks.
         return {
