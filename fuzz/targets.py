@@ -19,8 +19,7 @@ from sidecar.domain.feedback import Feedback
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.ingest.evaluations import read_any_feedback, read_evaluations
 from sidecar.ingest.files.gathering import gather
-from sidecar.ingest.files.reading import read_files
-from sidecar.ingest.files.refusal import RefusedInput
+from sidecar.ingest.files.reading import RefusedInput, read_files
 from sidecar.parsing.body_limits import inflate
 from sidecar.parsing.json_values import clean, clean_text, parse_json
 from sidecar.parsing.records import batch_of, read_record

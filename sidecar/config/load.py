@@ -1,6 +1,7 @@
 """Reads settings from flags, then `SIDECAR_*` variables, then a TOML file."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -13,7 +14,7 @@ from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
 from pydantic_settings import SettingsError as VariableError
 
-from sidecar.config.secret_files import decode_saved, read_secret
+from sidecar.config.secret_files import read_secret
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
 
@@ -127,7 +128,8 @@ def _section_at(section: type[BaseModel] | None, name: str) -> type[BaseModel] |
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(decode_saved(path.read_bytes()))
+        data = path.read_bytes()
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise SettingsError(f"cannot read {path}: {error.strerror}") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:

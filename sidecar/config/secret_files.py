@@ -1,5 +1,6 @@
 """Reads a secret from a file of its own. Quick to import, since the command line uses it."""
 
+import json
 from pathlib import Path
 
 from sidecar.domain.errors import SettingsError
@@ -15,7 +16,7 @@ def read_secret(path: str | Path, setting: str) -> str:
     try:
         with Path(path).expanduser().open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
-        secret = decode_saved(data).strip("\r\n")
+        secret = data.decode(json.detect_encoding(data)).strip("\r\n")
     except OSError as error:
         raise SettingsError(
             f"cannot read the file that {setting} names: {error.strerror}"
@@ -27,8 +28,3 @@ def read_secret(path: str | Path, setting: str) -> str:
     if not secret.strip():
         raise SettingsError(f"the file that {setting} names is empty")
     return secret
-
-
-def decode_saved(data: bytes) -> str:
-    """Text as editors and shells save it: UTF-8, or with a byte-order mark."""
-    return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")

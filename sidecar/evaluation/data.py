@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from sidecar.domain.errors import InvalidInputError, UnavailableError
-from sidecar.parsing.encodings import text_decoder
+from sidecar.parsing.encodings import decode_file
 
 _MAX_BYTES = 64 * 2**20
 
@@ -34,8 +34,7 @@ class DataFolder:
         path = self._find(source) or self._fetch(source)
         if path.stat().st_size > _MAX_BYTES:
             raise InvalidInputError(f"{path} is over {_MAX_BYTES >> 20} MB, so it is another file")
-        data = path.read_bytes()
-        return path, text_decoder(data).decode(data, final=True)
+        return path, decode_file(path.read_bytes())
 
     def _find(self, source: DataFile) -> Path | None:
         files = {path.name.lower(): path for path in self.path.glob("*") if path.is_file()}

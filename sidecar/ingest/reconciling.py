@@ -51,6 +51,10 @@ class Reconciler:
                 if not self._turns[answer_id].is_record:  # Its trace id is only a link.
                     self._add_ids(answer_id, late)
 
+    def add_turn(self, turn: Turn) -> None:
+        """A turn of a closed trace, of which no answer is stored."""
+        self._place(turn, absorbing=[])
+
     def _succeed(self, turn: Turn, ids: list[str]) -> None:
         """Put a turn in the place of the stored answers that have become part of it."""
         self.replaced.update(key for key in ids if _is_other_reply(self._turns[key], turn))

@@ -5,11 +5,12 @@ import io
 import struct
 import zlib
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import cramjam
 import lz4.frame
-import zstandard
+import pyzstd
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 
@@ -18,13 +19,18 @@ _XERIAL = b"\x82SNAPPY\x00"
 # Each value in JSON follows a bracket or a comma. Each small field of protobuf has a control
 # character for its tag or its length. Both hold for JSON within a string too.
 _MARKS = bytes(range(32)) + b"[{,"
-_DAMAGE = (
+OPENERS: dict[str, Callable[[Any], Any]] = {
+    "gzip": gzip.open,
+    "lz4": lz4.frame.open,
+    "zstd": pyzstd.open,
+}
+DAMAGE = (
     OSError,
     EOFError,
     RuntimeError,
     struct.error,
     zlib.error,
-    zstandard.ZstdError,
+    pyzstd.ZstdError,
     cramjam.DecompressionError,
 )
 
@@ -59,14 +65,16 @@ def inflate(data: bytes, codec: str, limit: int, what: str) -> Iterator[bytes]:
             if room < 0:
                 raise too_large(f"{what}, once decompressed,", limit)
             yield piece
-    except _DAMAGE as error:
+    except DAMAGE as error:
         raise InvalidInputError(f"{what} is not valid {codec}: {error}") from None
 
 
 def _pieces(data: bytes, codec: str, limit: int, what: str) -> Iterator[bytes]:
     if codec == "snappy":
         return _snappy(data, limit, what)
-    return _deflate(data) if codec == "deflate" else _stream(data, codec)
+    if codec == "deflate":
+        return _deflate(data)
+    return iter(partial(OPENERS[codec](io.BytesIO(data)).read, _CHUNK), b"")
 
 
 def _deflate(data: bytes) -> Iterator[bytes]:
@@ -80,19 +88,6 @@ def _deflate(data: bytes) -> Iterator[bytes]:
         yield piece
     if stream.unused_data:
         raise zlib.error("more bytes follow its end")
-
-
-def _stream(data: bytes, codec: str) -> Iterator[bytes]:
-    openers: dict[str, Callable[[io.BytesIO], Any]] = {
-        "gzip": gzip.open,
-        "lz4": lz4.frame.open,
-        "zstd": lambda file: zstandard.ZstdDecompressor().stream_reader(
-            file, read_across_frames=True
-        ),
-    }
-    with openers[codec](io.BytesIO(data)) as stream:
-        while piece := stream.read(_CHUNK):
-            yield piece
 
 
 def _snappy(data: bytes, limit: int, what: str) -> Iterator[bytes]:

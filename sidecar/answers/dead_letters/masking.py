@@ -8,7 +8,6 @@ from contextlib import suppress
 
 from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.parsing.body_limits import inflate
-from sidecar.parsing.encodings import wide_encoding
 from sidecar.parsing.json_values import parse_json
 from sidecar.redaction.credentials import credentials_in
 from sidecar.redaction.credentials.names import Naming, is_credential, naming_of
@@ -44,11 +43,17 @@ def masked(payload: bytes, is_batch: bool) -> bytes | None:
         if is_batch or codec:
             pieces = _pieces(payload, codec) if codec else batch_pieces(payload)
             return None if any(map(_has_credential, _or_rest(pieces, payload))) else payload
-        if encoding := wide_encoding(payload[:8]):
-            return None if any(credentials_in(payload.decode(encoding, "replace"))) else payload
+        if text := wide_text(payload):
+            return None if any(credentials_in(text)) or _has_credential(payload) else payload
         return _as_json(payload) or _overwritten(payload)
     except TooLargeError:
         return None
+
+
+def wide_text(payload: bytes) -> str:
+    """What it says in UTF-16 or UTF-32, if it starts as JSON in those does."""
+    encoding = json.detect_encoding(payload)
+    return "" if encoding.startswith("utf-8") else payload.decode(encoding, "replace")
 
 
 def batch_pieces(batch: bytes) -> Iterator[bytes]:

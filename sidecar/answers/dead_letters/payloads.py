@@ -9,14 +9,13 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from sidecar.answers.context import Transaction
-from sidecar.answers.dead_letters.masking import COMPRESSED, batch_pieces, masked
+from sidecar.answers.dead_letters.masking import COMPRESSED, batch_pieces, masked, wide_text
 from sidecar.answers.text.stripping import without_quotes
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
 from sidecar.domain.erasure import Name
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.ids import canonical_trace_id
-from sidecar.parsing.encodings import wide_encoding
 from sidecar.parsing.json_values import load_json
 from sidecar.redaction.redactor import Redactor
 from sidecar.store import dead_letters, erasures
@@ -152,7 +151,7 @@ def _ids_in(letter: DeadLetter, wanted: Set[str] = frozenset()) -> set[str] | No
     payload = letter.payload
     if letter.altered or payload.startswith(tuple(COMPRESSED)):  # Altered: a whole Kafka batch.
         return None
-    text = payload.decode(wide_encoding(payload[:8]) or "utf-8", "replace")
+    text = f"{payload.decode(errors='replace')} {wide_text(payload)}"
     names = {name for name in wanted if len(name) >= _DISTINCTIVE and name in text}
     for name in _names(payload, text):
         names.add(name)

@@ -18,34 +18,34 @@ from sidecar.domain.evidence import Evidence
 from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
-from sidecar.ingest.files.reading import FileItem
-from sidecar.ingest.files.refusal import RefusedInput
+from sidecar.ingest.files.reading import FileItem, RefusedInput
+from sidecar.ingest.reconciling import Reconciler
 from sidecar.redaction.copies import with_copies_redacted
-from sidecar.traces import assemble_closed, resumes, richer, same_call, with_ids
+from sidecar.traces import assemble_closed
 
 _IN_MEMORY = 16 * 2**20
 
 T = TypeVar("T")
 
 
-class _Spot(NamedTuple):
+class _Extent(NamedTuple):
     offset: int
     size: int
 
 
-class _Shelf:
+class _Spool:
     """Values put aside in a file."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def put(self, value: Any) -> _Spot:
+    def put(self, value: Any) -> _Extent:
         offset = self._file.seek(0, io.SEEK_END)
-        return _Spot(offset, self._file.write(msgspec.json.encode(value)))
+        return _Extent(offset, self._file.write(msgspec.json.encode(value)))
 
-    def get(self, spot: _Spot, kind: type[T]) -> T:
-        self._file.seek(spot.offset)
-        return msgspec.json.decode(self._file.read(spot.size), type=kind)
+    def get(self, extent: _Extent, kind: type[T]) -> T:
+        self._file.seek(extent.offset)
+        return msgspec.json.decode(self._file.read(extent.size), type=kind)
 
 
 def gather(
@@ -59,10 +59,10 @@ def gather(
     """
     privacy = privacy or PrivacySettings()
     contents: dict[str, str] = {}
-    traces: defaultdict[str, list[_Spot]] = defaultdict(list)
+    traces: defaultdict[str, list[_Extent]] = defaultdict(list)
     relevant: dict[str, None] = {}
     with SpooledTemporaryFile(_IN_MEMORY) as file:
-        shelf = _Shelf(file)
+        spool = _Spool(file)
         for piece in pieces:
             if isinstance(piece, RefusedInput):
                 yield piece
@@ -71,15 +71,15 @@ def gather(
             for trace_id, parts in _by_trace(
                 redact_parts(piece.payload.parts, privacy).parts
             ).items():
-                traces[trace_id].append(shelf.put(parts))
+                traces[trace_id].append(spool.put(parts))
                 if any(part.relevant for part in parts):
                     relevant[trace_id] = None
         turns = (
             turn
             for trace_id in track(list(relevant))
-            for turn in _assemble(shelf, traces.pop(trace_id), privacy)
+            for turn in _assemble(spool, traces.pop(trace_id), privacy)
         )
-        yield from ((turn, Evidence()) for turn in _once_each(shelf, turns))
+        yield from ((turn, Evidence()) for turn in _once_each(spool, turns))
 
 
 def _new_records(
@@ -103,41 +103,31 @@ def _by_trace(parts: Iterable[ParsedSpan]) -> dict[str, list[ParsedSpan]]:
     return groups
 
 
-def _assemble(shelf: _Shelf, spots: list[_Spot], privacy: PrivacySettings) -> list[Turn]:
-    parts = {part.id: part for spot in spots for part in shelf.get(spot, list[ParsedSpan])}
+def _assemble(spool: _Spool, extents: list[_Extent], privacy: PrivacySettings) -> list[Turn]:
+    parts = {part.id: part for extent in extents for part in spool.get(extent, list[ParsedSpan])}
     return assemble_closed(with_copies_redacted(list(parts.values()), privacy.credentials))
 
 
-def _once_each(shelf: _Shelf, turns: Iterable[Turn]) -> Iterator[Turn]:
-    """Of one call that two libraries traced, each in a trace of its own, keep the richer.
-
-    Of a turn that paused in one trace and went on in another, keep the end.
-    """
-    kept: dict[_Spot, tuple[float, str]] = {}
-    # A mock or a cache repeats one response id, so only another library's turns are compared.
-    by_response: defaultdict[str, dict[str | None, list[_Spot]]] = defaultdict(dict)
-    paused: list[_Spot] = []
-    resumed: defaultdict[str, list[_Spot]] = defaultdict(list)
+def _once_each(spool: _Spool, turns: Iterable[Turn]) -> Iterator[Turn]:
+    """Joins turns across traces as the service does. Only those that it may join stay in memory."""
+    kept: dict[tuple[float, str], _Extent] = {}
+    by_response: defaultdict[str, list[tuple[str | None, tuple[float, str]]]] = defaultdict(list)
+    linked: set[tuple[float, str]] = set()
     for turn in turns:
-        libraries = by_response[turn.response_id] if turn.response_id else {}
-        rivals = (spots for library, spots in libraries.items() if library != turn.library)
-        for spots in rivals:
-            twin = next((spot for spot in spots if same_call(turn, shelf.get(spot, Turn))), None)
-            if twin:
-                pair = turn, shelf.get(twin, Turn)
-                turn = with_ids(richer(*pair), pair)
-                spots.remove(twin)
-                del kept[twin]
-                break
-        spot = shelf.put(turn)
-        kept[spot] = (turn.time.timestamp() if turn.time else 0.0, turn.id)
-        libraries.setdefault(turn.library, []).append(spot)
-        paused += [spot] if turn.paused_calls else []
-        for call in turn.resumed_calls:
-            resumed[call].append(spot)
-    for spot in kept.keys() & paused:
-        turn = shelf.get(spot, Turn)
-        later = (shelf.get(each, Turn) for call in turn.paused_calls for each in resumed[call])
-        if any(resumes(each, turn) for each in later):
-            del kept[spot]
-    return (shelf.get(spot, Turn) for spot in sorted(kept, key=kept.__getitem__))
+        kept[_order(turn)] = spool.put(turn)
+        if turn.response_id:
+            by_response[turn.response_id].append((turn.library, _order(turn)))
+        if turn.paused_calls or turn.resumed_calls:
+            linked.add(_order(turn))
+    for alike in by_response.values():
+        if len({library for library, _ in alike}) > 1:
+            linked.update(key for _, key in alike)
+    reconciler = Reconciler(())
+    for key in sorted(linked):
+        reconciler.add_turn(spool.get(kept.pop(key), Turn))
+    kept |= {_order(turn): spool.put(turn) for turn in reconciler.current.values()}
+    return (spool.get(kept[key], Turn) for key in sorted(kept))
+
+
+def _order(turn: Turn) -> tuple[float, str]:
+    return turn.time.timestamp() if turn.time else 0.0, turn.id

@@ -1,25 +1,27 @@
 """Reads files of traces, logs and records as one stream. Content decides the format, not names."""
 
+import io
+import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec import Struct
 
 from sidecar.config.ingest import IngestSettings
 from sidecar.domain.errors import InvalidInputError
 from sidecar.ingest.files import frames
-from sidecar.ingest.files.json_stream import read_objects
-from sidecar.ingest.files.refusal import RefusedInput
-from sidecar.ingest.files.source import CHUNK, ByteStream, decompressed
+from sidecar.parsing.body_limits import DAMAGE, OPENERS
+from sidecar.parsing.json_stream import read_objects
 from sidecar.traces import Payload, read_document, read_payload
 
 STANDARD_INPUT = "-"
 _HEAD = 2**16
 _MAX_LAYERS = 4
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 _DEFAULT_LIMIT = IngestSettings().max_body_bytes
 _NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?[\s\[\]\x00\xfe\xff]*")
 _IN_A_BATCH = re.compile(r", batch \d+$")
@@ -33,6 +35,39 @@ class FileItem(Struct, frozen=True):
 
     place: str
     payload: Payload
+
+
+class RefusedInput(Struct, frozen=True):
+    """Input that cannot be used. It is reported, and the rest goes on."""
+
+    place: str  # Such as "traces.jsonl, line 7".
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.reason}"
+
+
+class _UntilFailure(io.RawIOBase):
+    """Ends where its file fails, and keeps the reason: what came before still counts."""
+
+    def __init__(self, file: Any, progress: Callable[[int], None] = lambda _: None) -> None:
+        self._file, self._progress = file, progress
+        self.failure: str | None = None
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        filled = 0
+        try:
+            while not self.failure and (count := self._file.readinto1(buffer[filled:])):
+                filled += count
+        except EOFError:
+            self.failure = "the compressed data is cut short"
+        except DAMAGE as error:
+            self.failure = f"cannot read it: {error}"
+        self._progress(filled)
+        return filled
 
 
 def read_files(
@@ -50,39 +85,38 @@ def read_files(
             yield RefusedInput(name, f"cannot read it: {error.strerror}")
             continue
         with opened as file:
-            yield from _read(ByteStream(_chunks(file, progress)), name, limit, layer=0)
-
-
-def _chunks(file: IO[bytes], progress: Callable[[int], None]) -> Iterator[bytes]:
-    while chunk := file.read(CHUNK):
-        progress(len(chunk))
-        yield chunk
+            yield from _read(_UntilFailure(file, progress), name, limit, layer=0)
 
 
 def _read(
-    source: ByteStream, place: str, limit: int, layer: int
+    file: _UntilFailure, place: str, limit: int, layer: int
 ) -> Iterator[FileItem | RefusedInput]:
+    source = io.BufferedReader(file, _HEAD)
     head = source.peek(_HEAD)
     if layer > _MAX_LAYERS:
         yield RefusedInput(place, "it is compressed too many times over")
-    elif inner := decompressed(source):
-        yield from _read(inner, place, limit, layer + 1)
+    elif codec := _CODECS.get(head[:2]):
+        yield from _read(_UntilFailure(OPENERS[codec](source)), place, limit, layer + 1)
     elif frames.is_protobuf(head):
         yield from _read_batches(frames.read_resources(source, limit), place, _read_protobuf)
     elif frames.is_framed(head):
         yield from _read_batches(
             frames.read_frames(source, limit),
             place,
-            lambda batch, at: _read(ByteStream(iter([batch])), at, limit, layer + 1),
+            lambda batch, at: _read(_UntilFailure(io.BytesIO(batch)), at, limit, layer + 1),
         )
     elif _is_something_else(head):
         yield RefusedInput(
             place, "not OTLP or records, as protobuf or JSON, plain or in gzip or zstd"
         )
     else:
-        yield from _read_json(source, place, limit)
-    if source.failure:
-        yield RefusedInput(place, source.failure)
+        text = io.TextIOWrapper(source, json.detect_encoding(head), "surrogateescape")
+        try:
+            yield from _read_json(text, place, limit)
+        except UnicodeError as error:
+            yield RefusedInput(place, f"the rest is not {text.encoding}: {error}")
+    if file.failure:
+        yield RefusedInput(place, file.failure)
 
 
 def _is_something_else(head: bytes) -> bool:
@@ -118,7 +152,7 @@ def _read_protobuf(batch: bytes, place: str) -> Iterator[FileItem | RefusedInput
         yield RefusedInput(place, str(error))
 
 
-def _read_json(source: ByteStream, name: str, limit: int) -> Iterator[FileItem | RefusedInput]:
+def _read_json(source: IO[str], name: str, limit: int) -> Iterator[FileItem | RefusedInput]:
     last_line = count = 0
     for line, found in read_objects(source, limit):
         count = count + 1 if line == last_line else 1

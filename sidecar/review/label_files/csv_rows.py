@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import TARGETS, Feedback, address_of
 from sidecar.parsing import spreadsheets
-from sidecar.parsing.encodings import text_decoder
+from sidecar.parsing.encodings import decode_file
 from sidecar.parsing.json_values import clean_text
 from sidecar.parsing.requests import read_feedback
 from sidecar.review.label_files.rows import ExportedCells, id_in, text_start
@@ -115,7 +115,7 @@ def converted(value: Any, shape: Any) -> Any:
 def text_of(data: bytes) -> str:
     if data.startswith(_WORKBOOKS):
         raise InvalidInputError("this is a workbook: save it as CSV")
-    return text_decoder(data).decode(data, final=True)
+    return decode_file(data)
 
 
 def read_sheet(data: bytes) -> Iterator[FileRow]:

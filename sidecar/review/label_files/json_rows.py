@@ -1,12 +1,13 @@
 """Reads labels from JSON Lines or a JSON array."""
 
-import json
+import io
 import re
 from collections.abc import Iterator
 from typing import Any
 
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import TARGETS
+from sidecar.parsing.json_stream import BETWEEN_OBJECTS, read_objects
 from sidecar.parsing.json_values import clean
 from sidecar.parsing.requests import is_langfuse_score, read_feedback
 from sidecar.review.label_files.csv_rows import FileRow, columns_of, converted, verdict_of
@@ -18,11 +19,9 @@ from sidecar.review.label_files.rows import (
     reviewers_of,
 )
 
-_BETWEEN_OBJECTS = re.compile(r"(?:[\s,\[\]\ufeff\u200b\x1a\x1e]|(?:#|//|```)[^\n]*)*+")
-_START = re.compile(rf"{_BETWEEN_OBJECTS.pattern}(?:\{{\s*[\"'}}]|\Z)")
+_START = re.compile(rf"{BETWEEN_OBJECTS}(?:\{{\s*[\"'}}]|\Z)")
 # An object below a title. Inside a cell of CSV, its quotation marks would be doubled.
 _AFTER_TITLE = re.compile(r'(?:[^\n]*\n){1,5}\{"\w+" ?:')
-_DECODER = json.JSONDecoder()
 
 
 def is_json(text: str) -> bool:
@@ -30,7 +29,7 @@ def is_json(text: str) -> bool:
 
 
 def read_json(text: str) -> Iterator[FileRow]:
-    for line, value in _values(text):
+    for line, value in read_objects(io.StringIO(text), len(text)):
         try:
             if isinstance(value, InvalidInputError):
                 raise value
@@ -39,32 +38,7 @@ def read_json(text: str) -> Iterator[FileRow]:
             yield FileRow(line, problem=str(error))
 
 
-def _values(text: str) -> Iterator[tuple[int, Any]]:
-    """Each object with its line, or an error, after which it reads on from the next object."""
-    first = re.search(r"(?m)^([ \t]*)\{|\{", text)
-    indent = (first and first[1]) or ""
-    line = 1
-    for piece in re.split(rf"(?m)^(?={indent}\{{)", text):
-        counted = end = 0
-        while (start := _after_gap(piece, end)) < len(piece):
-            line, counted = line + piece.count("\n", counted, start), start
-            try:
-                value, end = _DECODER.raw_decode(piece, start)
-            except (ValueError, RecursionError) as error:
-                cause = getattr(error, "msg", "it is too deep or has too long a number")
-                value, end = InvalidInputError(f"not valid JSON: {cause}"), len(piece)
-            yield line, value
-        line += piece.count("\n", counted)
-
-
-def _after_gap(text: str, position: int) -> int:
-    gap = _BETWEEN_OBJECTS.match(text, position)
-    return gap.end() if gap else position
-
-
-def _row(line: int, value: Any) -> FileRow:
-    if not isinstance(value, dict):
-        raise InvalidInputError("it is not a JSON object")
+def _row(line: int, value: dict[str, Any]) -> FileRow:
     if "label" in value and "true_label" in value and "scores" in value:
         return _exported(line, value)
     items, columns = list(value.values()), columns_of(list(value))

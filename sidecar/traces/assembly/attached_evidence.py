@@ -50,7 +50,7 @@ def _described_call(
     for span_id in spans:
         begun = timeline.begun(span_id, logprobs.time)
         fitting = (
-            pair for pair in _in_search_order(begun, part, logprobs) if fits(logprobs, pair[1])
+            pair for pair in _in_search_order(begun, part, logprobs) if _fits(logprobs, pair[1])
         )
         if found := next(fitting, None):
             return found
@@ -65,7 +65,7 @@ def _in_search_order(
     return latest_first[::-1] if untimed_call else latest_first
 
 
-def fits(logprobs: Logprobs, step: ModelCall) -> bool:
+def _fits(logprobs: Logprobs, step: ModelCall) -> bool:
     if logprobs.response_id and step.call.response_id:
         return logprobs.response_id == step.call.response_id
     if logprobs.source == "echo":

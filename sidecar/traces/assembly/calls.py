@@ -66,8 +66,6 @@ def find_calls(tree: Tree) -> list[ModelCall]:
             spans.append(ModelCall(reading.call, part, [part]))
         elif reading.call:
             logs[part.parent_id].append((part, reading.call))
-    if not logs and _are_in_sequence(spans):
-        return spans
     by_id = {step.span.id: step for step in spans}
     unjoined = [
         logged
@@ -77,16 +75,6 @@ def find_calls(tree: Tree) -> list[ModelCall]:
     ]
     steps = _merge_duplicates(tree, spans) + unjoined
     return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
-
-
-def _are_in_sequence(spans: list[ModelCall]) -> bool:
-    """Each began after the one before had ended, so no two show the same call."""
-    end = -1
-    for step in spans:
-        if step.span.start <= end:
-            return False
-        end = step.span.end
-    return True
 
 
 def _logged_calls(tree: Tree, records: list[tuple[ParsedSpan, Call]]) -> list[ModelCall]:

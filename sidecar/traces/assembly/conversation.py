@@ -42,7 +42,7 @@ def prompt_of(steps: Sequence[ModelCall]) -> tuple[TracedMessage, ...]:
             first, *rest = steps[opening[-1] :]
             added = (said for step in rest for said in step.call.messages if said.role != "system")
             messages = (*first.call.messages, *added)
-    if replies and _lacks_calls(messages):
+    if replies:
         messages = _restore_calls(messages, replies)
     return messages + final.call.hosted
 
@@ -195,16 +195,6 @@ def _pair(calls: tuple[ToolCall, ...], results: list[TracedMessage]) -> list[Too
         call, exchange = waiting.pop(names.index(result.name) if result.name in names else 0)
         exchange.call, exchange.result = replace(call, id=result.tool_call_id or call.id), result
     return exchanges
-
-
-def _lacks_calls(messages: tuple[TracedMessage, ...]) -> bool:
-    """Whether some result does not come straight after a message with calls."""
-    after_calls = False
-    for said in messages:
-        if said.role == "tool" and not after_calls:
-            return True
-        after_calls = bool(said.tool_calls)
-    return False
 
 
 def _restore_calls(

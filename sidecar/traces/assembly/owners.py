@@ -6,7 +6,6 @@ from itertools import pairwise
 from sidecar.domain.parsed_span import ParsedSpan, ToolRun
 from sidecar.traces.assembly.attached_evidence import attach_evidence
 from sidecar.traces.assembly.calls import CLOCK_SLACK, ModelCall
-from sidecar.traces.assembly.lone import lone_thread
 from sidecar.traces.assembly.threads import Thread, find_threads
 from sidecar.traces.assembly.timeline import Timeline
 from sidecar.traces.assembly.tree import Tree
@@ -15,8 +14,6 @@ from sidecar.traces.shapes.steps import question_in
 
 def assign_to_threads(tree: Tree, steps: list[ModelCall], more_may_come: bool) -> list[Thread]:
     runs = [(part, reading.tool) for part, reading in tree.readings if reading.tool]
-    if thread := lone_thread(tree, steps, runs):
-        return [thread]
     hosts = {step.span.id: _outermost_tool(tree, step.span) for step in steps} if runs else {}
     if steps and all(hosts.get(step.span.id) for step in steps):
         # No model asked for the tools that enclose every call: they are the app's entry points.

@@ -6,7 +6,8 @@ import zstandard
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from sidecar.ingest.files import RefusedInput, gather, json_stream, read_files
+from sidecar.ingest.files import RefusedInput, gather, read_files
+from sidecar.parsing import json_stream
 from tests.support.otlp import as_json, as_protobuf, classifier_trace
 
 ANSWERS = ["Caf\u00e9 {one}", 'Two "]', "Three\nlines"]
@@ -49,9 +50,7 @@ FORMS = {
     "pretty array": json.dumps(RECORDS, indent="\t"),
     "arrays on lines": f"[{LINES[0]}]\n[]\n[{LINES[1]},{LINES[2]},]",
     "a mark on each joined file": "".join(f"\ufeff{line}\n" for line in LINES),
-    **{
-        name: TEXT.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-    },
+    **{name: TEXT.encode(name) for name in ("utf-16", "utf-16-le", "utf-16-be", "utf-32")},
     "gzip": gzip.compress(TEXT.encode("utf-8-sig")),
     "appended gzip": b"".join(gzip.compress(f"{line}\n".encode()) for line in LINES),
     "zstd": zstd(TEXT.encode()),
@@ -125,9 +124,16 @@ def test_a_bad_item_of_a_one_line_array_is_named_by_its_position(read):
     assert refusal.startswith("f, line 1, item 2: ")
 
 
-def test_values_that_are_not_objects_do_not_cost_the_rest_of_an_array(read):
-    answers, refusals = read(f'[{LINES[0]}, 7, null, "x", {{"a": oops, "b": "}}"}}, {LINES[1]}]')
-    assert (len(answers), len(refusals)) == (2, 4)
+def test_broken_json_in_a_one_line_array_says_what_is_skipped(read):
+    answers, [refusal] = read(f'[{LINES[0]}, {{"a": oops}}, {LINES[1]}]\n{LINES[2]}')
+    assert answers == sorted([ANSWERS[0], ANSWERS[2]])
+    assert refusal.endswith("the rest of its line is skipped")
+
+
+def test_a_line_in_a_legacy_encoding_is_named_and_not_garbled(read):
+    answers, [refusal] = read(TEXT.encode("cp1252"))
+    assert answers == sorted(ANSWERS[1:])
+    assert refusal == "f, line 1: it is not UTF-8: save the file as UTF-8"
 
 
 @pytest.mark.parametrize(
