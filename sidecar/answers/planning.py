@@ -23,9 +23,12 @@ from sidecar.providers.needs import (
 )
 from sidecar.uncertainty import needs_judge
 
-RESAMPLING_OFF = 'resampling is off; set [resample] when = "needed"'
-_TOO_OLD = "it was older than [resample] max_age when it came, so it was not resampled"
-_NOT_NEEDED = "resampling was not needed for the flag; ask with POST /v1/answers/{id}/resample"
+RESAMPLING_OFF = 'resampling is off (an operator can set [resample] when = "needed")'
+_TOO_OLD = "it arrived too long after it was given to be resampled ([resample] max_age)"
+_NOT_NEEDED = (
+    "resampling was not needed to decide the flag; it can be requested on the answer's "
+    "page, or with POST /v1/answers/{id}/resample"
+)
 _QUEUED = "its resampling job has not ended yet"
 
 # Jobs of the other causes rank by the chance that they change the flag, from 0 to 1.

@@ -15,7 +15,9 @@ from sidecar.store import answers, jobs
 from sidecar.uncertainty import served_vote
 from sidecar.uncertainty.votes import served_calls
 
-_EXPIRED = "no worker finished its job within [resample] deadline; add workers, or raise that"
+_EXPIRED = (
+    "resampling did not finish in time (an operator can add workers, or raise [resample] deadline)"
+)
 
 
 def settle(tx: Transaction, scored: StoredAnswer) -> StoredAnswer:

@@ -113,8 +113,8 @@ class ScoreStudy:
         measure = measure_of(self.feature)
         if self.from_audit:
             return (
-                f"uncalibrated: only chosen answers get {measure}, so only the audit sample can "
-                "judge it; label audit answers, or raise flag.audit_rate"
+                f"uncalibrated: only some answers are resampled to get {measure}, so it is "
+                "judged on the audit sample alone; label audit answers, or raise flag.audit_rate"
             )
         if not len(self.usable):
             return f"uncalibrated: no answer in the window has {measure}; see an answer's reasons"

@@ -59,7 +59,7 @@ def contest(risk: Risk, flag: FlagSettings, in_force: bool) -> TakeoverDecision:
     weighting = weigh_by_lead(traffic)
     if (unseen := traffic.share(~weighting.covered)) > _MOST_UNSEEN:
         return TakeoverDecision(
-            None, f"no label speaks for {unseen:.0%} of answers; label the audit sample"
+            None, f"{unseen:.0%} of answers are unlike any that has a label; label the audit sample"
         )
     wrong, weights = traffic.wrong[labelled] == 1, weighting.weights[labelled]
     (fixed, pull_fixed), (learned, pull_learned) = (

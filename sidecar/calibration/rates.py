@@ -46,12 +46,14 @@ def error_rate(
         return Estimate(reason="uncalibrated: none of these answers has a label; send feedback")
     share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail)
     if _only_complaints(traffic):
-        reason = "every label says wrong, so they may be complaints alone; label the audit sample"
+        reason = (
+            "every label says wrong, so the labels may be complaints alone; label the audit sample"
+        )
         return Estimate(None, traffic.share(rows, among), 1.0, reason)
     unseen = traffic.share(~weighting.covered, among)
     low, high = low * (1 - unseen), high * (1 - unseen) + unseen
     if unseen > _NOTABLE_SHARE:
-        reason = f"no label speaks for {unseen:.0%} of these answers; label the audit sample"
+        reason = f"{unseen:.0%} of these answers are unlike any labelled; label the audit sample"
         return Estimate(None, low, high, reason)
     return Estimate(share, min(low, share), high)
 

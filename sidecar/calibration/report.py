@@ -117,7 +117,9 @@ def _probability(study: ScoreStudy, risk: Risk) -> Probability:
         )
         return replace(known, reason=reason)
     if not len(sample.values):
-        return replace(known, reason="unchecked: no audit answer with a label has a risk")
+        return replace(
+            known, reason="unchecked: no labelled answer in the audit sample has a learned risk"
+        )
     base_rate = float(np.average(sample.wrong, weights=sample.weights))
     return replace(
         known,

@@ -57,7 +57,10 @@ def _flags(measure: str, value: float, thresholds: ThresholdSettings) -> bool:
 
 
 def crossed(measures: Measures, thresholds: ThresholdSettings) -> tuple[str, ...]:
-    """The scores that flag. A part speaks only if it was set, or no fuller score does."""
+    """The scores that flag.
+
+    A component flags only if its threshold was configured, or no combined score is available.
+    """
     usable = {name: value for name in thresholds.active if (value := measures[name]) is not None}
     past = [name for name, value in usable.items() if _past(name, value, thresholds.active[name])]
     if not past:

@@ -14,7 +14,7 @@ from sidecar.domain.scores import Assessment, Verdict
 from sidecar.domain.turn import Turn
 
 NO_LABELS = "uncalibrated: this service has no labels yet; send feedback"
-_NOTHING_MEASURED = "nothing that could show doubt was measured; see the reasons of the scores"
+_NOTHING_MEASURED = "nothing that could show doubt was measured; each signal's reason says why"
 _NEW_SCORES = "uncalibrated: too few labelled answers have this answer's scores; send feedback"
 
 # How far resampling typically moves a rank, in log-odds.

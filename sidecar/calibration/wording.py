@@ -17,9 +17,9 @@ from sidecar.domain.scores import MEASURES
 _SCORES_SHOWN = 10
 _DRIFTS_SHOWN = 3
 _WORTH = {
-    "earned": "Resampling earned its tokens",
-    "not earned": "Resampling did not earn its tokens",
-    "unclear": "It is too early to tell whether resampling earns its tokens",
+    "earned": "Resampling was worth its tokens",
+    "not earned": "Resampling was not worth its tokens",
+    "unclear": "It is too early to tell whether resampling is worth its tokens",
 }
 
 
@@ -101,7 +101,7 @@ def threshold_sentence(threshold: ThresholdState) -> str:
 def resampling_sentence(worth: ResamplingWorth) -> str:
     cost = f", for {worth.tokens_per_answer:,.0f} tokens an answer" if worth.tokens else ""
     if worth.verdict is None:
-        return f"Whether resampling earns its tokens is unknown ({worth.reason})."
+        return f"Whether resampling is worth its tokens is unknown ({worth.reason})."
     return (
         f"{_WORTH[worth.verdict]}: AUROC goes from {worth.auroc_free:.2f} to "
         f"{worth.auroc_resampled:.2f} (gain {worth.gain.low:+.2f} to {worth.gain.high:+.2f}){cost}."
@@ -118,7 +118,7 @@ def drift_sentences(drift: Drift) -> list[str]:
         sentences.append(f"others have drifted less: {', '.join(each.score for each in others)}")
     if drift.calibration_drifted:
         gap = percent(drift.calibration, "+")
-        sentences.append(f"the recent error rate differs from what p_correct foresaw by {gap}")
+        sentences.append(f"the recent error rate differs from what p_correct predicted by {gap}")
     return sentences
 
 

@@ -31,7 +31,8 @@ def list_letters(
     topic: TopicOption = None,
     limit: Annotated[int, typer.Option(min=1, help="The most to show.")] = 100,
     as_json: Annotated[
-        bool, typer.Option("--json", help="One a line, with its payload in base64.")
+        bool,
+        typer.Option("--json", help="Print one JSON object a line, with its payload in base64."),
     ] = False,
     url: UrlOption = DEFAULT_URL,
 ) -> None:

@@ -9,7 +9,8 @@ import typer
 
 def demo(
     live: Annotated[
-        int, typer.Option(min=0, max=150, help="How many answers the real model gives.")
+        int,
+        typer.Option(min=0, max=150, help="How many answers a real model gives. 0 loads no model."),
     ] = 2,
     serve: Annotated[
         bool | None,

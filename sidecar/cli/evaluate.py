@@ -41,8 +41,11 @@ def evaluate(
         list[TaskName],
         typer.Argument(
             metavar="TASK...",
-            help="runs: the labelled runs in --data, with no model. Or, with a model: iris, "
-            "iris4 (with petals), pima, boolq or intents. Several of those also give means.",
+            help=(
+                "`runs` scores the labelled runs in --data, with no model. The tasks that need a "
+                "model are iris, iris4, pima, boolq and intents. Name several to get their means "
+                "too."
+            ),
         ),
     ],
     data: Annotated[
@@ -64,13 +67,16 @@ def evaluate(
         int | None, typer.Option(min=1, help="The most questions to ask.", show_default="by task")
     ] = None,
     split: Annotated[
-        SplitName, typer.Option(help="Try prompts and settings on `tune` alone.")
+        SplitName,
+        typer.Option(help="The part of the data to use. Try prompts and settings only on `tune`."),
     ] = SplitName.report,
     seed: Annotated[int, typer.Option(help="Fixes the questions, samples and folds.")] = 0,
     output: Annotated[
         Path,
         typer.Option(
-            metavar="DIR", file_okay=False, help="For plots, results, and the calls made so far."
+            metavar="DIR",
+            file_okay=False,
+            help="The folder for plots, results and saved model calls.",
         ),
     ] = Path("sidecar-evaluation"),
     json: Annotated[

@@ -37,8 +37,10 @@ def feedback(
             "--file", help="Labels as CSV, JSON Lines or JSON; - is standard input.", readable=False
         ),
     ] = None,
-    reviewer: Annotated[str | None, typer.Option(help="Who judged, unless a row says.")] = None,
-    comment: Annotated[str | None, typer.Option(help="A note, unless a row has one.")] = None,
+    reviewer: Annotated[
+        str | None, typer.Option(help="The reviewer's name, for rows that give none.")
+    ] = None,
+    comment: Annotated[str | None, typer.Option(help="A comment, for rows that have none.")] = None,
     true_label: Annotated[str | None, typer.Option(help="The right class, with ID.")] = None,
     url: UrlOption = DEFAULT_URL,
 ) -> None:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _SECONDS_BETWEEN_LINES = 10
 _RESUME = "run the same command again to resume"
 _NO_SETTINGS = (
-    "no service of this release has started on this database, so its settings are not known: "
-    "start it first, or pass its --config, or --defaults if that is what you want"
+    "no service of this release has started on this database, so its settings are not "
+    "known: start it first, pass its --config, or pass --defaults"
 )
 
 

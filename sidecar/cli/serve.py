@@ -25,7 +25,9 @@ def serve(
     listen: Annotated[
         str | None,
         typer.Option(
-            metavar="HOST:PORT", help="For the API and the pages.", show_default="127.0.0.1:4318"
+            metavar="HOST:PORT",
+            help="The address of the API and the review pages.",
+            show_default="127.0.0.1:4318",
         ),
     ] = None,
     database: DatabaseOption = None,

@@ -47,17 +47,17 @@ class ThresholdSettings(Section):
     """
 
     tool_entropy: Nats = 0.6
-    """About a 70/30 classifier. Unless set, it gives way to the sums that hold it."""
+    """The default flags a classifier that is about 70% sure, or less."""
     predictive_entropy: Nats = 1.0
-    """Unless set, it gives way to `sta_p` and to the scores of meaning."""
+    """Unless you set it, it flags only when there is no combined or semantic score."""
     semantic_entropy: Nats = 0.6
-    """About seven samples against three. Unless set, it gives way to `sta_s`."""
+    """The default flags samples that split about seven to three, or more evenly."""
     sta_p: Nats = 1.0
-    """Unless set, it gives way to `sta_s`."""
+    """Tool entropy plus predictive entropy."""
     sta_s: Nats = 0.6
     """Tool entropy plus semantic entropy."""
     marginal_entropy: Nats = 0.6
-    """Where it is measured, `tool_entropy` and both sums give way to it, unless they are set."""
+    """Where it is measured, it replaces the default thresholds of `tool_entropy` and both sums."""
     ensemble_certainty: Share = 0.65
     """The winner's share of the votes."""
     served_share: Share = 0.5
@@ -123,13 +123,13 @@ def _is_misplaced(name: str) -> bool:
 
 class FlagSettings(Section):
     target_error_rate: float | None = Field(None, gt=0, lt=1)
-    """The most that may be wrong among unflagged answers. Needs labels."""
+    """The largest share of unflagged answers that may be wrong. It needs labels."""
     target_flag_rate: float | None = Field(None, gt=0, lt=1)
-    """The most of the traffic that may be flagged. Needs no labels."""
+    """The largest share of answers that may be flagged. It needs no labels."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """How sure the sidecar must be that a learned threshold meets the target."""
     audit_rate: float = Field(0.05, ge=0, le=1)
-    """The share of answers drawn for review whatever their scores."""
+    """The share of answers in the audit sample, which is chosen at random for review."""
     thresholds: ThresholdSettings = ThresholdSettings()
 
     @property

@@ -10,21 +10,26 @@ from pydantic import BaseModel, SecretStr
 from pydantic.fields import FieldInfo
 
 from sidecar.config.load import sections_of
+from sidecar.config.resample import ModelSettings
 from sidecar.config.section import SECONDS
 from sidecar.config.settings import Settings
 
 _INTRODUCTION = """\
 # Settings
 
-Generated from the code by `make generate`.
+Look up any setting and its default here. You can give a setting in a TOML file or in a variable,
+whose name joins the section and the key with two underscores:
 
-Flags come first, then variables, then the TOML file named by `--config` or `SIDECAR_CONFIG`. A
-variable's name joins the section and the key with two underscores: `SIDECAR_RESAMPLE__WHEN=never`.
-Lists of tables, such as `SIDECAR_BACKENDS`, are JSON. A duration is written as `"30s"`, `"15m"`,
-`"1h"` or `"7d"`. A bare number is seconds, and is refused for a period after which data is deleted.
-An unknown key is an error that suggests the nearest one. Every
-[secret](security.md#secrets) can come from a file: add `_file` to its key, or `_FILE` to its
-variable.
+```sh
+sidecar serve --config sidecar.toml
+SIDECAR_PRIVACY__KEEP_TEXT=7d sidecar serve
+```
+
+A flag overrides a variable, and a variable overrides the file named by `--config` or
+`SIDECAR_CONFIG`. In a variable, write a list of tables such as `SIDECAR_BACKENDS` as JSON. Write a
+duration as `"30s"`, `"15m"`, `"1h"` or `"7d"`. A bare number means seconds, but a period after
+which data is deleted needs a unit. An unknown key is an error. A [secret](security.md#secrets) can
+also come from a file. `make generate` writes this page from the code.
 """
 
 
@@ -44,7 +49,10 @@ def _sections(section: type[BaseModel], prefix: str, title: str) -> Iterator[str
         header = forms.get(get_origin(field.annotation), f"[{path}]")
         note = f"\n\n{_meaning(field)}" if field.description else ""
         for model in inner:
-            yield from _sections(model, f"{path}.", f"`{header}`{note}")
+            if model is ModelSettings:  # Its keys are listed once, under `[[backends]]`.
+                yield f"## `{header}`{note}\n"
+            else:
+                yield from _sections(model, f"{path}.", f"`{header}`{note}")
 
 
 def _row(name: str, field: FieldInfo) -> str:

@@ -63,7 +63,7 @@ class BackendSettings(ModelSettings):
 
 class ResampleSettings(Section):
     when: Literal["never", "needed", "always"] = "needed"
-    """Which answers are resampled."""
+    """Which answers are resampled: `never`, `needed` or `always`."""
     min_nearness: float = Field(0.4, ge=0, le=1)
     """Under `needed`: how near the free scores must be to changing the flag, from 0 to 1."""
     max_age: Duration = timedelta(hours=1)
@@ -78,7 +78,7 @@ class ResampleSettings(Section):
     closed_mass: float = Field(0.95, gt=0.5, le=1)
     """A closed set replaces sampling when it holds this much probability. 1 turns that off."""
     marginal: Literal["never", "retrieval", "classifiers", "always"] = "retrieval"
-    """Which resampled turns get marginal entropy, by their tools. `always` is either kind."""
+    """Which turns get marginal entropy: `retrieval`, `classifiers`, both (`always`) or `never`."""
     marginal_outcomes: int = Field(5, ge=2, le=50)
     """The most tool outcomes under which the final call is replayed."""
     marginal_mass: float = Field(0.99, gt=0.5, le=1)
@@ -88,9 +88,9 @@ class ResampleSettings(Section):
     min_paraphrases: int = Field(5, ge=2)
     """With fewer good variants than this, or than `paraphrases`, there is no ensemble."""
     paraphraser: ModelSettings | None = None
-    """The model that writes the variants, with a backend's keys. By default, the backend's."""
+    """The model that writes the variants, if not the backend's. It takes a backend's keys."""
     keep_paraphrases: Duration = timedelta(days=1)
-    """How long the variants of a question are kept for its next time."""
+    """How long the variants of a question are cached."""
 
     judge: Literal["auto", "nli", "server", "rules"] = "auto"
     """What compares meanings when rules cannot. `auto` is `nli` where torch is installed."""
@@ -99,19 +99,19 @@ class ResampleSettings(Section):
     nli_device: str = "auto"
     """Where the NLI model runs."""
     judge_server: ModelSettings | None = None
-    """The model that judges under `server`, with a backend's keys. By default, the backend's."""
+    """The server that compares meanings, if not the backend's. It takes a backend's keys."""
 
     tokens_per_hour: int = Field(500_000, gt=0)
     """The cap on tokens, shared by all workers."""
     requests_per_minute: int = Field(600, gt=0)
     """The cap on requests to model servers, shared by all workers."""
     kept_for_audit: float = Field(0.2, ge=0, lt=1)
-    """The share of the tokens that only the audit sample and users' requests may spend."""
+    """The share of the tokens kept for the audit sample and for resampling on request."""
 
     deadline: Duration = timedelta(minutes=15)
-    """How long an answer waits for its job before it settles on the scores that it has."""
+    """How long an answer waits for its job. After that it keeps the scores that it has."""
     max_queue: int = Field(10_000, gt=0)
-    """With more jobs than this waiting, the least useful are shed."""
+    """With more jobs than this waiting, the least useful are dropped."""
     batch: int = Field(8, ge=1, le=1000)
     """The most jobs that one worker runs together."""
     lease: Duration = timedelta(seconds=30)

@@ -17,8 +17,8 @@ from sidecar.domain.job import Lease, Outcome
 from sidecar.store import answers, jobs
 
 _NOTHING_TO_DRAW = (
-    "there is nothing to draw: samples and votes that a record brings are used as given, "
-    "and [resample] samples or paraphrases of 0 turns those off"
+    "there is nothing to resample: either the record brought its own samples and votes, "
+    "or [resample] samples and paraphrases are 0"
 )
 
 

@@ -30,8 +30,14 @@ from sidecar.store import answers, jobs, paraphrases
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = "shed, as one of the least useful jobs of a backlog; add workers, or raise max_queue"
-_LOST = "every worker that took its job stopped before the end; look for crashes or memory limits"
+_BACKLOG = (
+    "its resampling job was shed because too many were waiting (an operator can add "
+    "workers, or raise [resample] max_queue)"
+)
+_LOST = (
+    "every worker that took its job stopped before the end (an operator should look for "
+    "crashes or memory limits)"
+)
 _AT_ONCE = 200
 _FIRST_RETRY = timedelta(seconds=2)
 _LONGEST_RETRY = timedelta(minutes=2)

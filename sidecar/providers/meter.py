@@ -8,7 +8,7 @@ import msgspec
 from sidecar.domain.chat import ChatRequest
 from sidecar.providers.model import ClosedQuestion, Model, Prompt, Reply, ReplyProbabilities
 
-OVER_BUDGET = "the token budget is spent; raise [resample] tokens_per_hour"
+OVER_BUDGET = "the token budget is spent (an operator can raise [resample] tokens_per_hour)"
 
 # English runs at about four bytes a token. Three leaves room for JSON and other scripts.
 _BYTES_PER_TOKEN = 3

@@ -12,7 +12,7 @@ from sidecar.domain.turn import Turn
 from sidecar.uncertainty import served_vote
 from sidecar.uncertainty.tools.reading import read_tools
 
-_NO_BACKEND = "no backend is configured; add a [[backends]] table to the settings"
+_NO_BACKEND = "resampling is not set up, so no model was asked again"
 _KINDS_REPLAYED = {
     "never": (),
     "retrieval": ("retrieval",),

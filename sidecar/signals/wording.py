@@ -8,7 +8,9 @@ _COMMON_REASONS = {
     "english": "it reads English only, and the text is in another language",
     "results": "a tool's result was cut or not recorded: switch on content capture, and raise "
     "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT",
-    "earlier": "the text of an earlier turn is no longer stored, so it cannot be checked against",
+    "earlier": (
+        "the text of an earlier turn is no longer stored, so the reply cannot be checked against it"
+    ),
     "many": "the turn has too many values to check them all",
     "media": "the prompt has an image, a sound or a file, which it cannot read",
     "documents": "no tool result or document was given, so there is nothing to check against",

@@ -51,7 +51,12 @@ def _from_logprobs(turn: Turn) -> ScoreValue:
     answer = visible_text(turn.answer or "")
     decision = answer if _CLASS_NAME.fullmatch(answer) else route_of(answer)
     if decision is None:
-        return missing(turn.gaps.get("tools", "no tool was called, and the reply is not a route"))
+        return missing(
+            turn.gaps.get(
+                "tools",
+                "no tool was called, and the reply is not a choice such as a route or a class",
+            )
+        )
     spelling = _spelling(served_tokens(turn) or (), decision)
     if not spelling:
         return missing("the route has no logprobs with token texts: attach them with sidecar.sdk")

@@ -16,7 +16,7 @@ from sidecar.uncertainty.text import fold
 from sidecar.uncertainty.thinking import visible_text
 from sidecar.uncertainty.votes import class_of, served_vote, vote_for_calls, vote_for_value
 
-_NO_VOTES = "there are no votes: serve with a [[backends]] entry, or send them in a record"
+_NO_VOTES = "there are no votes, because the question was not put to a model in other words"
 _TOOL_VERB = re.compile(
     r"(?:web_?)?search|get|fetch|find|look_?up|list|query|retrieve|classify|predict|calcul"
 )
@@ -27,7 +27,11 @@ def ensemble_certainty(
 ) -> tuple[ScoreValue, Ensemble | None]:
     votes = evidence.votes
     if len(votes) < 2:
-        fallback = "it takes two votes, and has 1" if votes else turn.gaps.get("request", _NO_VOTES)
+        fallback = (
+            "it needs at least two votes, and has 1"
+            if votes
+            else turn.gaps.get("request", _NO_VOTES)
+        )
         return missing(evidence.problems.get("ensemble_certainty", fallback)), None
     ensemble = _count(votes, _served_among(turn, votes, labels))
     certainty = ensemble.votes[ensemble.prediction] / len(votes)

@@ -8,8 +8,8 @@ from sidecar.domain.scores import ToolReading
 from sidecar.uncertainty.entropy import entropy
 from sidecar.uncertainty.estimate import ScoreValue, missing
 
-_NO_OUTCOMES = missing("no classifier or retriever was read, so there are no outcomes to replay")
-_NOT_REPLAYED = missing("no outcome was replayed: it takes a backend, and [resample] marginal")
+_NO_OUTCOMES = missing("the turn has no classifier or retriever whose other results could be tried")
+_NOT_REPLAYED = missing("no model was asked what it would reply to the tools' other likely results")
 _WORTH_A_NOTE = 0.99
 
 

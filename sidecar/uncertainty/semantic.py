@@ -11,10 +11,10 @@ from sidecar.uncertainty.meaning import group_meanings
 from sidecar.uncertainty.thinking import visible_text
 
 NEEDS_JUDGE = (
-    "only a judge can tell whether these samples mean the same: "
-    "send the answer to a sidecar that has a backend, at /v1/answers"
+    "only a judge model can tell whether these samples mean the same, and none was "
+    "asked; a sidecar with a backend asks one for records sent to /v1/answers"
 )
-_NO_SAMPLES = "there are no samples: serve with a [[backends]] entry, or send them in a record"
+_NO_SAMPLES = "there are no samples, because no model was asked for more replies"
 
 
 def semantic_entropy(turn: Turn, evidence: Evidence, labels: Sequence[str]) -> ScoreValue:

@@ -13,7 +13,7 @@ SMALL_BODY = 65_536
 # What a parsed value counts for. In real traces it takes less, and in the worst bodies more.
 BYTES_PER_VALUE = 64
 
-_BUSY = "too many large requests are in hand ([ingest] max_bytes_in_flight); try again"
+_BUSY = "too many large requests are being handled ([ingest] max_bytes_in_flight); try again"
 
 
 class InflightBytes:

@@ -41,7 +41,7 @@ def test_a_job_is_planned_where_it_can_matter(record, options, cause):
     [
         (SURE, {}, "not needed"),
         (replayable_record(top=0.5, token_logprobs=[-0.1]), {}, "not needed"),
-        (NEAR, {"backends": []}, "[[backends]]"),
+        (NEAR, {"backends": []}, "resampling is not set up"),
         (NEAR | {"model": "llama3"}, {}, "no backend matches the model 'llama3'"),
         (NEAR | {"messages": []}, {}, "cannot be replayed"),
         (NEAR, {"when": "never", "audit_rate": 1}, "resampling is off"),

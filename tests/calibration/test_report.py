@@ -89,7 +89,7 @@ def test_scores_that_shift_and_errors_that_the_scores_miss_are_told_apart():
     report = report_of(worse)
     assert (report.drift.scores[0].drifted, report.drift.calibration_drifted) == (False, True)
     assert report.drift.calibration.estimate == pytest.approx(0.15 * 0.89, abs=0.04)
-    assert "differs from what p_correct foresaw" in words(report)
+    assert "differs from what p_correct predicted" in words(report)
 
 
 @settings(max_examples=60)

@@ -196,7 +196,7 @@ def test_a_running_set_up_is_judged_by_its_recent_answers(context, api, database
 
     result = doctor("--database", database_url)
 
-    assert "OTEL_EXPORTER_OTLP_ENDPOINT" in finding(empty, "answers")[1]
+    assert "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT" in finding(empty, "answers")[1]
     assert (result.exit_code, finding(result, "schema")[0]) == (0, "ok")
     assert "demo-app, traced by pydantic-ai: 1 answer" in result.stdout
     assert "shop, sent as records: 1 answer" in result.stdout

@@ -114,7 +114,7 @@ def test_the_setting_says_which_turns_get_it(when, expected):
     assessed = [run(model, record, marginal=when)[1] for record in records]
     reasons = [each.unavailable.get("marginal_entropy") for each in assessed]
     assert [n for n, reason in enumerate(reasons) if reason is None] == expected
-    assert all("[resample] marginal" in reason for reason in reasons[:2] if reason)
+    assert all("no model was asked" in reason for reason in reasons[:2] if reason)
     assert "no classifier or retriever" in reasons[2]
 
 

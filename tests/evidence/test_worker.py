@@ -386,7 +386,7 @@ def test_a_request_that_cannot_be_met_is_refused_with_the_reason(start):
     refused = {
         "no backend matches": replayable_record("a1", model="llama3"),
         "cannot be replayed": replayable_record("a2", messages=None),
-        "used as given": replayable_record("a3", samples=["Yes", "No"], votes=["a", "b"]),
+        "brought its own samples": replayable_record("a3", samples=["Yes", "No"], votes=["a", "b"]),
     }
     app.post(*refused.values())
     for reason, record in refused.items():

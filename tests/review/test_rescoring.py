@@ -216,7 +216,7 @@ def test_the_command_does_not_fall_back_to_the_defaults_unasked(make_context, da
     clock.advance(minutes=-1)
     post(make_context(flag={"thresholds": {"tool_entropy": 0.1}}), iris_record(top=0.9))
 
-    with pytest.raises(SettingsError, match="--config, or --defaults"):
+    with pytest.raises(SettingsError, match="--config, or pass --defaults"):
         run("--database", database_url)
 
     assert "1 no longer flagged" in run("--database", database_url, "--defaults").stderr

@@ -12,6 +12,7 @@ from sidecar.evidence.outcomes import joint_outcomes_of
 from sidecar.providers.needs import find_route, replays_outcomes
 from sidecar.uncertainty import served_vote
 
+_NO_BACKEND = "resampling is not set up; add a [[backends]] table to the settings"
 _NO_SAMPLES = "sampling is off; set [resample] samples = 10"
 _NO_PARAPHRASES = "the ensemble is off; set [resample] paraphrases = 15"
 
@@ -78,7 +79,7 @@ def availability_of(scored: StoredAnswer, settings: Settings) -> dict[str, Score
 
 def _replay_obstacles(turn: Turn, settings: Settings) -> list[str]:
     """All of them, so that one run shows everything that needs a change."""
-    route = find_route(turn, settings.backends)
+    route = find_route(turn, settings.backends) if settings.backends else _NO_BACKEND
     obstacles = [route] if isinstance(route, str) else []
     if settings.resample.when == "never":
         obstacles.append(RESAMPLING_OFF)

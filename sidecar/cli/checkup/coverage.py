@@ -15,7 +15,7 @@ from sidecar.traces import library_name
 from sidecar.uncertainty.tools.failure import failure_of
 
 _REASONS_SHOWN = 4
-_NO_OUTCOMES = "no tool is of a kind that [resample] marginal replays"
+_NO_OUTCOMES = "no tool is a retriever or a classifier that [resample] marginal covers"
 _NOT_NEEDED = "the doubt and the flag work without them; each one below would add evidence"
 _TOOLS_SHOWN = 15
 _TOOL_ADVICE = {

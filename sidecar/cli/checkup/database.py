@@ -22,8 +22,9 @@ _LETTERS_RECENT = timedelta(days=1)
 _UNREACHABLE = "check `database` in the settings, SIDECAR_DATABASE or --database"
 _MIGRATE = "`sidecar serve` or `sidecar migrate` sets it up"
 _SEND_TRACES = (
-    "point the app or the Collector at the sidecar: OTEL_EXPORTER_OTLP_ENDPOINT=http://{} with "
-    "OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf"
+    "point the app or the Collector at the sidecar: "
+    "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://{}/v1/traces with "
+    "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf"
 )
 
 

@@ -53,7 +53,7 @@ def show_scripted(console: Console, client: httpx.Client) -> None:
     console.print(_tally(results))
     console.print(
         "The mistakes were written for this demo, so these counts are no benchmark: "
-        "docs/signals.md has the figures for real runs."
+        "docs/evaluation.md has the figures for real runs."
     )
     _print_shortfalls(console, results)
 

@@ -50,8 +50,9 @@ def _decisions(sketch: RunSketch) -> tuple[str | int, ...]:
 SIGNAL = Signal(
     name="call_disagreement",
     title="Disagreement with similar runs",
-    description="How much of the tools and arguments that similar past requests agree on "
-    "is missing here.",
+    description=(
+        "How far the tools and arguments differ from those that similar past requests agree on."
+    ),
     stage="call",
     unit="share",
     needs=("text", "neighbours"),

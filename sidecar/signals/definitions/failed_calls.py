@@ -16,7 +16,7 @@ def measure(run: Run) -> Measurement:
 SIGNAL = Signal(
     name="failed_calls",
     title="Failed calls",
-    description="Tool calls that failed, by their status or in their result, mended or not.",
+    description="Tool calls that failed, whether or not a retry worked.",
     stage="tool",
     unit="count",
     needs=(),

@@ -30,7 +30,9 @@ def measure(run: Run) -> Measurement:
 SIGNAL = Signal(
     name="missing_calls",
     title="Missing calls",
-    description="How much of the tool use that similar past requests agree on is missing here.",
+    description=(
+        "The share of the tools that similar past requests usually call and this run did not."
+    ),
     stage="call",
     unit="share",
     needs=("text", "neighbours"),

@@ -80,7 +80,7 @@ def _documents(result: Any) -> list[str]:
 SIGNAL = Signal(
     name="poor_retrieval",
     title="Poor retrieval",
-    description="How little the best document of the turn's searches fits the request.",
+    description="How poorly the best document that the turn retrieved fits the request.",
     stage="tool",
     unit="share",
     measure=measure,
@@ -89,7 +89,7 @@ SIGNAL = Signal(
     findings={
         "admitted_poor_retrieval": FindingKind(
             "Poor retrieval, admitted",
-            "{tool} found little that fits, and the reply owns up to trouble.",
+            "{tool} found little that fits, and the reply says so.",
             "note",
         ),
         "low_relevance": FindingKind(

@@ -14,7 +14,9 @@ def measure(run: Run) -> Measurement:
 SIGNAL = Signal(
     name="reply_disagreement",
     title="Reply unlike similar runs",
-    description="How much of what the replies to similar past requests agree on is missing here.",
+    description=(
+        "The share of the wording common to replies to similar past requests that this reply lacks."
+    ),
     stage="answer",
     unit="share",
     needs=("text", "neighbours"),

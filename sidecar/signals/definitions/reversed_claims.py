@@ -62,7 +62,7 @@ def _denials(text: str) -> Iterator[tuple[str, set[str], set[str]]]:
 SIGNAL = Signal(
     name="reversed_claims",
     title="Reversed claims",
-    description="Sentences of the reply that affirm, in nearly its words, what a source denies.",
+    description="Sentences of the reply that state what a source denies in nearly the same words.",
     stage="answer",
     unit="count",
     needs=("text", "english"),

@@ -16,8 +16,10 @@ def measure(run: Run) -> Measurement:
 SIGNAL = Signal(
     name="unconfirmed_actions",
     title="Unconfirmed actions",
-    description="Values given to tools that change something, less those that similar past "
-    "requests gave too.",
+    description=(
+        "Arguments of tools that change something, apart from those that similar past "
+        "requests also used."
+    ),
     stage="call",
     unit="count",
     measure=measure,

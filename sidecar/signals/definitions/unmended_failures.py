@@ -19,16 +19,14 @@ def measure(run: Run) -> Measurement:
 SIGNAL = Signal(
     name="unmended_failures",
     title="Failures not mended",
-    description="Failed tool calls that no later call of the same tool made good.",
+    description="Tool calls that failed and were not followed by a successful retry.",
     stage="tool",
     unit="count",
     needs=(),
     measure=measure,
     weight=0.2,
     findings={
-        "failed_call": FindingKind(
-            "Failed call", "{tool} failed, and no later call mended it.", "note"
-        ),
+        "failed_call": FindingKind("Failed call", "{tool} failed, and no retry worked.", "note"),
         "final_failure": FindingKind(
             "Turn ended on a failure", "{tool} failed just before the reply.", "decisive"
         ),

@@ -62,8 +62,10 @@ def _states(sentence: str) -> bool:
 SIGNAL = Signal(
     name="unsupported_claims",
     title="Unsupported wording",
-    description="Words of the reply's statements that no message or result has. "
-    "Each counts by the share of such words in its sentence.",
+    description=(
+        "Words in the reply's statements that no message or result has. They count for more "
+        "in a sentence that is mostly such words."
+    ),
     stage="answer",
     unit="count",
     measure=measure,
@@ -75,7 +77,7 @@ SIGNAL = Signal(
         )
     },
     reasons={
-        "acted": "the reply reports on an action, in words that no source need have",
+        "acted": "the reply reports an action, so its words need not come from a source",
         "translated": "the reply is not in the language of its sources",
     },
 )
