@@ -4,7 +4,9 @@ import glob
 import json
 import re
 import shlex
+import shutil
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import httpx
@@ -94,12 +96,24 @@ def test_every_make_target_in_the_manual_exists():
     assert named <= set(re.findall(r"(?m)^([a-z-]+):", (ROOT / "Makefile").read_text()))
 
 
-def test_the_readme_scores_flags_and_labels_an_answer(reader):
-    for command in filter(QUICK.match, commands(README)):
-        status, said = reader.run(command)
-        assert status == 0, said
-    answer = reader.api.get("/v1/answers/a1").json()
-    assert (answer["flagged"], answer["label"]) == (True, False)
+def test_the_readmes_example_prints_the_findings_that_it_shows():
+    [example] = [command for command in commands(README) if command.startswith("echo")]
+    output = CliRunner().invoke(app, arguments(example), input=shlex.split(example)[1]).output
+    shown = snippets("text", README)[0].splitlines()
+    assert "1 flagged" in output
+    assert [line in output for line in shown] == [True, True]
+
+
+def test_the_guides_signal_and_convention_each_take_one_file(tmp_path):
+    package = shutil.copytree(ROOT / "sidecar", tmp_path / "sidecar")
+    signal, convention = DOCS / "add-a-signal.md", DOCS / "add-a-convention.md"
+    (package / "signals/definitions/shouting.py").write_text(snippets("python", signal)[0])
+    (package / "traces/conventions/acme.py").write_text(snippets("python", convention)[0])
+    trace = snippets("json", convention)[0].replace("Yes, we are.", "WE ARE CLOSED TODAY.")
+
+    command = [sys.executable, "-m", "sidecar", "score", "--json", "-"]
+    answer = json.loads(subprocess.check_output(command, input=trace.encode(), cwd=tmp_path))
+    assert (answer["question"], answer["flag_reasons"]) == ("Are you open?", ["shouting"])
 
 
 @pytest.mark.usefixtures("with_answers")

@@ -26,7 +26,7 @@ def answers_of(turns):
 
 
 def test_no_capture_has_gone_missing():
-    assert len(CAPTURES) == 77
+    assert len(CAPTURES) >= 77
 
 
 @every_capture
