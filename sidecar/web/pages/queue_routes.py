@@ -126,7 +126,7 @@ def _answer_page(
         dealt=dealt,
         history=queue.history(desk.context, scored.id),
         trace_url=links.trace(settings.review.trace_url, scored),
-        replay_obstacle=jobs.refusal(scored, settings),
+        obstacle=jobs.refusal(scored, settings),
         lease_ms=int(settings.review.lease.total_seconds() * 1000),
     )
 
