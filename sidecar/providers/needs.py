@@ -41,8 +41,11 @@ def find_route(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
             if backend.serves(name) and (model := backend.model or name):
                 return Route(backend, model)
     if not names:
-        return 'the answer names no model; add a backend with `model` and models = ["*"]'
-    return f"no backend matches the model {names[0]!r}; add it to a backend's `models`"
+        return (
+            "the answer names no model "
+            '(an operator can add a backend with `model` and models = ["*"])'
+        )
+    return f"no backend matches the model {names[0]!r} (an operator can add it to `models`)"
 
 
 def find_replay(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
