@@ -35,9 +35,9 @@ services: .venv/.dev ## Run PostgreSQL, Kafka and Prometheus until Ctrl-C
 
 generate: .venv/.dev ## Rewrite the files that are generated from the code
 	$(BIN)/python -m sidecar.web.schemas
-	$(BIN)/python -m sidecar.config.reference
-	$(BIN)/python -m sidecar.signals.reference
-	$(BIN)/python -m sidecar.metrics.reference docs/metrics.md
+	$(BIN)/python -m tools.settings_reference
+	$(BIN)/python -m tools.signals_reference
+	$(BIN)/python -m tools.metrics_reference docs/metrics.md
 	$(BIN)/python -m grafana.source
 
 lock: | $(BIN)/uv ## Pin what pyproject.toml asks for (ARGS=--upgrade for newer versions)

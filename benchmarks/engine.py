@@ -17,7 +17,6 @@ import transformers
 from sidecar.domain.chat import ChatRequest, Message
 from sidecar.providers.local import LocalModel
 from sidecar.providers.local.loading import Loaded, choose_device, generator_precision
-from sidecar.providers.local.packing import pack_linear_layers
 from sidecar.providers.model import Prompt
 
 SIZES = ("hidden_size", "intermediate_size", "num_hidden_layers")
@@ -129,7 +128,6 @@ def main() -> None:
             print(f"{name:32} out of memory")
     torch.cuda.empty_cache()
 
-    pack_linear_layers(loaded.network)
     model = LocalModel(arguments.model, loaded=loaded)
 
     def engine(requests: list[ChatRequest]) -> None:

@@ -19,11 +19,10 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 
-from sidecar.answers.past.past_runs import PastRuns
+from sidecar.answers.past.history import PastRuns
 from sidecar.answers.text.redacting import redact_record
 from sidecar.config.settings import Settings
-from sidecar.domain.indexed_run import IndexedRun
-from sidecar.domain.past_run import RunSketch
+from sidecar.domain.past_run import IndexedRun, RunSketch
 from sidecar.evaluation.runs.reading import files_in, read_runs
 from sidecar.signals import UNKNOWN_SERVICE, Run, with_signals
 from sidecar.signals.run import NEIGHBOURS

@@ -13,7 +13,7 @@ from fastapi import FastAPI
 
 from sidecar.answers.context import Context
 from sidecar.answers.conversations.rechecks import run_rechecks
-from sidecar.answers.enqueue_notices import own_channels
+from sidecar.answers.notices import own_channels
 from sidecar.config.scoring import scoring_settings
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError, UnavailableError

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from sidecar.answers.calibrations import Calibrations
 from sidecar.answers.conversations.repeats import without_repeats
 from sidecar.answers.database_collector import DatabaseCollector
-from sidecar.answers.enqueue_notices import enqueue_notices
+from sidecar.answers.notices import enqueue_notices
 from sidecar.answers.past.shared_history import PendingRuns, SharedHistory
 from sidecar.answers.reports import Reports
 from sidecar.answers.scoring import Scorer

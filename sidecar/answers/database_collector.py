@@ -9,7 +9,7 @@ from datetime import datetime
 from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import Connection
 
-from sidecar.answers.enqueue_notices import open_channels
+from sidecar.answers.notices import open_channels
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.job import Backlog
@@ -78,8 +78,8 @@ class DatabaseCollector:
             yield catalog.OUTBOX_DEPTH, (channel,), waiting.depth
             yield catalog.OUTBOX_AGE, (channel,), _age(waiting, now)
         yield catalog.PENDING_LABELS, (), feedback.count_pending(connection)
-        if buried_at := dead_letters.last_received(connection):
-            yield catalog.LAST_DEAD_LETTER, (), buried_at.timestamp()
+        if received_at := dead_letters.last_received(connection):
+            yield catalog.LAST_DEAD_LETTER, (), received_at.timestamp()
         reports = [(each.report, each.fitted_at) for each in snapshots.summaries(connection)]
         yield from calibration_figures(reports, self._limits)
 

@@ -1,10 +1,6 @@
 """`sidecar evaluate`: how well the scores catch wrong answers, on public data or a team's own."""
 
 import signal
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -18,8 +14,6 @@ from sidecar.domain.errors import SidecarError
 if TYPE_CHECKING:
     from sidecar.config.settings import Settings
     from sidecar.evaluation.plan import Options
-
-_SECONDS_BETWEEN_LINES = 10
 
 
 class TaskName(StrEnum):
@@ -122,15 +116,16 @@ def evaluate(
 def _evaluate(tasks: list[TaskName], settings: "Settings", options: "Options", json: bool) -> None:
     from rich.console import Console, Group
 
+    from sidecar.cli.progress import ProgressBar
     from sidecar.evaluation import output, tables
     from sidecar.evaluation.analysis import Analysis, means
-    from sidecar.evaluation.catalog import TASKS
+    from sidecar.evaluation.plan import TASKS
     from sidecar.evaluation.run import run_task
 
     console = Console(markup=False, highlight=False, emoji=False)
     analyses, results = [], []
     for name in tasks:
-        with _progress() as progress:
+        with ProgressBar() as progress:
             analysis = Analysis(run_task(TASKS[name], settings, options, progress, tell))
         result = analysis.result()
         folder = output.write_result(analysis, result, options.output)
@@ -151,6 +146,7 @@ def _evaluate_runs(data: Path, settings: "Settings", options: "Options", json: b
     import msgspec
     from rich.console import Console, Group
 
+    from sidecar.cli.progress import ProgressBar
     from sidecar.evaluation.output import write_json
     from sidecar.evaluation.runs import report
     from sidecar.evaluation.runs.figures import SetFigures, means
@@ -161,7 +157,7 @@ def _evaluate_runs(data: Path, settings: "Settings", options: "Options", json: b
     folder, figures, results = options.output / "runs", [], []
     for name, runs in sets.items():
         tell(f"{name}: {len(runs):,} runs")
-        with _progress() as progress:
+        with ProgressBar() as progress:
             scored = score_runs(runs, settings, options.seed, progress)
         figures.append(SetFigures(name, scored, options.seed))
         results.append(figures[-1].result())
@@ -173,35 +169,3 @@ def _evaluate_runs(data: Path, settings: "Settings", options: "Options", json: b
         console = Console(markup=False, highlight=False, emoji=False)
         console.print(Group(*report.show(results, overall)))
     tell(f"Every figure, and each run's doubt and findings, are in {folder}")
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[str, int, int], None]]:
-    """A bar on a terminal. In a log, a line for each stage, and now and then another."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    on_terminal = sys.stderr.isatty()
-    bar = Progress(
-        *columns,
-        console=Console(stderr=True),
-        transient=True,
-        disable=not on_terminal,
-        redirect_stdout=False,
-        speed_estimate_period=600,
-    )
-    task, last_stage, next_line = bar.add_task("Preparing", total=None), "", 0.0
-
-    def show(stage: str, done: int, total: int) -> None:
-        nonlocal last_stage, next_line
-        if stage != last_stage:
-            bar.reset(task, description=stage, total=total)
-        bar.update(task, completed=done)
-        if not on_terminal and (stage != last_stage or time.monotonic() >= next_line):
-            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
-            tell(f"{stage}: {done:,} of {total:,}")
-        last_stage = stage
-
-    with bar:
-        yield show

@@ -14,7 +14,7 @@ from sidecar.cli.terminal import counted, printable, tell
 from sidecar.domain.errors import InvalidInputError, SidecarError
 from sidecar.domain.record import MAX_BATCH
 from sidecar.parsing.json_values import clean
-from sidecar.parsing.requests import read_feedback
+from sidecar.parsing.records import read_feedback
 from sidecar.review.label_files.csv_rows import FileRow, read_sheet, read_verdict, text_of
 from sidecar.review.label_files.json_rows import is_json, read_json
 from sidecar.review.label_files.rows import LabelRow, RowResult

@@ -44,7 +44,7 @@ def rescore(
     """Score stored answers again under the service's settings. No model is called."""
     from sidecar.answers.context import Context
     from sidecar.config.load import load_settings
-    from sidecar.review import rescorer
+    from sidecar.review import rescoring
     from sidecar.store.rescoring import Scope
 
     given = load_settings(config, database=database)
@@ -53,7 +53,7 @@ def rescore(
     scope = Scope(next(names), next(names), since and since.replace(tzinfo=UTC))
     with closing(context.database):
         try:
-            done = rescorer.rescore(context, scope, batch, restart, _Reporter())
+            done = rescoring.rescore(context, scope, batch, restart, _Reporter())
         except KeyboardInterrupt:
             tell(f"stopped; {_RESUME}")
             raise typer.Exit(1) from None

@@ -30,7 +30,7 @@ def score(
     from sidecar.answers.presenting import present
     from sidecar.answers.previewing import StreamHistory
     from sidecar.answers.scoring import Scorer
-    from sidecar.cli.progress import file_progress
+    from sidecar.cli.progress import FileProgress
     from sidecar.cli.score_table import ScoreTable
     from sidecar.config.load import load_settings
     from sidecar.ingest.files import RefusedInput, gather, read_files
@@ -42,7 +42,7 @@ def score(
     shares_the_terminal = sys.stdout.isatty()
     flags: Counter[bool | None] = Counter()
     refused = 0
-    with file_progress(files) as progress:
+    with FileProgress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
         for found in gather(pieces, progress.assembling, settings.privacy):
             if shares_the_terminal or isinstance(found, RefusedInput):

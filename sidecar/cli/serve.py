@@ -64,7 +64,7 @@ def serve(
 
     from sidecar.broker import security_options
     from sidecar.service import Service
-    from sidecar.web.hosts import is_exposed, refuse_exposure
+    from sidecar.web.guard import is_exposed, refuse_exposure
 
     # Before the database is touched.
     refuse_exposure(settings)

@@ -11,7 +11,7 @@ from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, SecretStr, ValidationError
 from pydantic_core import ErrorDetails
-from pydantic_settings import BaseSettings, EnvSettingsSource, PydanticBaseSettingsSource
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
 from pydantic_settings import SettingsError as VariableError
 
 from sidecar.config.secret_files import read_secret
@@ -22,19 +22,12 @@ from sidecar.domain.errors import SettingsError
 _OTHER_VARIABLES = re.compile(r"SIDECAR_(CONFIG|URL|TEST_.*|(.*_)?(PORT(_.*)?|SERVICE_HOST))")
 
 
-class _Given(Settings):
-    """Takes only the values that it is given."""
+class _Variables(BaseSettings, Settings):
+    """The settings, as their source of variables needs them."""
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return (init_settings,)
+    model_config = SettingsConfigDict(
+        env_prefix="SIDECAR_", env_nested_delimiter="__", env_ignore_empty=True
+    )
 
 
 def load_settings(config: Path | None = None, **flags: Any) -> Settings:
@@ -53,7 +46,7 @@ def load_settings(config: Path | None = None, **flags: Any) -> Settings:
 def settings_from(values: dict[str, Any]) -> Settings:
     """Ignores the environment, whose variables may name a real database, broker or webhook."""
     try:
-        return _Given.model_validate(values)
+        return Settings.model_validate(values)
     except ValidationError as error:
         raise SettingsError("; ".join(_explain(detail) for detail in error.errors())) from None
 
@@ -68,7 +61,7 @@ def sections_of(annotation: Any) -> Iterator[type[BaseModel]]:
 
 def _read_variables() -> dict[str, Any]:
     try:
-        values = EnvSettingsSource(Settings)()
+        values = EnvSettingsSource(_Variables)()
     except VariableError as error:
         raise SettingsError(f"{error}: a list or a table in a variable must be JSON") from None
     # Within a section, the source passes on keys that it does not know; at the top, it does not.

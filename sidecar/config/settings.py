@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic_settings import NoDecode
 
 from sidecar.config.access import Token, TokenSettings
 from sidecar.config.calibration import CalibrationSettings
@@ -17,6 +17,7 @@ from sidecar.config.notify import NotifySettings, web_address
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.resample import BackendSettings, ResampleSettings
 from sidecar.config.review import ReviewSettings
+from sidecar.config.section import Section
 from sidecar.config.tools import ToolSettings
 
 Role = Literal["ingest", "worker", "api"]
@@ -45,17 +46,7 @@ def _comma_separated(value: Any) -> Any:
 Address = Annotated[str, AfterValidator(_address)]
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="SIDECAR_",
-        env_nested_delimiter="__",
-        env_ignore_empty=True,
-        extra="forbid",
-        frozen=True,
-        hide_input_in_errors=True,
-        use_attribute_docstrings=True,
-    )
-
+class Settings(Section):
     listen: Address = "127.0.0.1:4318"
     """Where the API and the pages listen."""
     metrics_listen: Address | None = None

@@ -14,10 +14,15 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import format_trace_id
 
-from sidecar.demo.iris_app import IrisApp
-from sidecar.demo.iris_tools import Flower
-from sidecar.demo.recording import MODEL, RECORDING, Recorded, read_recording, write_recording
-from sidecar.demo.settings import demo_settings
+from sidecar.demo.iris_app import Flower, IrisApp
+from sidecar.demo.recording import (
+    MODEL,
+    RECORDING,
+    Recorded,
+    demo_settings,
+    read_recording,
+    write_recording,
+)
 from sidecar.evidence.resampler import EvidenceTask, Resampler
 from sidecar.providers.model import Model
 from sidecar.traces import assemble, read_payload

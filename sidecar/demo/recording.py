@@ -11,6 +11,8 @@ import msgspec
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+from sidecar.config.load import settings_from
+from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
 
 SERVICE = "iris"
@@ -86,3 +88,15 @@ def send_labels(client: httpx.Client, outcomes: Sequence[RecordedAnswer]) -> Non
         for each in outcomes
     ]
     client.post("/v1/feedback", json=labels).raise_for_status()
+
+
+def demo_settings(model: str, device: str, paraphrases: int, **others: Any) -> Settings:
+    resample = {
+        "when": "always",
+        "paraphrases": paraphrases,
+        # Every answer gets samples, since calibration keeps exact and counted entropies apart.
+        "closed_mass": 1.0,
+        "batch": 1,
+    }
+    backend = {"kind": "transformers", "models": [model], "model": model, "device": device}
+    return settings_from({"backends": [backend], "resample": resample, **others})

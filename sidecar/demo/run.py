@@ -15,9 +15,16 @@ from sidecar.answers.context import Context
 from sidecar.calibration.results import Report
 from sidecar.calibration.terminal import render
 from sidecar.demo.display import most_doubtful
-from sidecar.demo.recording import MODEL, SERVICE, Recorded, read_recording, replay, send_labels
+from sidecar.demo.recording import (
+    MODEL,
+    SERVICE,
+    Recorded,
+    demo_settings,
+    read_recording,
+    replay,
+    send_labels,
+)
 from sidecar.demo.scripted.showing import show_scripted
-from sidecar.demo.settings import demo_settings
 from sidecar.domain.answer import Answer
 from sidecar.domain.errors import SettingsError
 from sidecar.evidence.jobs import complete

@@ -34,27 +34,30 @@ class JournalledBackends(Backends):
         self.journal = journal
         self.stop = threading.Event()
         self.failure: SidecarError | None = None
-        self._models: dict[tuple[ModelSettings, str], Model] = {}
+        self._journalled: dict[tuple[ModelSettings, str], Model] = {}
 
     def model(self, settings: ModelSettings, name: str) -> Model:
         name = settings.model or name
         server = (settings.base_url, settings.extra_body) if settings.kind == "openai" else None
         load = partial(super().model, settings, name)
-        return self._models.setdefault((settings, name), _Model(self, name, server, load))
+        return self._journalled.setdefault((settings, name), _Model(self, name, server, load))
 
     def nli(self) -> EntailmentModel:
         return _Judge(self, self._settings.resample.nli_model, super().nli)
 
-    def guarded(self, call: Callable[[list[Order]], Result]) -> Callable[[list[Order]], Result]:
-        def attempt(orders: list[Order]) -> Result:
-            try:
-                return call(orders)
-            except SidecarError as error:
-                self.failure = error
-                self.stop.set()
-                raise
-
-        return attempt
+    def recall(
+        self,
+        subject: object,
+        orders: Sequence[Order],
+        compute: Callable[[list[Order]], Sequence[Result]],
+        kind: type[Result],
+    ) -> list[Result]:
+        try:
+            return self.journal.recall(subject, orders, compute, kind, _was_answered)
+        except SidecarError as error:
+            self.failure = error
+            self.stop.set()
+            raise
 
 
 class _Model:
@@ -65,24 +68,20 @@ class _Model:
         self._owner, self._subject, self._load = owner, (name, server), load
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        @self._owner.guarded
-        def call(new: list[Prompt]) -> list[Reply]:
-            return self._load().generate(new)
-
-        return self._owner.journal.recall(self._subject, prompts, call, Reply, _was_answered)
+        return self._owner.recall(
+            self._subject, prompts, lambda new: self._load().generate(new), Reply
+        )
 
     def weigh(self, questions: Sequence[ClosedQuestion]) -> list[ReplyProbabilities]:
-        @self._owner.guarded
-        def call(new: list[ClosedQuestion]) -> list[ReplyProbabilities]:
-            return self._load().weigh(new)
-
-        return self._owner.journal.recall(
-            self._subject, questions, call, ReplyProbabilities, _was_answered
+        return self._owner.recall(
+            self._subject, questions, lambda new: self._load().weigh(new), ReplyProbabilities
         )
 
 
-def _was_answered(result: Reply | ReplyProbabilities) -> bool:
+def _was_answered(result: object) -> bool:
     """A refusal, as for a wrong key or a spent quota, is worth asking again in the next run."""
+    if not isinstance(result, Reply | ReplyProbabilities):
+        return True
     return result.problem is None or result.tokens_spent > 0
 
 
@@ -94,11 +93,7 @@ class _Judge:
         self._owner, self._load = owner, load
 
     def entails(self, claims: Sequence[EntailmentPair]) -> list[bool]:
-        @self._owner.guarded
-        def call(new: list[EntailmentPair]) -> list[bool]:
-            return self._load().entails(new)
-
-        return self._owner.journal.recall(self.name, claims, call, bool)
+        return self._owner.recall(self.name, claims, lambda new: self._load().entails(new), bool)
 
 
 class _Pace(Meter):

@@ -1,16 +1,21 @@
-"""The settings of the sidecars that an evaluation runs side by side."""
+"""The tasks by name, and the settings of the sidecars that an evaluation runs side by side."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from sidecar.config.load import settings_from
 from sidecar.config.resample import BackendSettings
 from sidecar.config.settings import Settings
+from sidecar.demo.recording import MODEL as CHAT_MODEL
 from sidecar.domain.errors import SettingsError
-from sidecar.evaluation.catalog import Task
-from sidecar.evaluation.tasks.task import Split
+from sidecar.evaluation.tasks import boolq, intents, iris, pima
+from sidecar.evaluation.tasks.task import QuestionSet, Split, TaskResources
 
+_SMALL_CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_T5_MODEL = "google/flan-t5-base"
 POLICIES = ("never", "needed", "always")
 
 _NO_ENSEMBLE = {"when": "always", "paraphrases": 0}
@@ -28,6 +33,30 @@ ARMS: dict[str, dict[str, Any]] = {
 _UNLIMITED = {"tokens_per_hour": 10**12, "deadline": "30d", "max_age": "30d", "max_queue": 10**6}
 # The user's database, brokers and webhooks are left out.
 _KEPT_SECTIONS = {"resample", "flag", "tools"}
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    prepare: Callable[[TaskResources, Split], QuestionSet]
+    model: str
+    questions: int
+    # Only where the call is the decision. Elsewhere the ensemble would cost most and add least.
+    votes: bool = False
+    paraphraser: str = _SMALL_CHAT_MODEL  # For the default model, which cannot reword.
+    embeds: bool = False
+
+
+TASKS = {
+    task.name: task
+    for task in (
+        Task("iris", iris.prepare, CHAT_MODEL, 150),
+        Task("iris4", partial(iris.prepare, petals=True), _SMALL_CHAT_MODEL, 150),
+        Task("pima", pima.prepare, _SMALL_CHAT_MODEL, 300),
+        Task("boolq", boolq.prepare, _T5_MODEL, 300, embeds=True),
+        Task("intents", intents.prepare, _T5_MODEL, 179, votes=True),
+    )
+}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,10 +12,9 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.ids import draw
 from sidecar.evaluation.asking import Graded, QuestionRunner
 from sidecar.evaluation.backends import JournalledBackends
-from sidecar.evaluation.catalog import Task
 from sidecar.evaluation.data import DataFolder
 from sidecar.evaluation.journal import Journal
-from sidecar.evaluation.plan import ARMS, Options, arm_settings, task_settings
+from sidecar.evaluation.plan import ARMS, Options, Task, arm_settings, task_settings
 from sidecar.evaluation.policy_run import PolicyRun, PolicyScores
 from sidecar.evaluation.tasks.task import Question, QuestionSet, TaskResources
 from sidecar.providers.backends import require_installed, require_torch
@@ -47,23 +46,23 @@ def run_task(
     options.output.mkdir(parents=True, exist_ok=True)
     journal = Journal(options.output / "calls.jsonl")
     data = DataFolder(options.data or options.output / "data", options.data is None, tell)
-    exam = task.prepare(
+    question_set = task.prepare(
         TaskResources(data, journal, options.device or "auto", progress), options.split
     )
-    questions = _choose(exam, options.count or task.questions, options)
+    questions = _choose(question_set, options.count or task.questions, options)
     backends = JournalledBackends(settings, journal)
-    examiner = QuestionRunner(
-        task.name, exam.labels, backends.model(settings.backends[0], ""), options.seed
+    runner = QuestionRunner(
+        task.name, question_set.labels, backends.model(settings.backends[0], ""), options.seed
     )
     with TemporaryDirectory(prefix="sidecar-evaluation-") as folder, ExitStack() as cleanup:
-        cleanup.callback(examiner.close)
+        cleanup.callback(runner.close)
         arms = _open_arms(shared, Path(folder), backends, cleanup)
         leading = list(dict.fromkeys(arms[name] for name in _LEADING))
         following = [arm for arm in dict.fromkeys(arms.values()) if arm not in leading]
         graded: list[Graded] = []
         while batch := questions[len(graded) : len(graded) + settings.resample.batch]:
             progress(f"Answering and resampling {task.name}", len(graded), len(questions))
-            graded += examiner.ask(batch)
+            graded += runner.ask(batch)
             for arm in leading:
                 arm.score(graded[-len(batch) :])
         for done, arm in enumerate(following):
@@ -71,12 +70,12 @@ def run_task(
             arm.score(graded)
         measured = {arm: arm.measure(graded) for arm in leading + following}
     by_name = {name: measured[arm] for name, arm in arms.items()}
-    return TaskRun(task.name, options, settings, exam.labels, graded, by_name)
+    return TaskRun(task.name, options, settings, question_set.labels, graded, by_name)
 
 
-def _choose(exam: QuestionSet, count: int, options: Options) -> list[Question]:
+def _choose(question_set: QuestionSet, count: int, options: Options) -> list[Question]:
     """In an order that the seed fixes, so that a longer run goes on from a shorter one."""
-    distinct = {question.key: question for question in exam.questions}
+    distinct = {question.key: question for question in question_set.questions}
     if not distinct:
         raise InvalidInputError(f"the data holds no question for the {options.split} split")
     keys = sorted(distinct, key=lambda key: draw(f"order {options.seed}", key))

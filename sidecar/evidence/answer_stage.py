@@ -7,12 +7,18 @@ from msgspec.structs import replace
 
 from sidecar.config.settings import Settings
 from sidecar.domain.ids import digest
-from sidecar.evidence.batches import generate_all, weigh_all
 from sidecar.evidence.closed_sets import closed_options, outcomes_of, token_entropy
 from sidecar.evidence.grouping import Grouper
 from sidecar.evidence.replay import NO_RESULTS, finished, lacks_results, sample_of
 from sidecar.evidence.task import PREDICTIVE, SEMANTIC, Replay, TurnInProgress
-from sidecar.providers.model import ClosedQuestion, Prompt, Reply, is_cut_by_thoughts
+from sidecar.providers.model import (
+    ClosedQuestion,
+    Prompt,
+    Reply,
+    generate_all,
+    is_cut_by_thoughts,
+    weigh_all,
+)
 
 _FEWEST_SAMPLES = 3
 

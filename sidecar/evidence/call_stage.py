@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from sidecar.config.settings import Settings
 from sidecar.domain.chat import ChatRequest
-from sidecar.evidence.batches import generate_all, weigh_all
 from sidecar.evidence.paraphrasing import MAX_QUESTION, Paraphraser, Rewording, VariantCache
 from sidecar.evidence.replay import (
     CUT_IN_A_CALL,
@@ -18,7 +17,14 @@ from sidecar.evidence.replay import (
 )
 from sidecar.evidence.task import ENSEMBLE, Replay
 from sidecar.providers.backends import Backends
-from sidecar.providers.model import ClosedQuestion, Completion, Prompt, Reply
+from sidecar.providers.model import (
+    ClosedQuestion,
+    Completion,
+    Prompt,
+    Reply,
+    generate_all,
+    weigh_all,
+)
 from sidecar.uncertainty import NO_TOOL, vote_of
 from sidecar.uncertainty.votes import served_calls
 

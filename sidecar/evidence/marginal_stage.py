@@ -7,10 +7,9 @@ from dataclasses import dataclass, field
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Branch, Sample, Share
 from sidecar.domain.ids import digest
-from sidecar.evidence.batches import generate_all, weigh_all
 from sidecar.evidence.closed_sets import closed_options, outcomes_of
 from sidecar.evidence.grouping import Grouper
-from sidecar.evidence.outcomes import JointOutcome, joint_outcomes_of
+from sidecar.evidence.outcomes.joint_outcomes import JointOutcome, joint_outcomes_of
 from sidecar.evidence.replay import (
     NO_RESULTS,
     allocate_samples,
@@ -19,7 +18,7 @@ from sidecar.evidence.replay import (
     sample_of,
 )
 from sidecar.evidence.task import MARGINAL, Replay
-from sidecar.providers.model import ClosedQuestion, Prompt, Reply
+from sidecar.providers.model import ClosedQuestion, Prompt, Reply, generate_all, weigh_all
 from sidecar.uncertainty import visible_text
 
 _DECIDED = "the outcomes were not replayed, because no replies could have changed the flag"
@@ -27,10 +26,10 @@ _DECIDED = "the outcomes were not replayed, because no replies could have change
 
 @dataclass
 class _Fork:
-    """One world of one case, and what the model says in it."""
+    """One joint outcome of one case, and what the model says in it."""
 
     case: Replay
-    world: JointOutcome
+    joint: JointOutcome
     draws: int
     outcomes: dict[str, float] | None = None
     samples: list[Sample] = field(default_factory=list)
@@ -70,24 +69,24 @@ class MarginalStage:
             self._close(plan)
 
     def _open(self, case: Replay) -> list[_Fork]:
-        worlds = (
+        joints = (
             _DECIDED
             if case.is_decided()
             else joint_outcomes_of(case.turn, case.request, self._settings)
         )
         case.branches_left = False
-        if isinstance(worlds, str):
-            case.explain(MARGINAL, worlds)
-            if worlds == _DECIDED:
+        if isinstance(joints, str):
+            case.explain(MARGINAL, joints)
+            if joints == _DECIDED:
                 case.mark_stopped(MARGINAL)
             return []
         draws = allocate_samples(
-            self._settings.resample.samples, [world.weight for world in worlds]
+            self._settings.resample.samples, [joint.weight for joint in joints]
         )
-        forks = [_Fork(case, world, count) for world, count in zip(worlds, draws, strict=True)]
+        forks = [_Fork(case, joint, count) for joint, count in zip(joints, draws, strict=True)]
         for fork in forks:
             # The recorded request has just been replayed, for semantic entropy.
-            if fork.world.request == case.request:
+            if fork.joint.request == case.request:
                 fork.outcomes = case.evidence.outcomes
                 fork.samples = list(case.evidence.samples) if case.evidence.drawn else []
         return forks
@@ -100,7 +99,7 @@ class MarginalStage:
             if not fork.case.evidence.drawn
             if (options := closed_options(fork.case.turn, self._grouper.labels(fork.case)))
         ]
-        asked = [(f.case.model, ClosedQuestion(f.world.request, tuple(o))) for f, o in closed]
+        asked = [(f.case.model, ClosedQuestion(f.joint.request, tuple(o))) for f, o in closed]
         for (fork, options), odds in zip(closed, weigh_all(asked), strict=True):
             fork.spend(odds.tokens_spent)
             fork.outcomes = outcomes_of(odds, options, self._settings.resample.closed_mass)
@@ -108,11 +107,11 @@ class MarginalStage:
     def _prompt(self, fork: _Fork) -> Prompt:
         resample, case = self._settings.resample, fork.case
         return Prompt(
-            fork.world.request,
+            fork.joint.request,
             n=fork.draws,
             temperature=resample.temperature,
             max_tokens=case.sample_length(resample.max_tokens),
-            seed=int(digest(case.turn.id, case.task.seed, fork.world.given)[:7], 16),
+            seed=int(digest(case.turn.id, case.task.seed, fork.joint.given)[:7], 16),
         )
 
     def _add_samples(self, fork: _Fork, reply: Reply) -> None:
@@ -138,8 +137,8 @@ class MarginalStage:
             return
         branches = tuple(
             Branch(
-                fork.world.given,
-                fork.world.weight,
+                fork.joint.given,
+                fork.joint.weight,
                 tuple(
                     Share(each.text, share, numbers[each.text]) for each, share in shares.items()
                 ),

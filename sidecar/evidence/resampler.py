@@ -1,6 +1,5 @@
 """Gathers evidence about turns from models. It needs no database."""
 
-import threading
 from collections.abc import Mapping, Sequence
 
 from sidecar.config.settings import Settings
@@ -33,12 +32,11 @@ class Resampler:
         *,
         meter: Meter | None = None,
         cache: VariantCache | None = None,
-        stop: threading.Event | None = None,
         loaded: Mapping[str, Model] | None = None,
         backends: Backends | None = None,
     ) -> None:
         self._settings = settings
-        self._backends = backends or Backends(settings, meter, stop, loaded)
+        self._backends = backends or Backends(settings, meter, loaded=loaded)
         grouper = Grouper(settings, self._backends)
         self._answers = AnswerStage(settings, grouper)
         self._outcomes = MarginalStage(settings, grouper)

@@ -17,12 +17,10 @@ from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import EVERY_JOB, JobSelection, Lease, Outcome
-from sidecar.evidence.costs import expected_tokens
 from sidecar.evidence.jobs import abandon, complete
 from sidecar.evidence.resampler import EvidenceTask, Resampler
-from sidecar.evidence.token_reservation import TokenReservation
-from sidecar.providers.backends import Backends, require_installed
-from sidecar.providers.loaded_models import LoadedModels
+from sidecar.evidence.token_reservation import TokenReservation, expected_tokens
+from sidecar.providers.backends import Backends, LoadedModels, require_installed
 from sidecar.providers.meter import OVER_BUDGET
 from sidecar.providers.model import Model
 from sidecar.providers.needs import Route, find_route
@@ -57,19 +55,19 @@ class ResampleWorker:
         backends: Backends | None = None,
         *,
         lane: JobSelection = EVERY_JOB,
-        shelf: LoadedModels | None = None,
+        models: LoadedModels | None = None,
     ) -> None:
         require_installed(context.settings)
         self._context, self._stop, self._lane = context, stop, lane
         self._settings = context.settings.resample
-        self._purse = TokenReservation(context)
-        backends = backends or Backends(context.settings, self._purse, stop, loaded, shelf)
+        self._reservation = TokenReservation(context)
+        backends = backends or Backends(context.settings, self._reservation, stop, loaded, models)
         self._resampler = Resampler(
             context.settings, cache=_StoredVariants(context), backends=backends
         )
 
     def step(self) -> bool:
-        self._purse.close()
+        self._reservation.close()
         with self._context.database.read() as connection:
             waiting = jobs.count_free(connection, self._context.clock(), self._lane)
         if not waiting:
@@ -93,7 +91,7 @@ class ResampleWorker:
                 for batch in self._by_backend(admitted):
                     self._run(batch)
         finally:
-            self._purse.close()
+            self._reservation.close()
         return waiting < len(leases)
 
     def _admit(self, leases: list[Lease]) -> tuple[Batch, int]:
@@ -110,7 +108,7 @@ class ResampleWorker:
             else:
                 task = self._task(lease, scored)
                 cost = expected_tokens(task, self._context.settings)
-                if room := self._purse.open(cost, lease.job.protected):
+                if room := self._reservation.open(cost, lease.job.protected):
                     waiting += self._await_budget(lease, room, soon=bool(batch))
                 else:
                     batch[lease] = task
@@ -225,9 +223,10 @@ def worker_for_each_lane(context: Context, stop: threading.Event) -> dict[str, R
             names.setdefault(name, f"resampler backends[{index}]")
     lanes = {task: JobSelection(only=name) for name, task in names.items()}
     lanes["resampler"] = JobSelection(besides=tuple(names))
-    shelf = LoadedModels()
+    models = LoadedModels()
     return {
-        task: ResampleWorker(context, stop, lane=lane, shelf=shelf) for task, lane in lanes.items()
+        task: ResampleWorker(context, stop, lane=lane, models=models)
+        for task, lane in lanes.items()
     }
 
 

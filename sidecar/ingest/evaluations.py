@@ -19,7 +19,7 @@ from sidecar.domain.feedback import (
     event_of,
 )
 from sidecar.domain.labels import AUTOMATED, EVALUATION
-from sidecar.parsing.requests import is_langfuse_score, read_feedback
+from sidecar.parsing.records import is_langfuse_score, read_feedback
 from sidecar.signals.own import check_signals
 
 # `sidecar.sdk` puts this before a name, so that no setting can make a label of it.

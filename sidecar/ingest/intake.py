@@ -29,7 +29,7 @@ from sidecar.ingest.evaluations import (
 )
 from sidecar.ingest.records import store_records
 from sidecar.ingest.staging import store_parts
-from sidecar.parsing.requests import is_langfuse_score
+from sidecar.parsing.records import is_langfuse_score
 from sidecar.traces import Payload
 
 T = TypeVar("T")

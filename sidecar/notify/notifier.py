@@ -13,9 +13,7 @@ from sidecar.answers.context import Context
 from sidecar.answers.notices import completed, notice_of
 from sidecar.domain.notice import Channel, LateAnswers, Notice
 from sidecar.notify import slack
-from sidecar.notify.errors import DeliveryError
-from sidecar.notify.topic import Topic
-from sidecar.notify.webhook import Webhook
+from sidecar.notify.channels import DeliveryError, Topic, Webhook
 from sidecar.store import answers, filters, late_notices, outbox
 from sidecar.store.outbox import ChannelLease, ChannelState, Delivery
 
@@ -45,23 +43,23 @@ class Notifier(ABC):
         started = self._begin()
         if started is None:
             return False
-        shift, parcel = started
+        lease, delivery = started
         try:
-            self._deliver(parcel)
+            self._deliver(delivery)
         except DeliveryError as error:
-            self._back_off(shift, error)
+            self._back_off(lease, error)
             return False
-        self._finish(shift, parcel)
+        self._finish(lease, delivery)
         return True
 
     @abstractmethod
     def close(self) -> None: ...
 
     @abstractmethod
-    def _pick(self, connection: Connection, shift: ChannelLease, now: datetime) -> Delivery: ...
+    def _pick(self, connection: Connection, lease: ChannelLease, now: datetime) -> Delivery: ...
 
     @abstractmethod
-    def _deliver(self, parcel: Delivery) -> None: ...
+    def _deliver(self, delivery: Delivery) -> None: ...
 
     def _after_delivery(self, pace: ChannelState, now: datetime) -> tuple[ChannelState, datetime]:
         """The channel's new pace, and when it may next be used."""
@@ -79,14 +77,14 @@ class Notifier(ABC):
                 return None
         with self._context.transaction() as tx:
             until = tx.now + _TIMEOUTS_IN_A_LEASE * self._settings.timeout
-            shift = outbox.begin(tx.connection, self.channel, tx.now, until)
-            if shift is None:
+            lease = outbox.begin(tx.connection, self.channel, tx.now, until)
+            if lease is None:
                 return None
-            parcel = self._pick(tx.connection, shift, tx.now)
-            if not parcel.size:  # Another replica has just sent the last one.
-                outbox.end(tx.connection, shift, shift.pace, tx.now)
+            delivery = self._pick(tx.connection, lease, tx.now)
+            if not delivery.size:  # Another replica has just sent the last one.
+                outbox.end(tx.connection, lease, lease.pace, tx.now)
                 return None
-            return shift, replace(parcel, notices=self._completed(tx.connection, parcel))
+            return lease, replace(delivery, notices=self._completed(tx.connection, delivery))
 
     def _is_due(self, connection: Connection, now: datetime) -> bool:
         if self._summary_is_due(connection, now):
@@ -97,29 +95,31 @@ class Notifier(ABC):
         quiet_since = now - min(_BACKLOG_ENDS_AFTER, self._settings.window)
         return late_notices.is_due(connection, self.channel, quiet_since, now - _LONGEST_BACKLOG)
 
-    def _completed(self, connection: Connection, parcel: Delivery) -> list[Notice]:
-        named = filters.among_ids([notice.id for notice in parcel.notices])
+    def _completed(self, connection: Connection, delivery: Delivery) -> list[Notice]:
+        named = filters.among_ids([notice.id for notice in delivery.notices])
         stored = {each.id: each for each in answers.newest(connection, [named], _KAFKA_BATCH)}
         site, include_text = self._public_url(), self._settings.include_text
-        return [completed(each, stored.get(each.id), site, include_text) for each in parcel.notices]
+        return [
+            completed(each, stored.get(each.id), site, include_text) for each in delivery.notices
+        ]
 
-    def _finish(self, shift: ChannelLease, parcel: Delivery) -> None:
+    def _finish(self, lease: ChannelLease, delivery: Delivery) -> None:
         with self._context.transaction() as tx:
-            pace = replace(shift.pace, failures=0)
-            held = outbox.end(tx.connection, shift, *self._after_delivery(pace, tx.now))
-            outbox.remove(tx.connection, shift, parcel)
-            if parcel.late and held:  # Else another replica has sent the same counts.
-                late_notices.remove(tx.connection, self.channel, parcel.late, tx.now)
-            outcome = "summarised" if parcel.counts or parcel.late else "sent"
-            tx.changes.notifications[self.channel, outcome] += parcel.size
+            pace = replace(lease.pace, failures=0)
+            held = outbox.end(tx.connection, lease, *self._after_delivery(pace, tx.now))
+            outbox.remove(tx.connection, lease, delivery)
+            if delivery.late and held:  # Else another replica has sent the same counts.
+                late_notices.remove(tx.connection, self.channel, delivery.late, tx.now)
+            outcome = "summarised" if delivery.counts or delivery.late else "sent"
+            tx.changes.notifications[self.channel, outcome] += delivery.size
 
-    def _back_off(self, shift: ChannelLease, error: DeliveryError) -> None:
-        failures = shift.pace.failures
+    def _back_off(self, lease: ChannelLease, error: DeliveryError) -> None:
+        failures = lease.pace.failures
         wait = timedelta(seconds=max(min(2 ** min(failures, 16), _LONGEST_BACKOFF), error.wait))
         log.error("notifications will be tried again in %d s: %s", wait.total_seconds(), error)
         with self._context.transaction() as tx:
-            pace = replace(shift.pace, failures=failures + 1)
-            outbox.end(tx.connection, shift, pace, tx.now + wait)
+            pace = replace(lease.pace, failures=failures + 1)
+            outbox.end(tx.connection, lease, pace, tx.now + wait)
             tx.changes.failed_deliveries[self.channel] += 1
 
 
@@ -135,15 +135,15 @@ class KafkaNotifier(Notifier):
     def close(self) -> None:
         self._topic.close()
 
-    def _pick(self, connection: Connection, shift: ChannelLease, now: datetime) -> Delivery:
+    def _pick(self, connection: Connection, lease: ChannelLease, now: datetime) -> Delivery:
         if self._summary_is_due(connection, now) and (
             late := late_notices.read(connection, self.channel)
         ):
             return Delivery(notices=_standing_for(connection, late), late=late)
-        return outbox.pick_oldest(connection, shift, _KAFKA_BATCH)
+        return outbox.pick_oldest(connection, lease, _KAFKA_BATCH)
 
-    def _deliver(self, parcel: Delivery) -> None:
-        self._topic.send(parcel.notices)
+    def _deliver(self, delivery: Delivery) -> None:
+        self._topic.send(delivery.notices)
 
 
 class WebhookNotifier(Notifier):
@@ -160,30 +160,30 @@ class WebhookNotifier(Notifier):
     def close(self) -> None:
         self._webhook.close()
 
-    def _pick(self, connection: Connection, shift: ChannelLease, now: datetime) -> Delivery:
+    def _pick(self, connection: Connection, lease: ChannelLease, now: datetime) -> Delivery:
         depth, oldest = astuple(outbox.backlog(connection, self.channel))
         summary_is_due = self._summary_is_due(connection, now)
         late = late_notices.read(connection, self.channel) if summary_is_due else None
         overdue = oldest and now - oldest > self._context.settings.resample.max_age
         if overdue and (depth > 1 or late):
-            return replace(outbox.pick_all(connection, shift), late=late, overdue_since=oldest)
+            return replace(outbox.pick_all(connection, lease), late=late, overdue_since=oldest)
         if late:
             return Delivery(late=late)
-        is_last = self._current(shift.pace, now).sent + 1 >= self._settings.max_messages
+        is_last = self._current(lease.pace, now).sent + 1 >= self._settings.max_messages
         if is_last and depth > 1:
-            return outbox.pick_all(connection, shift)
-        return outbox.pick_oldest(connection, shift, 1)
+            return outbox.pick_all(connection, lease)
+        return outbox.pick_oldest(connection, lease, 1)
 
-    def _deliver(self, parcel: Delivery) -> None:
-        queue, counts = f"{self._public_url()}/queue", Counter(parcel.counts)
-        starts = [parcel.overdue_since] if parcel.overdue_since else []
-        if parcel.late:
-            counts.update(parcel.late.services)
-            starts.append(parcel.late.since)
+    def _deliver(self, delivery: Delivery) -> None:
+        queue, counts = f"{self._public_url()}/queue", Counter(delivery.counts)
+        starts = [delivery.overdue_since] if delivery.overdue_since else []
+        if delivery.late:
+            counts.update(delivery.late.services)
+            starts.append(delivery.late.since)
         if counts:
             summary = slack.summarise(counts, queue, late_since=min(starts, default=None))
             self._webhook.post(summary, slack.summarise_without_text(counts, queue))
-        for notice in parcel.notices:
+        for notice in delivery.notices:
             self._webhook.post(slack.describe(notice), slack.describe_without_text(notice), notice)
 
     def _after_delivery(self, pace: ChannelState, now: datetime) -> tuple[ChannelState, datetime]:

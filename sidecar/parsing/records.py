@@ -1,11 +1,13 @@
-"""Checks a record, or an array of items."""
+"""Checks records, feedback and requests to erase, alone or in an array."""
 
 import math
 from typing import Any
 
 import msgspec
 
+from sidecar.domain.erasure import ErasureRequest
 from sidecar.domain.errors import InvalidInputError, TooLargeError
+from sidecar.domain.feedback import Feedback
 from sidecar.domain.record import (
     MAX_BATCH,
     MAX_TAG_NAME,
@@ -85,3 +87,22 @@ def batch_of(value: Any) -> list[Any]:
     if len(value) > MAX_BATCH:
         raise TooLargeError(f"an array holds at most {MAX_BATCH} items; this has {len(value)}")
     return value
+
+
+def is_langfuse_score(value: Any) -> bool:
+    return isinstance(value, dict) and "name" in value and "correct" not in value
+
+
+def read_feedback(value: Any) -> Feedback:
+    """Check one cleaned JSON value."""
+    try:
+        return msgspec.convert(value, Feedback)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not valid feedback: {error}") from None
+
+
+def read_erasure(value: Any) -> ErasureRequest:
+    try:
+        return msgspec.convert(value, ErasureRequest)
+    except msgspec.ValidationError as error:
+        raise InvalidInputError(f"not a valid erasure: {error}") from None

@@ -24,10 +24,10 @@ def erase(context: Context, request: ErasureRequest) -> Erased:
         return survey(context.database, names)
     unknown = unknown_ids(context.database, names)
     eraser = _Eraser(context, names)
-    eraser.enqueue_notices()
+    eraser.bar_ids()
     eraser.erase_traces(sorted(of_kind(names, "trace")))
     for kind in PERSONAL:
-        eraser.erase_sightings(kind, of_kind(names, kind))
+        eraser.erase_subjects(kind, of_kind(names, kind))
     eraser.erase_answers("session_id", of_kind(names, "session"))
     eraser.erase_answers("id", of_kind(names, "answer"))
     unknown -= eraser.erase_letters()
@@ -43,7 +43,7 @@ class _Eraser:
         self._context, self._names = context, names
         self.removed: Counter[tuple[str, str]] = Counter()
 
-    def enqueue_notices(self) -> None:
+    def bar_ids(self) -> None:
         """When this returns, every writer that could not see the erasure has committed."""
         with self._tx() as tx:
             erasures.add(tx.connection, self._names, tx.now)
@@ -58,7 +58,7 @@ class _Eraser:
             with self._tx() as tx:
                 self._purge(tx, trace_ids[start : start + AT_ONCE], ())
 
-    def erase_sightings(self, kind: Kind, ids: Collection[str]) -> None:
+    def erase_subjects(self, kind: Kind, ids: Collection[str]) -> None:
         while ids:
             with self._tx() as tx:
                 found = subjects.targets_of(tx.connection, kind, ids, AT_ONCE)

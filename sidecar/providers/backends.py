@@ -4,7 +4,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from importlib.util import find_spec
 
@@ -14,7 +14,6 @@ from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
 from sidecar.domain.turn import Turn
 from sidecar.providers.entailment import PromptedJudge
-from sidecar.providers.loaded_models import LoadedModels
 from sidecar.providers.meter import Meter, MeteredModel
 from sidecar.providers.model import EntailmentModel, Model
 from sidecar.providers.needs import Route, find_route
@@ -27,10 +26,31 @@ _SERVER_MODELS = 256
 _NLI_RETRY_SECONDS = 600
 
 
+class LoadedModels:
+    """Loads each local model once, for all threads. `loaded` holds some already, by name."""
+
+    def __init__(self, loaded: Mapping[str, Model] | None = None) -> None:
+        self._loaded = loaded or {}
+        self._models: dict[tuple[str, str], Model] = {}
+        self._judge: EntailmentModel | None = None
+        self._loading = threading.Lock()
+
+    def model(self, name: str, device: str, load: Callable[[str, str], Model]) -> Model:
+        with self._loading:
+            if (name, device) not in self._models:
+                self._models[name, device] = self._loaded.get(name) or load(name, device)
+            return self._models[name, device]
+
+    def judge(self, load: Callable[[], EntailmentModel]) -> EntailmentModel:
+        with self._loading:
+            self._judge = self._judge or load()
+            return self._judge
+
+
 class Backends:
     """`loaded` holds local models, by name, that this process has already paid to load.
 
-    One thread uses it at a time. Those of several threads may share a `shelf`.
+    One thread uses it at a time. Those of several threads may share a `models`.
     """
 
     def __init__(
@@ -39,9 +59,9 @@ class Backends:
         meter: Meter | None = None,
         stop: threading.Event | None = None,
         loaded: Mapping[str, Model] | None = None,
-        shelf: LoadedModels | None = None,
+        models: LoadedModels | None = None,
     ) -> None:
-        self._shelf = shelf or LoadedModels(loaded)
+        self._models = models or LoadedModels(loaded)
         self._settings = settings
         self._meter = meter or Meter()
         self._stop = stop
@@ -56,7 +76,7 @@ class Backends:
             return self._served(settings, name)
         key = name, settings.device
         if key not in self._local:
-            model = self._shelf.model(*key, self._load)
+            model = self._models.model(*key, self._load)
             self._local[key] = MeteredModel(model, self._meter)
         return self._local[key]
 
@@ -78,7 +98,7 @@ class Backends:
         return PromptedJudge(self.model(route.backend, route.model))
 
     def nli(self) -> EntailmentModel:
-        return self._shelf.judge(self._load_nli)
+        return self._models.judge(self._load_nli)
 
     def _load_nli(self) -> EntailmentModel:
         require_torch("the NLI model")

@@ -1,12 +1,16 @@
 """What resampling needs from a model, whether it runs here or on a server."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Protocol, TypeVar
 
 from msgspec import Struct
 
 from sidecar.domain.chat import ChatRequest, Token, ToolCall
 from sidecar.uncertainty.thinking import has_thoughts
+
+Order = TypeVar("Order")
+Result = TypeVar("Result")
 
 
 class Prompt(Struct, frozen=True):
@@ -90,3 +94,23 @@ def is_cut_by_thoughts(completion: Completion) -> bool:
     """Thoughts vary in length, so such a reply ends at a place that says nothing of its meaning."""
     speechless = not (completion.text or completion.tool_calls)
     return completion.cut and (completion.reasoned or speechless or has_thoughts(completion.text))
+
+
+def generate_all(orders: Sequence[tuple[Model, Prompt]]) -> list[Reply]:
+    return _by_model(orders, lambda model, prompts: model.generate(prompts))
+
+
+def weigh_all(orders: Sequence[tuple[Model, ClosedQuestion]]) -> list[ReplyProbabilities]:
+    return _by_model(orders, lambda model, questions: model.weigh(questions))
+
+
+def _by_model(
+    orders: Sequence[tuple[Model, Order]], call: Callable[[Model, list[Order]], list[Result]]
+) -> list[Result]:
+    places: dict[Model, list[int]] = defaultdict(list)
+    for place, (model, _) in enumerate(orders):
+        places[model].append(place)
+    results: dict[int, Result] = {}
+    for model, own in places.items():
+        results.update(zip(own, call(model, [orders[place][1] for place in own]), strict=True))
+    return [results[place] for place in range(len(orders))]

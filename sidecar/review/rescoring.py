@@ -5,23 +5,31 @@ past. Scores come first, and flags in a second pass, since the calibration that 
 be refitted on the new scores in between. Nothing settles here, so nothing is counted or announced.
 """
 
+import time
+from collections.abc import Callable
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
 import msgspec
 from sqlalchemy import Connection
 
 from sidecar.answers.context import Context, Transaction
 from sidecar.answers.past.replayed_history import ReplayedHistory
-from sidecar.domain.errors import ConflictError
+from sidecar.domain.answer import Group
+from sidecar.domain.errors import ConflictError, UnavailableError
 from sidecar.domain.ids import digest
 from sidecar.domain.scores import SCORE_VERSION
+from sidecar.review.calibrator import Calibrator
 from sidecar.review.rescore_batch import RenewalCounts, renew_flags, renew_scores
-from sidecar.store import answers, rescoring, timeline
+from sidecar.store import answers, groups, rescoring, snapshots, timeline
 from sidecar.store.rescoring import Scope
 from sidecar.store.timeline import AnswerPlace
 
 _TAKEN_OVER = "another `sidecar rescore` has taken over, or has finished this one's work"
+T = TypeVar("T")
+
+# Enough for a deadlock or a busy moment. After a longer outage, running it again resumes.
+_RETRY_WAITS = (0.2, 1, 3)
 
 
 class RescoreProgress(RenewalCounts):
@@ -115,3 +123,57 @@ class Rescoring:
 
     def _save(self, tx: Transaction, progress: RescoreProgress) -> None:
         rescoring.save_progress(tx.connection, self._run, msgspec.json.encode(progress).decode())
+
+
+def rescore(
+    context: Context,
+    scope: Scope,
+    batch: int = 200,
+    restart: bool = False,
+    report: Callable[[RescoreProgress], None] = lambda progress: None,
+) -> RescoreProgress:
+    """`report` hears first of where the run starts, and then of each batch."""
+    run = Rescoring(context, scope, batch)
+    progress = run.begin(restart)
+    report(progress)
+    while True:
+        stage = progress.stage
+        if stage != "scores":
+            _retried(lambda: _refit(context, scope))
+        if stage == "done":
+            run.end()
+            return progress
+        while progress.stage == stage:
+            began = time.monotonic()
+            progress = _retried(run.step)
+            report(progress)
+            # It holds locks for half of the time at most: on SQLite, every writer waits for it.
+            time.sleep(min(time.monotonic() - began, 1))
+
+
+def _refit(context: Context, scope: Scope) -> None:
+    with context.database.read() as connection:
+        known = groups.label_versions(connection)
+    context.reports.forget()
+    for group in known:
+        if scope.service in (None, group[0]) and scope.model in (None, group[1]):
+            _refit_group(context, group)
+    context.calibrations.refresh()
+
+
+def _refit_group(context: Context, group: Group) -> None:
+    """A worker may save first, and from older rows. Then ours is not saved, and is made again."""
+    for _ in _RETRY_WAITS:
+        with context.database.read() as connection:
+            stamp = snapshots.stamps(connection).get(group)
+        if Calibrator(context).refit(group, stamp):
+            return
+
+
+def _retried(action: Callable[[], T]) -> T:
+    for wait in _RETRY_WAITS:
+        try:
+            return action()
+        except UnavailableError:
+            time.sleep(wait)
+    return action()

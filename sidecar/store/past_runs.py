@@ -21,7 +21,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from sidecar.domain.indexed_run import IndexedRun, run_key
+from sidecar.domain.past_run import IndexedRun, run_key
 from sidecar.store.batches import append, in_list
 from sidecar.store.tables import Serial, UtcTime, metadata
 

@@ -3,10 +3,9 @@
 from sidecar.uncertainty.assessment import assess, needs_judge
 from sidecar.uncertainty.entropy import entropy
 from sidecar.uncertainty.labels import known_labels, label_in
-from sidecar.uncertainty.meaning import group_meanings
-from sidecar.uncertainty.records import evidence_of
+from sidecar.uncertainty.semantic import group_meanings
 from sidecar.uncertainty.thinking import visible_logprobs, visible_text
-from sidecar.uncertainty.votes import NO_TOOL, served_vote, vote_of
+from sidecar.uncertainty.votes import NO_TOOL, evidence_of, served_vote, vote_of
 
 __all__ = [
     "NO_TOOL",

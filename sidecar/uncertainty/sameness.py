@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from sidecar.uncertainty.labels import NEGATIONS, StatedLabel, claim_of
-from sidecar.uncertainty.numerals import other_readings
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
-from sidecar.uncertainty.text import Words, is_number, opening_yes_or_no, words_of
+from sidecar.uncertainty.text import Words, is_number, opening_yes_or_no, other_readings, words_of
 from sidecar.uncertainty.thinking import visible_text
 
 _POLARITY = {"yes": True, "true": True, "no": False, "false": False}

@@ -1,17 +1,19 @@
 """Turns a reply into a vote, so that equal decisions are equal text."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
 
 from sidecar.domain.chat import ToolCall
-from sidecar.domain.evidence import Vote
+from sidecar.domain.evidence import Evidence, Sample, Vote
+from sidecar.domain.record import Record, RecordSample
 from sidecar.domain.turn import Turn
 from sidecar.parsing.literals import parse_value
 from sidecar.uncertainty.labels import label_in, labels_of
 from sidecar.uncertainty.structure import COMMENTARY, is_prose, plain, structure_of, to_json
 from sidecar.uncertainty.text import fold, opening_yes_or_no
-from sidecar.uncertainty.thinking import visible_text
+from sidecar.uncertainty.thinking import has_thoughts, holds_more, visible_text
 
 NO_TOOL = "(no tool)"
 _EMPTY = "(empty)"
@@ -30,6 +32,7 @@ _ECHO_KEYS = re.compile(
     r"q|search(?:_terms?)?|input|(?:.*_)?(?:query|queries|keywords|question|prompt|text|message"
     r"|utterance|sentence|description|summary|request|content|body|details|notes?|topic|task)"
 )
+_NOTHING = Evidence()
 
 
 def served_vote(turn: Turn) -> Vote | None:
@@ -158,3 +161,37 @@ def _canonical(value: Any, key: str = "") -> Any:
     if isinstance(value, str) and (key in COMMENTARY or _ECHO_KEYS.fullmatch(key)):
         return _FREE_TEXT
     return plain(value)
+
+
+def evidence_of(record: Record) -> Evidence:
+    if not (record.samples or record.votes):
+        return _NOTHING
+    votes = (_vote(value) for value in record.votes or () if value is not None)
+    return Evidence(
+        samples=tuple(map(_sample, record.samples or ())),
+        votes=tuple(vote for vote in votes if vote.choice),
+    )
+
+
+def _sample(sample: RecordSample | str) -> Sample:
+    if isinstance(sample, str):
+        return Sample(sample)
+    # A record has no token texts, so the logprobs of thoughts cannot be told from the answer's.
+    logprobs = sample.token_logprobs
+    if (
+        logprobs is None
+        or has_thoughts(sample.text)
+        or holds_more(sample.text, logprobs, len(logprobs))
+    ):
+        return Sample(sample.text)
+    # Infinity and NaN would not survive storage as JSON.
+    finite = [p if p is not None and math.isfinite(p) else None for p in logprobs]
+    return Sample(sample.text, tuple(finite))
+
+
+def _vote(value: Any) -> Vote:
+    if isinstance(value, str):
+        value = visible_text(value)
+        structure = structure_of(value)
+        value = value if structure is None else structure
+    return vote_for_value(value)

@@ -26,8 +26,7 @@ from sidecar.web import (
 )
 from sidecar.web.common import json_response
 from sidecar.web.credentials import Credentials, rights_by_token
-from sidecar.web.guard import Guard
-from sidecar.web.hosts import refuse_exposure
+from sidecar.web.guard import Guard, refuse_exposure
 from sidecar.web.inflight_bytes import InflightBytes
 from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.pages import site

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from sidecar.domain.erasure import Erased, ErasureRequest
 from sidecar.parsing.json_values import parse_json
-from sidecar.parsing.requests import read_erasure
+from sidecar.parsing.records import read_erasure
 from sidecar.privacy.erasing import erase
 from sidecar.web.common import Body, ContextParameter, json_response
 from sidecar.web.rights import needs

@@ -1,5 +1,6 @@
 """Keeps out requests that lack a token, and those that another site makes through a browser."""
 
+import ipaddress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -7,16 +8,26 @@ from starlette.requests import Request, cookie_parser
 from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from sidecar.config.settings import Settings
-from sidecar.web.auth_throttle import TooManyGuessesError
+from sidecar.config.settings import Settings, split_address
+from sidecar.domain.errors import SettingsError
 from sidecar.web.common import client_of, json_response
-from sidecar.web.credentials import COOKIE, EVERYTHING, NOTHING, REVIEWING, Credentials, Granted
-from sidecar.web.hosts import OwnNames
+from sidecar.web.credentials import (
+    COOKIE,
+    EVERYTHING,
+    NOTHING,
+    REVIEWING,
+    Credentials,
+    Granted,
+    TooManyGuessesError,
+    rights_by_token,
+)
 from sidecar.web.pages import sign_in_routes
 from sidecar.web.pages.rendering import STATIC, wants_page
 from sidecar.web.probe_routes import PROBES
 from sidecar.web.rights import GRANTED
 
+# Nobody can register these in the public DNS.
+_PRIVATE_ENDINGS = (".local", ".internal", ".svc", ".home.arpa")
 _READS = ("GET", "HEAD", "OPTIONS")
 _FOREIGN_HOST = (
     "this sidecar has no token, so it answers only to local names: "
@@ -24,6 +35,55 @@ _FOREIGN_HOST = (
 )
 _CROSS_SITE = "another site may link to the sidecar, but may not send requests to it"
 _NO_TOKEN = "send a valid token as Authorization: Bearer TOKEN"
+
+
+def is_exposed(settings: Settings) -> bool:
+    """Whether other machines could use the API with no token."""
+    return not rights_by_token(settings) and not _is_loopback(split_address(settings.listen)[0])
+
+
+def refuse_exposure(settings: Settings) -> None:
+    if is_exposed(settings) and not settings.allow_no_token:
+        raise SettingsError(
+            f"{settings.listen} is beyond loopback and no token is set, so anybody could read your "
+            "users' questions: set SIDECAR_TOKEN, or pass --allow-no-token if the network is closed"
+        )
+
+
+class OwnNames:
+    """With no token, a site that points its own name at the sidecar could read every answer."""
+
+    def __init__(self, settings: Settings) -> None:
+        public = urlsplit(settings.public_url or "").netloc
+        self._names = {_name_of(public), *map(_name_of, settings.review.allowed_hosts)} - {""}
+        self.on_network = is_exposed(settings)
+
+    def __contains__(self, host: str) -> bool:
+        name = _name_of(host)
+        if name in self._names or _is_loopback(name):
+            return True
+        is_private = "." not in name or name.endswith(_PRIVATE_ENDINGS) or _is_address(name)
+        return self.on_network and is_private
+
+
+def _name_of(host: str) -> str:
+    """A Host header without its port."""
+    name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+    return name.lower().removesuffix(".")
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ipaddress.ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_loopback(name: str) -> bool:
+    if name in ("127.0.0.1", "localhost") or name.endswith(".localhost"):
+        return True
+    return _is_address(name) and ipaddress.ip_address(name).is_loopback
 
 
 class Guard:

@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.answers.past import request_index
-from sidecar.answers.past.past_runs import PastRuns
+from sidecar.answers.past.history import PastRuns
 from sidecar.config.history import HistorySettings
-from sidecar.domain.indexed_run import IndexedRun
-from sidecar.domain.past_run import RunSketch
+from sidecar.domain.past_run import IndexedRun, RunSketch
 from sidecar.signals.run import NEIGHBOURS
 
 START = datetime(2026, 1, 1, tzinfo=UTC)

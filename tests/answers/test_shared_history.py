@@ -18,7 +18,7 @@ from sidecar.domain.evidence import Evidence, Vote
 from sidecar.domain.turn import Turn
 from sidecar.ingest.records import store_records
 from sidecar.privacy.expiring import expire_text
-from sidecar.review.rescorer import rescore
+from sidecar.review.rescoring import rescore
 from sidecar.signals import Run
 from sidecar.store import answers, past_runs
 from sidecar.store.rescoring import Scope

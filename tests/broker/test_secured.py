@@ -12,8 +12,7 @@ from sidecar.broker import open_consumer, open_producer, security_options
 from sidecar.cli.checkup.kafka import check_kafka
 from sidecar.config.load import settings_from
 from sidecar.domain.errors import SettingsError, UnavailableError
-from sidecar.notify.errors import DeliveryError
-from sidecar.notify.topic import Topic
+from sidecar.notify.channels import DeliveryError, Topic
 from tests.support.doubt import doubtful
 from tests.support.services.certificates import Certificates
 from tests.support.services.kafka import Topics

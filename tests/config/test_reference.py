@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from sidecar.config.reference import settings_reference
+from tools.settings_reference import settings_reference
 
 PAGE = Path(__file__).parents[2] / "docs" / "settings.md"
 

@@ -2,8 +2,7 @@ import pytest
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
-from sidecar.demo.iris_app import IrisApp
-from sidecar.demo.iris_tools import IrisData
+from sidecar.demo.iris_app import IrisApp, IrisData
 from sidecar.demo.record import DemoRecorder
 from sidecar.demo.recording import read_recording
 from sidecar.domain.chat import Token, ToolCall

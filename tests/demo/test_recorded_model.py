@@ -2,8 +2,8 @@ from collections import Counter
 
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+from examples.iris_app import RecordedModel
 from sidecar.demo.iris_app import IrisApp
-from sidecar.demo.recorded_model import RecordedModel
 from sidecar.demo.recording import read_recording
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from sidecar.cli.main import app
 from sidecar.domain.errors import InvalidInputError
-from sidecar.evaluation.runs.figures import TaskBootstrap
+from sidecar.evaluation.bootstrap import TaskBootstrap
 from sidecar.evaluation.runs.reading import read_runs
 from sidecar.evaluation.runs.scoring import LEARNED
 from tests.support.conversations import call, record_of, reply, user

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from sidecar.config.settings import Settings
-from sidecar.evidence.costs import expected_tokens
 from sidecar.evidence.replay import allocate_samples
 from sidecar.evidence.resampler import Resampler
+from sidecar.evidence.token_reservation import expected_tokens
 from sidecar.providers.meter import Meter
 from sidecar.providers.model import Completion, Reply, ReplyProbabilities
 from sidecar.uncertainty import assess

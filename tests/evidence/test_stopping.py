@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sidecar.calibration import decide_flag
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.evidence import Evidence, Sample, Vote
-from sidecar.evidence.stopping import is_decided
+from sidecar.evidence.task import is_decided
 from sidecar.uncertainty import assess, served_vote
 from tests.support.replayable import replayable_record, task_of
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.evidence.paraphrase_prompts import request_in
+from sidecar.evidence.paraphrasing import request_in
 from sidecar.uncertainty.paraphrases import (
     QuestionTemplate,
     distinct,

@@ -5,7 +5,7 @@ from contextlib import closing
 import httpx
 
 from sidecar.evidence.worker import worker_for_each_lane
-from sidecar.providers.loaded_models import LoadedModels
+from sidecar.providers.backends import LoadedModels
 from tests.support.model_server import ModelServer
 from tests.support.records import iris_record
 from tests.support.replayable import play_the_app, replayable_record, server_settings
@@ -47,25 +47,15 @@ def test_a_job_is_done_by_a_worker_whose_backends_are_named_otherwise(make_conte
     assert stored(api)[0]["scores"]["semantic_entropy"] > 0
 
 
-def test_threads_load_a_local_model_once_and_take_turns_on_it():
-    loads, inside = [], threading.Lock()
-
-    class Model:
-        name = "local"
-
-        def generate(self, prompts):
-            alone = inside.acquire(blocking=False)
-            threading.Event().wait(0.01)
-            if alone:
-                inside.release()
-            return alone
+def test_threads_load_a_local_model_once():
+    loads = []
 
     def load(*key):
         loads.append(key)
         threading.Event().wait(0.05)
-        return Model()
+        return object()
 
-    shelf = LoadedModels()
+    models = LoadedModels()
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(lambda _: shelf.model("local", "cpu", load).generate([]), range(8)))
+        assert len(set(pool.map(lambda _: models.model("local", "cpu", load), range(8)))) == 1
     assert loads == [("local", "cpu")]

@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from sidecar.metrics.reference import with_tables
+from tools.metrics_reference import with_tables
 
 
 def test_the_metrics_page_is_current():

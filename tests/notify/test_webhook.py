@@ -6,8 +6,7 @@ import pytest
 
 from sidecar.config.load import load_settings
 from sidecar.domain.errors import SettingsError
-from sidecar.notify.errors import DeliveryError
-from sidecar.notify.webhook import Webhook
+from sidecar.notify.channels import DeliveryError, Webhook
 from tests.support.receiver import SECRET_PATH, Receiver
 from tests.support.services.server import free_port
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sidecar.redaction.patterns import BUILT_IN
-from sidecar.review.rescorer import rescore
+from sidecar.review.rescoring import rescore
 from sidecar.store.rescoring import Scope
 from tests.support.canary import Person
 from tests.support.captures import CAPTURES, assert_matches

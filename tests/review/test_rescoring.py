@@ -10,8 +10,7 @@ from sidecar.cli.main import app
 from sidecar.config.load import settings_from
 from sidecar.config.scoring import scoring_settings, with_scoring_settings
 from sidecar.domain.errors import ConflictError, SettingsError
-from sidecar.review.rescorer import rescore
-from sidecar.review.rescoring import Rescoring
+from sidecar.review.rescoring import Rescoring, rescore
 from sidecar.store import answers, outbox, service_settings
 from sidecar.store.rescoring import Scope
 from tests.support import labelled

@@ -11,10 +11,11 @@ from hypothesis import strategies as st
 
 from sidecar.domain.past_run import Neighbour
 from sidecar.domain.scores import HIGH_IS_CERTAIN, MEASURES
-from sidecar.signals import definitions, reference
+from sidecar.signals import definitions
 from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNALS
 from sidecar.signals.wording import reason_text, worded
 from tests.support.conversations import call, reply, run_of, system, user
+from tools import signals_reference
 
 PIECES = st.sampled_from(
     [
@@ -69,8 +70,8 @@ def test_the_papers_scores_are_registered_under_their_names():
 
 
 def test_the_manual_lists_them_all():
-    page = reference.PAGE.read_text(encoding="utf-8")
-    assert reference.with_tables(page) == page, "run `make generate`"
+    page = signals_reference.PAGE.read_text(encoding="utf-8")
+    assert signals_reference.with_tables(page) == page, "run `make generate`"
 
 
 @given(TEXTS, st.lists(TURNS, min_size=1, max_size=3), st.integers(0, 9))

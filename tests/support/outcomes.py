@@ -3,7 +3,7 @@
 import json
 
 from sidecar.config.settings import Settings
-from sidecar.evidence.outcomes import joint_outcomes_of
+from sidecar.evidence.outcomes.joint_outcomes import joint_outcomes_of
 from tests.support.replayable import task_of
 
 QUESTION = "Is the museum open on Monday?"

@@ -9,7 +9,6 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from sidecar.domain.chat import ChatRequest, Message
 from sidecar.providers.local import LocalModel
 from sidecar.providers.local.loading import Loaded
-from sidecar.providers.local.packing import pack_linear_layers
 
 END = 0
 CHAT = "{% for m in messages %}{{ m.role[0] }}:{{ m.content }}<end>{% endfor %}"
@@ -73,7 +72,6 @@ class Tiny:
     ):
         self.reference = random_network(family, **options).to(device, dtype)
         self.network = copy.deepcopy(self.reference)
-        pack_linear_layers(self.network)
         seq2seq = self.network.config.is_encoder_decoder
         self.tokenizer = byte_tokenizer(None if seq2seq else CHAT)
         loaded = Loaded(self.network, self.tokenizer)

@@ -6,7 +6,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 from fastapi.testclient import TestClient
 
-from sidecar.web import auth_throttle
+from sidecar.web import credentials
 from sidecar.web.rights import need_of
 from tests.support.doubt import doubtful
 from tests.support.running import client_of
@@ -172,7 +172,7 @@ def test_changing_addresses_does_not_escape_the_wait(locked, monkeypatch, clock)
         return [guess(client, [number])[0] for number, client in enumerate(clients)]
 
     assert from_each(f"2001:db8::{n}" for n in range(11))[-1] == 429
-    monkeypatch.setattr(auth_throttle, "MOST_CLIENTS", 3)
+    monkeypatch.setattr(credentials, "MOST_CLIENTS", 3)
     assert from_each(f"192.0.2.{n}" for n in range(13))[-2:] == [401, 429]
     clock.advance(hours=1)
     assert set(from_each(f"192.0.2.{n}" for n in range(5))) == {401}

@@ -1,20 +1,94 @@
 """Measures a run's free signals against the past of its service, which it holds in memory."""
 
 import threading
+from collections import OrderedDict
 from datetime import datetime
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from sidecar.answers.conversations.exchanges import exchanges_before, number_of
-from sidecar.answers.past.past_runs import PastRuns
 from sidecar.answers.past.recent_signals import RecentSignals
+from sidecar.answers.past.request_index import RequestIndex
 from sidecar.config.history import HistorySettings
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.indexed_run import IndexedRun, run_key
+from sidecar.domain.past_run import IndexedRun, Neighbour, run_key
 from sidecar.signals import Run, Usual, with_signals
+from sidecar.signals.run import NEIGHBOURS
 
 _TURNS_LINKED = 100  # How many of the earlier turns in its messages a run is known to follow.
+
+
+class PastRuns:
+    def __init__(self, limits: HistorySettings) -> None:
+        self.bytes = 0
+        self._limits = limits
+        self._indexes: dict[str, RequestIndex] = {}
+        self._holders: OrderedDict[str, RequestIndex] = OrderedDict()  # By key, oldest first.
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._holders)
+
+    def nearest(self, run: IndexedRun) -> list[Neighbour]:
+        with self._lock:
+            index = self._indexes.get(run.service)
+            return index.nearest(run, NEIGHBOURS) if index else []
+
+    def put(self, key: str, run: IndexedRun | None) -> IndexedRun | None:
+        """Add or replace a run, or with None remove it. Gives the one that was there."""
+        with self._lock:
+            old = self._holders[key].get(key) if key in self._holders else None
+            if old and not (run and run.service == old.service):
+                self._remove(old)
+            if run:
+                self._add(run)
+            return old
+
+    def expire(self, before: datetime) -> None:
+        while True:
+            with self._lock:
+                if not self._holders or (oldest := self._oldest()).received_at >= before:
+                    return
+                self._remove(oldest)
+
+    def clear(self) -> None:
+        with self._lock:
+            self._indexes, self._holders, self.bytes = {}, OrderedDict(), 0
+
+    def _add(self, run: IndexedRun) -> None:
+        index = self._indexes.get(run.service)
+        if index is None:
+            index = self._indexes[run.service] = RequestIndex()
+        else:
+            self.bytes -= index.bytes
+        index.put(run)
+        self.bytes += index.bytes
+        self._holders[run.key] = index
+        while oldest := self._in_excess(index):
+            # `sidecar rescore` adds old runs, which must not push out newer ones.
+            is_older = run.key in self._holders and run.received_at < oldest.received_at
+            self._remove(run if is_older else oldest)
+
+    def _in_excess(self, index: RequestIndex) -> IndexedRun | None:
+        if len(index) > self._limits.max_runs_per_service:
+            return index.oldest()
+        if len(self) > self._limits.max_runs or self.bytes > self._limits.max_bytes:
+            return self._oldest()
+        return None
+
+    def _oldest(self) -> IndexedRun:
+        key, index = next(iter(self._holders.items()))
+        return index.get(key)
+
+    def _remove(self, run: IndexedRun) -> None:
+        index = self._holders.pop(run.key)
+        self.bytes -= index.bytes
+        index.remove(run.key)
+        if len(index):
+            self.bytes += index.bytes
+        else:
+            del self._indexes[run.service]
 
 
 class MeasuredRun(NamedTuple):

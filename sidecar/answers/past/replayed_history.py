@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from sidecar.answers.past.history import History, MeasuredRun
 from sidecar.config.history import HistorySettings
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.indexed_run import IndexedRun, run_key
+from sidecar.domain.past_run import IndexedRun, run_key
 from sidecar.signals.weighing import RECENT
 from sidecar.store import past_runs, timeline
 from sidecar.store.timeline import AnswerPlace

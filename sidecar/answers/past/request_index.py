@@ -13,8 +13,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from sidecar.answers.past.term_table import Numbers, TermTable
-from sidecar.domain.indexed_run import IndexedRun
-from sidecar.domain.past_run import Neighbour
+from sidecar.domain.past_run import IndexedRun, Neighbour
 
 _POSTINGS = 40_000  # The most that a search reads for its rare terms, and again for the others.
 _SHORTLIST = 1024

@@ -8,7 +8,7 @@ from sidecar.answers.planning import RESAMPLING_OFF
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.turn import Turn
-from sidecar.evidence.outcomes import joint_outcomes_of
+from sidecar.evidence.outcomes.joint_outcomes import joint_outcomes_of
 from sidecar.providers.needs import find_route, replays_outcomes
 from sidecar.uncertainty import served_vote
 

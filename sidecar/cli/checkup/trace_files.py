@@ -9,7 +9,7 @@ from sidecar.answers.previewing import StreamHistory
 from sidecar.answers.scoring import Scorer
 from sidecar.cli.checkup.coverage import Coverage
 from sidecar.cli.checkup.results import CheckGroup, CheckResult
-from sidecar.cli.progress import file_progress
+from sidecar.cli.progress import FileProgress
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.ingest.files import FileItem, RefusedInput, gather, read_files
@@ -34,7 +34,7 @@ def check_files(files: Sequence[Path], settings: Settings) -> list[CheckGroup]:
     history = StreamHistory(settings.history)
     seen: Counter[str] = Counter()
     refusals: list[str] = []
-    with file_progress(files) as progress:
+    with FileProgress(files) as progress:
         pieces = read_files(files, progress.read, settings.ingest.max_body_bytes)
         for found in gather(_counting(pieces, seen), progress.assembling, settings.privacy):
             if not isinstance(found, RefusedInput):

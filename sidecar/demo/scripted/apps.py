@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 from sidecar.demo.scripted import shop, support_right, support_wrong
-from sidecar.demo.scripted.script import ScriptedApp, ScriptedTurn
+from sidecar.demo.scripted.playing import ScriptedApp, ScriptedTurn
 
 _HELP_CENTRE = Path(__file__).with_name("help_centre.toml")
 _HELP_INSTRUCTIONS = "Answer the customer's question from these help articles only."

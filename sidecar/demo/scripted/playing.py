@@ -3,7 +3,9 @@
 import json
 import random
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import httpx
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -14,9 +16,8 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from opentelemetry.trace import Span, format_trace_id
 
-from sidecar.demo.scripted.script import Script, ScriptedApp, ScriptedCall, ScriptedTurn
 from sidecar.demo.spans import Spans, end_chat
-from sidecar.domain.chat import ChatRequest, Message, ToolCall
+from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
 from sidecar.domain.errors import SidecarError
 from sidecar.providers.model import Completion
 
@@ -26,6 +27,36 @@ _TRACES_A_REQUEST = 10
 _SECONDS_A_TURN = 10
 _MAX_TOKENS = 256
 _CHARACTERS_A_TOKEN = 4
+
+
+@dataclass(frozen=True)
+class ScriptedCall:
+    name: str
+    arguments: dict[str, Any]
+    result: Any
+
+
+@dataclass(frozen=True)
+class ScriptedTurn:
+    """`fault` says what is wrong with it. The sidecar is never told."""
+
+    question: str
+    reply: str
+    calls: Sequence[ScriptedCall] = ()
+    documents: Sequence[dict[str, str]] = ()  # What a retriever found for the question.
+    fault: str | None = None
+    cut: bool = False  # The model ran into its limit of tokens.
+
+
+Script = list[ScriptedTurn]  # One conversation.
+
+
+@dataclass(frozen=True)
+class ScriptedApp:
+    service: str
+    instructions: str
+    conversations: list[Script]
+    tools: tuple[ToolDefinition, ...] = ()
 
 
 @dataclass(frozen=True)

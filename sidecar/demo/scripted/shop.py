@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from sidecar.demo.scripted.script import ScriptedCall
+from sidecar.demo.scripted.playing import ScriptedCall
 from sidecar.domain.chat import ToolDefinition
 
 INSTRUCTIONS = (

@@ -12,8 +12,7 @@ from rich.table import Table
 from rich.text import Text
 
 from sidecar.demo.scripted.apps import help_centre, support_agent
-from sidecar.demo.scripted.playing import PlayedTurn, play
-from sidecar.demo.scripted.script import ScriptedApp
+from sidecar.demo.scripted.playing import PlayedTurn, ScriptedApp, play
 from sidecar.domain.answer import Answer
 
 _CAUGHT_SHOWN = 3  # Of each app.

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from random import Random
 
-from sidecar.demo.scripted.script import Script, ScriptedTurn
+from sidecar.demo.scripted.playing import Script, ScriptedTurn
 from sidecar.demo.scripted.shop import Order, spoken
 
 Scene = Callable[[Order, Random], Script]

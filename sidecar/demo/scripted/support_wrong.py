@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import timedelta
 from random import Random
 
-from sidecar.demo.scripted.script import Script, ScriptedCall, ScriptedTurn
+from sidecar.demo.scripted.playing import Script, ScriptedCall, ScriptedTurn
 from sidecar.demo.scripted.shop import Order, spoken
 from sidecar.demo.scripted.support_right import (
     TIMEOUT,

@@ -6,14 +6,13 @@ from operator import add
 import numpy as np
 from msgspec import Struct
 
-from sidecar.calibration.traffic import Floats, Mask
-from sidecar.evaluation.bootstrap import FEWEST, BootstrapStatistic, mean_of
+from sidecar.calibration.traffic import Mask
+from sidecar.evaluation.bootstrap import FEWEST, BootstrapStatistic, TaskBootstrap, mean_of
 from sidecar.evaluation.results import Figure, figure
 from sidecar.evaluation.runs.scoring import LEARNED, ScoredRuns
 
 RANKINGS = ("length", "no_labels", "no_repeats", "few_labels", "all_labels")
 
-_DRAWS = 1000
 _TOO_FEW = f"it needs at least {FEWEST} wrong and {FEWEST} right runs that have it"
 _NO_REPEATS = "no task is repeated, or one is repeated too often to set its runs apart"
 _ONE_MODEL = "the runs do not name several models that were both right and wrong"
@@ -38,48 +37,6 @@ class RunsResult(Struct, frozen=True, kw_only=True):
     auroc_within_model: dict[str, Figure]
     flagged: dict[str, FlagRates]  # With `no_labels` and with `all_labels`.
     findings: dict[str, FindingCount]
-
-
-class TaskBootstrap:
-    """Runs of one task are alike, so drawing them apart would make intervals too narrow."""
-
-    def __init__(self, tasks: Sequence[str], wrong: Mask, seed: int) -> None:
-        names, places = np.unique(tasks, return_inverse=True)
-        even = np.full(len(names), 1 / len(names))
-        draws = np.random.default_rng(seed).multinomial(len(names), even, _DRAWS)
-        # How often each run is in each draw. The first row is the sample itself.
-        self._counts = np.vstack([np.ones(len(names)), draws]).astype(np.float32)[:, places]
-        self._wrong = wrong
-
-    def auroc(
-        self, doubt: Floats, groups: Sequence[str] | None = None
-    ) -> BootstrapStatistic | None:
-        """With `groups`, a wrong run is compared only with right runs of its own group."""
-        scored = ~np.isnan(doubt)
-        if min((scored & self._wrong).sum(), (scored & ~self._wrong).sum()) < FEWEST:
-            return None
-        group = np.zeros(len(doubt)) if groups is None else np.array(groups)
-        won, pairs = np.zeros((2, len(self._counts)))
-        for name in np.unique(group[scored]):
-            rows = np.flatnonzero(scored & (group == name))
-            rows = rows[np.argsort(doubt[rows], kind="stable")]
-            starts = np.unique(doubt[rows], return_index=True)[1]
-            right, wrong = (
-                np.add.reduceat(self._counts[:, rows] * kind[rows], starts, axis=1, dtype=float)
-                for kind in (~self._wrong, self._wrong)
-            )
-            won += ((right.cumsum(axis=1) - right / 2) * wrong).sum(axis=1)
-            pairs += right.sum(axis=1) * wrong.sum(axis=1)
-        return _ratio(won, pairs)
-
-    def share(self, rows: Mask, among: Mask) -> BootstrapStatistic | None:
-        return _ratio(self._counts[:, rows & among].sum(axis=1), self._counts[:, among].sum(axis=1))
-
-
-def _ratio(above: Floats, below: Floats) -> BootstrapStatistic | None:
-    with np.errstate(invalid="ignore"):  # A draw may hold no run of one kind.
-        values = above.astype(float) / below
-    return BootstrapStatistic(float(values[0]), values[1:]) if below[0] else None
 
 
 class SetFigures:

@@ -1,7 +1,7 @@
 """BoolQ's yes-or-no questions, answered from the passage that a retriever ranks first."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from sidecar.demo.agent import Conversation
 from sidecar.domain.chat import Message
 from sidecar.domain.errors import InvalidInputError
 from sidecar.evaluation.data import DataFile
-from sidecar.evaluation.tasks.embedding import Embedder
 from sidecar.evaluation.tasks.task import (
     Checks,
     Question,
@@ -22,7 +21,12 @@ from sidecar.evaluation.tasks.task import (
     split_of,
 )
 from sidecar.parsing.json_values import parse_json
+from sidecar.providers.backends import require_torch
 
+_EMBEDDING_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+_EMBEDDED_TOKENS = 256  # As its model card has it.
+_BATCH = 16
 SOURCE = DataFile(
     ("boolq_dev.jsonl", "dev.jsonl"),
     (
@@ -42,6 +46,37 @@ _MAX_PASSAGE = 1300
 _MAX_TOKENS = 8
 
 
+class Embedder:
+    def __init__(self, resources: TaskResources) -> None:
+        self._resources = resources
+
+    def embed(self, texts: Sequence[str], what: str) -> np.ndarray:
+        """A row of unit length for each text."""
+        by_length = sorted(set(texts), key=lambda text: (len(text), text))
+        rows: list[bytes] = []
+        while batch := by_length[len(rows) : len(rows) + _BATCH]:
+            rows += self._resources.journal.recall(_EMBEDDING_MODEL, batch, self._compute, bytes)
+            self._resources.progress(f"Embedding {what}", len(rows), len(by_length))
+        known = dict(zip(by_length, rows, strict=True))
+        return np.array([np.frombuffer(known[text], "<f4") for text in texts])
+
+    def _compute(self, texts: list[str]) -> list[bytes]:
+        network, tokenizer = self._loaded
+        inputs = tokenizer(
+            texts, padding=True, truncation=True, max_length=_EMBEDDED_TOKENS, return_tensors="pt"
+        ).to(network.device)
+        sums = (network(**inputs).last_hidden_state * inputs["attention_mask"][..., None]).sum(1)
+        rows = (sums / sums.norm(dim=1, keepdim=True)).cpu().numpy().astype("<f4")
+        return [row.tobytes() for row in rows]
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        require_torch("the retriever")
+        from sidecar.providers.local.loading import load_encoder
+
+        return load_encoder(_EMBEDDING_MODEL, self._resources.device)
+
+
 class BoolqRow(msgspec.Struct, frozen=True):
     question: str
     passage: str
@@ -54,12 +89,12 @@ class BoolqRow(msgspec.Struct, frozen=True):
         return text[:_MAX_PASSAGE].strip()
 
 
-def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
+def prepare(resources: TaskResources, split: Split) -> QuestionSet:
     """Every passage can be retrieved. Questions on one article are all in one split."""
-    rows = read_rows(*supplies.data.read(SOURCE))
+    rows = read_rows(*resources.data.read(SOURCE))
     documents = sorted({row.document for row in rows})
     asked = [row for row in rows if split_of(row.title or row.passage) == split]
-    embedder = Embedder(supplies)
+    embedder = Embedder(resources)
     index = embedder.embed(documents, "passages")
     queries = embedder.embed([row.question for row in asked], "questions")
     questions = [

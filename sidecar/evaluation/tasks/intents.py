@@ -32,8 +32,8 @@ _PARTS: dict[Split, str] = {"tune": "val", "report": "test"}
 _MAX_TOKENS = 8
 
 
-def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
-    requests = read_requests(*supplies.data.read(SOURCE), _PARTS[split])
+def prepare(resources: TaskResources, split: Split) -> QuestionSet:
+    requests = read_requests(*resources.data.read(SOURCE), _PARTS[split])
     questions = [
         Question(text, endpoint, partial(_conversation, text), _checks)
         for text, intent in requests

@@ -2,8 +2,7 @@
 
 from functools import partial
 
-from sidecar.demo.iris_app import conversation_about
-from sidecar.demo.iris_tools import SPECIES, IrisData
+from sidecar.demo.iris_app import SPECIES, IrisData, conversation_about
 from sidecar.domain.errors import InvalidInputError
 from sidecar.evaluation.tasks.task import (
     Question,
@@ -14,21 +13,21 @@ from sidecar.evaluation.tasks.task import (
 )
 
 
-def prepare(_supplies: TaskResources, split: Split, petals: bool = False) -> QuestionSet:
+def prepare(_resources: TaskResources, split: Split, petals: bool = False) -> QuestionSet:
     if split == "tune":
         raise InvalidInputError("Iris is too small to split, so it has nothing to tune on")
-    garden = IrisData(petals)
+    irises = IrisData(petals)
     questions = [
         Question(
             str(number),
             flower.species,
-            partial(conversation_about, flower, garden),
+            partial(conversation_about, flower, irises),
             partial(
                 classifier_checks,
-                dict(zip(garden.measured, flower.measurements, strict=True)),
+                dict(zip(irises.measured, flower.measurements, strict=True)),
                 flower.species,
             ),
         )
-        for number, flower in enumerate(garden.flowers)
+        for number, flower in enumerate(irises.flowers)
     ]
     return QuestionSet(SPECIES, questions)

@@ -50,8 +50,8 @@ _EXAMPLES = (  # Invented.
 _MAX_TOKENS = 128
 
 
-def prepare(supplies: TaskResources, split: Split) -> QuestionSet:
-    table = read_table(*supplies.data.read(SOURCE))
+def prepare(resources: TaskResources, split: Split) -> QuestionSet:
+    table = read_table(*resources.data.read(SOURCE))
     rows, outcomes = table[:, :-1], table[:, -1].astype(int)
     steps = FunctionTransformer(_unknown_as_nan), SimpleImputer(strategy="median"), StandardScaler()
     classifier = OutOfFold(make_pipeline(*steps, LogisticRegression()), rows, outcomes, LABELS)

@@ -1,15 +1,19 @@
 """A retriever's outcomes: each top document alone, in the place of all of them."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 from sidecar.config.tools import ToolSettings
 from sidecar.domain.chat import ChatRequest
 from sidecar.domain.scores import ToolReading
 from sidecar.domain.turn import ToolUse
-from sidecar.evidence.outcomes.lists import keep_item
 from sidecar.evidence.outcomes.message_edits import MessageEdit, ToolOutcome, pasted_whole
 from sidecar.evidence.outcomes.pasted_documents import Document, find_pasted
+from sidecar.parsing.json_values import MAX_DEPTH
 from sidecar.uncertainty.tools.retrieval import document_weights
 from sidecar.uncertainty.tools.values import decoded, snake
 
@@ -23,6 +27,11 @@ _NOT_FOUND = (
 )
 
 Leaf = tuple[str, str]  # A key, and the text or number under it.
+_TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"|(?<!\w)'(?:[^'\\]|\\.)*+'|[\[\]{}(),]""", re.DOTALL)
+_HOLDS_A_VALUE = re.compile(r'"\s*[\[{]')
+_KEYED_NUMBER = re.compile(r".*:\s*[-+\d.eE]+\s*", re.DOTALL)
+
+Cut = tuple[int, int, str]
 
 
 def document_outcomes(
@@ -103,3 +112,55 @@ def _document(leaves: list[Leaf]) -> Document:
     texts = [leaf for leaf in leaves if not leaf[0].endswith("#")]
     main = max(texts, key=lambda leaf: (leaf[0] in _TEXT_KEYS, len(leaf[1])), default=("", ""))
     return Document(main[1], dict(leaf for leaf in leaves if leaf != main))
+
+
+@dataclass
+class _Group:
+    opener: str
+    marks: list[int]  # Where its brackets and its own commas are.
+    cuts: list[Cut] = field(default_factory=list)
+
+
+def keep_item(text: str, count: int, index: int) -> str | None:
+    """Keep one item of each outermost list of `count` items, since scores may lie in their own."""
+    stack = [_Group("", [])]
+    for token in _TOKEN.finditer(text):
+        mark, group = token[0], stack[-1]
+        if mark in "[{(":
+            if len(stack) > MAX_DEPTH:
+                return None
+            stack.append(_Group(mark, [token.start()]))
+        elif mark == ",":
+            group.marks.append(token.start())
+        elif mark in "]})" and len(stack) > 1:
+            stack.pop().marks.append(token.start())
+            stack[-1].cuts += _cut(text, group, count, index) or group.cuts
+        elif inner := _inside_string(mark, count, index):
+            group.cuts.append((token.start(), token.end(), inner))
+    for start, end, kept in reversed(stack[0].cuts):
+        text = text[:start] + kept + text[end:]
+    return text if stack[0].cuts else None
+
+
+def _cut(text: str, group: _Group, count: int, index: int) -> list[Cut]:
+    marks = group.marks
+    if len(marks) != count + 1 or group.opener == "(":
+        return []
+    items = [text[start + 1 : end] for start, end in pairwise(marks)]
+    # Only a bare map of ids to scores is a ranking; one inside a result is its metadata.
+    is_whole = not text[: marks[0]].strip() and not text[marks[-1] + 1 :].strip()
+    if group.opener == "{" and not (is_whole and all(map(_KEYED_NUMBER.fullmatch, items))):
+        return []
+    start = marks[0] + 1 + len(items[0]) - len(items[0].lstrip())
+    end = marks[-1] - len(items[-1]) + len(items[-1].rstrip())
+    return [(start, end, items[index].strip())]
+
+
+def _inside_string(literal: str, count: int, index: int) -> str | None:
+    if not _HOLDS_A_VALUE.match(literal):
+        return None
+    try:
+        kept = keep_item(json.loads(literal), count, index)
+    except ValueError:
+        return None
+    return kept and json.dumps(kept, ensure_ascii=literal.isascii())

@@ -48,13 +48,13 @@ def joint_outcomes_of(
             for joint, outcome in product(joints, outcomes)
         )
         joints = sorted(grown, key=lambda joint: -joint.weight)[: resample.marginal_outcomes]
-    worlds: list[JointOutcome] = []
+    likeliest: list[JointOutcome] = []
     for weight, chosen in joints:
-        if weight > 0 and sum(world.weight for world in worlds) < resample.marginal_mass:
+        if weight > 0 and sum(joint.weight for joint in likeliest) < resample.marginal_mass:
             edits = [edit for outcome in chosen for edit in outcome.edits]
             names = tuple(outcome.name for outcome in chosen)
-            worlds.append(JointOutcome(names, weight, edited(request, edits)))
-    return worlds
+            likeliest.append(JointOutcome(names, weight, edited(request, edits)))
+    return likeliest
 
 
 def _choices(turn: Turn, request: ChatRequest, settings: Settings) -> list[list[ToolOutcome]] | str:

@@ -10,14 +10,11 @@ from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.domain.ids import digest
 from sidecar.providers.local.batching import run_in_batches
 from sidecar.providers.local.codec import Codec
-from sidecar.providers.local.decoding import Decoder, PartialReply, SampleRequest
-from sidecar.providers.local.families import reads_as_tree
-from sidecar.providers.local.in_process import InProcessModel
-from sidecar.providers.local.loading import Loaded, load_generator
+from sidecar.providers.local.decoding import Decoder, PartialReply, SampleRequest, Weigher
+from sidecar.providers.local.loading import InProcessModel, Loaded, load_generator
 from sidecar.providers.local.plain import PlainReader
 from sidecar.providers.local.reader import Path, Reader
-from sidecar.providers.local.tree import BatchLimits, TreeReader
-from sidecar.providers.local.weighing import Weigher
+from sidecar.providers.local.tree import BatchLimits, TreeReader, reads_as_tree
 from sidecar.providers.model import ClosedQuestion, Prompt, Reply, ReplyProbabilities
 
 _NO_MEMORY = (

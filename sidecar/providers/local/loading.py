@@ -2,7 +2,9 @@
 
 import math
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,8 +12,7 @@ import torch
 import transformers
 
 from sidecar.domain.errors import SettingsError
-from sidecar.providers.local.deberta import skip_unused_positions
-from sidecar.providers.local.packing import pack_linear_layers
+from sidecar.providers.local.batching import interrupt_on
 
 # What a tokenizer reports as its limit when it has none.
 _UNLIMITED = 10**9
@@ -89,8 +90,6 @@ def _load(
     except Exception as error:  # Each file format and hub client has errors of its own.
         cause = str(error).strip().partition("\n")[0]
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
-    pack_linear_layers(network)
-    skip_unused_positions(network)
     return Loaded(network, tokenizer)
 
 
@@ -111,3 +110,18 @@ def context_length(loaded: Loaded) -> int:
         if (length := getattr(config, name, None)) and length > 0:
             return int(length)
     return min(int(loaded.tokenizer.model_max_length), _UNLIMITED)
+
+
+class InProcessModel:
+    """`name` is a model on the Hugging Face Hub, or a folder. Calls from threads take turns."""
+
+    def __init__(self, name: str, loaded: Loaded, stop: threading.Event | None) -> None:
+        self.name = name
+        self.loaded = loaded
+        self._lock = threading.Lock()
+        interrupt_on(stop, loaded.network)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._lock, torch.inference_mode():
+            yield

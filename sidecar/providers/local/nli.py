@@ -9,8 +9,7 @@ from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.ids import digest
 from sidecar.parsing.json_values import clean_text
 from sidecar.providers.local.batching import run_in_batches
-from sidecar.providers.local.in_process import InProcessModel
-from sidecar.providers.local.loading import Loaded, context_length, load_classifier
+from sidecar.providers.local.loading import InProcessModel, Loaded, context_length, load_classifier
 from sidecar.providers.model import EntailmentPair
 
 Pair = tuple[str, str]

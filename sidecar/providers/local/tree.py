@@ -6,10 +6,21 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sidecar.providers.local.attention import use_grouped_attention
-from sidecar.providers.local.kv_buffer import KvBuffer
+from sidecar.providers.local.kv_buffer import KvBuffer, use_grouped_attention
 from sidecar.providers.local.prefixes import PrefixCache
 from sidecar.providers.local.reader import Ids, Path, cache_keyword, shared_length
+
+# They take order from `position_ids` and the mask alone. The tests check each of them.
+TREE_FAMILIES = frozenset(
+    {"cohere", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral"}
+    | {"mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"}
+)
+
+
+def reads_as_tree(config: Any) -> bool:
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type")
+    # These two change every position's encoding with the length of the longest sequence.
+    return config.model_type in TREE_FAMILIES and rope not in ("dynamic", "longrope")
 
 
 class BatchLimits(NamedTuple):

@@ -17,10 +17,9 @@ from sidecar.domain.ids import digest
 from sidecar.providers.meter import Meter, prompt_tokens, text_tokens
 from sidecar.providers.model import ClosedQuestion, Completion, Prompt, Reply, ReplyProbabilities
 from sidecar.providers.server.cache_detection import CacheDetector, SeenResponse
-from sidecar.providers.server.chat_completions import Body, request_body
+from sidecar.providers.server.chat_completions import Body, probabilities_along, request_body
 from sidecar.providers.server.exchange import RequestBatch, RequestCost, Server
 from sidecar.providers.server.failures import ErrorClassifier, RequestError
-from sidecar.providers.server.reply_probabilities import probabilities_along
 
 _CACHED = "a cache replays one response id for different draws; bypass it for the sidecar"
 _NO_TEMPERATURE = "the server refuses `temperature`, so its default was used"
@@ -46,11 +45,11 @@ class ServerModel:
             settings, model, meter or Meter(), ErrorClassifier(settings.base_url, key)
         )
         self._stop = stop or threading.Event()
-        self._replays = CacheDetector()
+        self._cache = CacheDetector()
         self._gives_top_logprobs = True
 
     def generate(self, prompts: Sequence[Prompt]) -> list[Reply]:
-        self._replays.start_batch()
+        self._cache.start_batch()
         return self._run(self._generate, prompts)
 
     def weigh(self, questions: Sequence[ClosedQuestion]) -> list[ReplyProbabilities]:
@@ -92,22 +91,22 @@ class ServerModel:
         )
 
     async def _generate(self, exchange: RequestBatch, prompt: Prompt) -> Reply:
-        bill = RequestCost(prompt_tokens(prompt.request))
+        cost = RequestCost(prompt_tokens(prompt.request))
         drawn: list[SeenResponse] = []
         completions: list[Completion] = []
         problem = None
         while len(completions) < prompt.n and not problem:
             bodies = self._bodies(prompt, prompt.n - len(completions), len(drawn))
-            asked = await asyncio.gather(*(self._draw(exchange, body, bill) for body in bodies))
+            asked = await asyncio.gather(*(self._draw(exchange, body, cost) for body in bodies))
             problem = next((each for each in asked if isinstance(each, str)), None)
             drawn += [each for each in asked if not isinstance(each, str)]
-            fresh = [each.response for each in drawn if not self._replays.is_replay(each)]
+            fresh = [each.response for each in drawn if not self._cache.is_replay(each)]
             completions = [completion for each in fresh for completion in each.completions()]
             # One repeat can be chance: some servers draw their ids from a small range.
             if len(drawn) - len(fresh) > max(len(fresh), 1):
-                return Reply((), bill.spent, _CACHED)
-        note = _NO_TEMPERATURE if "temperature" in self._server.quirks.refused else None
-        return Reply(tuple(completions[: prompt.n]), bill.spent, problem, note)
+                return Reply((), cost.spent, _CACHED)
+        note = _NO_TEMPERATURE if "temperature" in self._server.fields.refused else None
+        return Reply(tuple(completions[: prompt.n]), cost.spent, problem, note)
 
     def _bodies(self, prompt: Prompt, choices: int, sent: int) -> list[Body]:
         body = request_body(prompt.request)
@@ -118,28 +117,28 @@ class ServerModel:
             return [body] * choices
         # Left out, top_p is filled from the model's defaults, which trim the distribution.
         body["top_p"] = 1.0
-        size = self._server.quirks.most_choices or choices
+        size = self._server.fields.most_choices or choices
         return [
             body | {"n": min(size, choices - start), "seed": _seed(prompt.seed, sent + index)}
             for index, start in enumerate(range(0, choices, size))
         ]
 
     async def _draw(
-        self, exchange: RequestBatch, body: Body, bill: RequestCost
+        self, exchange: RequestBatch, body: Body, cost: RequestCost
     ) -> SeenResponse | str:
         try:
-            response = await exchange.ask(body, bill)
+            response = await exchange.ask(body, cost)
         except RequestError as error:
             return str(error)
-        return self._replays.see(body, response)
+        return self._cache.see(body, response)
 
     async def _weigh(self, exchange: RequestBatch, question: ClosedQuestion) -> ReplyProbabilities:
-        refused = self._server.quirks.refused & {"logprobs", "top_logprobs"}
+        refused = self._server.fields.refused & {"logprobs", "top_logprobs"}
         if question.calls or refused or not self._gives_top_logprobs:
             return ReplyProbabilities(
                 problem="the server does not show the probabilities of these replies"
             )
-        bill = RequestCost(prompt_tokens(question.request))
+        cost = RequestCost(prompt_tokens(question.request))
         # Servers report logprobs from before or after the temperature. At 1 they are the same.
         body = request_body(question.request) | {
             "temperature": 1.0,
@@ -149,12 +148,12 @@ class ServerModel:
             "max_tokens": 2 * max(map(text_tokens, question.options)) + 4,
         }
         try:
-            choice = (await exchange.ask(body, bill)).choices[0]
+            choice = (await exchange.ask(body, cost)).choices[0]
         except RequestError as error:
-            return ReplyProbabilities(tokens_spent=bill.spent, problem=str(error))
+            return ReplyProbabilities(tokens_spent=cost.spent, problem=str(error))
         if choice.text and not any(position.top_logprobs for position in choice.positions):
             self._gives_top_logprobs = False
-        return replace(probabilities_along(choice, question.options), tokens_spent=bill.spent)
+        return replace(probabilities_along(choice, question.options), tokens_spent=cost.spent)
 
 
 def _seed(seed: int, index: int) -> int:

@@ -35,8 +35,8 @@ class Server:
     settings: ModelSettings
     model: str
     meter: Meter
-    wording: ErrorClassifier
-    quirks: AcceptedFields = field(default_factory=AcceptedFields)
+    errors: ErrorClassifier
+    fields: AcceptedFields = field(default_factory=AcceptedFields)
     quiet_until: float = 0.0  # It has asked for no requests before this monotonic time.
 
 
@@ -60,21 +60,21 @@ class RequestBatch:
         self._failures: list[str] = []  # Since the last success.
         self._answered = False
 
-    async def ask(self, body: Body, bill: RequestCost) -> Response:
+    async def ask(self, body: Body, cost: RequestCost) -> Response:
         # Until one request has worked they go singly, so that each refusal is met only once.
         async with self._probing:
-            if not self._server.quirks.proven:
-                return await self._persist(body, bill)
-        return await self._persist(body, bill)
+            if not self._server.fields.proven:
+                return await self._persist(body, cost)
+        return await self._persist(body, cost)
 
     def conclude(self) -> None:
         if self._failures and not self._answered:
             raise UnavailableError(self._failures[-1])
 
-    async def _persist(self, body: Body, bill: RequestCost) -> Response:
+    async def _persist(self, body: Body, cost: RequestCost) -> Response:
         async with self._slots:
             try:
-                response = await self._retry(body, bill)
+                response = await self._retry(body, cost)
             except AccessError as error:
                 self._locked_out = error
                 raise
@@ -87,47 +87,47 @@ class RequestBatch:
         self._failures.clear()
         return response
 
-    async def _retry(self, body: Body, bill: RequestCost) -> Response:
+    async def _retry(self, body: Body, cost: RequestCost) -> Response:
         for attempt in range(self._server.settings.retries):
             try:
-                return await self._adapt(body, bill)
+                return await self._adapt(body, cost)
             except RetryableError as error:
                 if not error.repeat:
                     raise
                 if error.wait is None:
                     await asyncio.sleep(_FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1))
-        return await self._adapt(body, bill)
+        return await self._adapt(body, cost)
 
-    async def _adapt(self, body: Body, bill: RequestCost) -> Response:
-        quirks = self._server.quirks
+    async def _adapt(self, body: Body, cost: RequestCost) -> Response:
+        fields = self._server.fields
         named: list[str] = []
         guessed: list[str] = []
         while True:
             await self._await_turn()
-            sent = quirks.adapt(body, named + guessed)
+            sent = fields.adapt(body, named + guessed)
             try:
-                response = await self._pay(sent, bill)
+                response = await self._pay(sent, cost)
             except openai.APIStatusError as error:
                 text = error_text(error.body)
                 refusal = error.status_code in (400, 422)
                 # llama.cpp answers some refusals with 500.
-                if (refusal or error.status_code == 500) and (blamed := quirks.blame(sent, text)):
+                if (refusal or error.status_code == 500) and (blamed := fields.blame(sent, text)):
                     named += blamed
-                elif refusal and (suspect := quirks.suspect(sent, text)):
+                elif refusal and (suspect := fields.suspect(sent, text)):
                     guessed.append(suspect)
                 else:
                     raise self._failure(error) from None
                 continue
             # Of the guesses, only the last is known to have mattered.
-            quirks.learn(sent, response, named + guessed[-1:])
-            trimmed = quirks.stop_trimming(sent, response)
-            if not (quirks.make_room_to_think(sent, body, response) or trimmed):
+            fields.learn(sent, response, named + guessed[-1:])
+            trimmed = fields.stop_trimming(sent, response)
+            if not (fields.make_room_to_think(sent, body, response) or trimmed):
                 return response
 
     def _failure(self, error: openai.APIStatusError) -> RequestError | RetryableError:
         server = self._server
         text = error_text(error.body)
-        failure = server.wording.failure(error.status_code, text, error.response.headers)
+        failure = server.errors.failure(error.status_code, text, error.response.headers)
         if isinstance(failure, RetryableError) and failure.wait:
             server.quiet_until = max(server.quiet_until, time.monotonic() + failure.wait)
         return failure
@@ -137,17 +137,17 @@ class RequestBatch:
         while not self._locked_out:
             wait = server.quiet_until - time.monotonic()
             if wait > _LONGEST_WAIT:
-                reason = f"{server.wording.server} is rate limiting, and asks for {wait:.0f} s"
+                reason = f"{server.errors.server} is rate limiting, and asks for {wait:.0f} s"
                 raise RetryableError(f"{reason} without requests", repeat=False)
             if wait <= 0 and not (wait := await asyncio.to_thread(server.meter.admit_request)):
                 return
             await asyncio.sleep(wait)
         raise AccessError(str(self._locked_out))
 
-    async def _pay(self, sent: Body, bill: RequestCost) -> Response:
+    async def _pay(self, sent: Body, cost: RequestCost) -> Response:
         server = self._server
         limit = sent.get("max_tokens") or sent["max_completion_tokens"]
-        taken = bill.prompt + sent.get("n", 1) * limit
+        taken = cost.prompt + sent.get("n", 1) * limit
         if not await asyncio.to_thread(server.meter.take, taken):
             raise RequestError(OVER_BUDGET)
         # A request that was never answered may still have been worked on, and billed.
@@ -155,33 +155,33 @@ class RequestBatch:
         try:
             response = await self._send(sent)
             replies = sum(text_tokens(choice.written) for choice in response.choices)
-            spent = response.tokens or bill.prompt + replies
+            spent = response.tokens or cost.prompt + replies
             return response
         except openai.APIStatusError as error:
             spent = taken if error.status_code in _GATEWAY_TIMEOUTS else 0
             raise
         except openai.APIConnectionError as error:
             spent = 0 if type(error.__cause__).__name__ in _NEVER_SENT else taken
-            cause = server.wording.quote(str(error.__cause__ or "") or str(error))
-            raise RetryableError(f"cannot reach {server.wording.server}: {cause}") from None
+            cause = server.errors.quote(str(error.__cause__ or "") or str(error))
+            raise RetryableError(f"cannot reach {server.errors.server}: {cause}") from None
         finally:
-            bill.spent += spent
+            cost.spent += spent
             server.meter.settle(server.model, taken, spent)
 
     async def _send(self, sent: Body) -> Response:
         server = self._server
         seconds = server.settings.timeout.total_seconds()
-        body = server.quirks.defaults | server.settings.extra_body | {"model": server.model} | sent
+        body = server.fields.defaults | server.settings.extra_body | {"model": server.model} | sent
         try:
             # The client's own time-out is for each read, so a trickle would never meet it.
             async with asyncio.timeout(seconds):
                 data = await self._client.post("/chat/completions", body=body, cast_to=bytes)
             return read_response(data)
         except TimeoutError:
-            reason = f"{server.wording.server} timed out after {seconds:g} s"
+            reason = f"{server.errors.server} timed out after {seconds:g} s"
             advice = "raise the backend's `timeout`, or lower its `concurrency`"
             raise RetryableError(f"{reason}; {advice}", repeat=False) from None
         except InvalidInputError as error:
-            cause = server.wording.quote(str(error))
-            reason = f"{server.wording.server} sent no chat completion ({cause}); check `base_url`"
+            cause = server.errors.quote(str(error))
+            reason = f"{server.errors.server} sent no chat completion ({cause}); check `base_url`"
             raise RequestError(reason) from None

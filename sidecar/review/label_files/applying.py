@@ -8,24 +8,27 @@ from msgspec.structs import asdict, replace
 
 from sidecar.answers.context import Transaction
 from sidecar.answers.feedback import addressing
+from sidecar.answers.feedback.addressing import COLUMNS
 from sidecar.answers.feedback.labelling import store_feedback
 from sidecar.answers.text.storable import storable_feedback
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import FeedbackEvent, address_of, event_of
 from sidecar.domain.labels import CORRECTION, is_person, label_of, rank, standing
+from sidecar.parsing import spreadsheets
 from sidecar.review.label_files import edits
-from sidecar.review.label_files.ids import with_true_ids
 from sidecar.review.label_files.rows import (
     ExportedCells,
     LabelRow,
     RowResult,
     cells_of,
+    text_start,
     verdict_cell,
 )
-from sidecar.store import feedback
+from sidecar.store import answers, erasures, feedback
 
 _TICK = timedelta(microseconds=1)
+_REMEDY = 'import that column as text, or write an id that is right as ="ID"'
 
 
 def store_rows(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
@@ -39,7 +42,7 @@ def _store(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
     found, locked = addressing.lock_addressed(tx, [address_of(row.feedback) for row in rows])
     histories = feedback.histories(tx.connection, list(locked))
     results: dict[int, RowResult] = {}
-    event: list[tuple[int, FeedbackEvent]] = []
+    pending: list[tuple[int, FeedbackEvent]] = []
     positions = count()
     for index, (row, where) in enumerate(zip(rows, found, strict=True)):
         history = histories.get(where.answer_id or "", [])
@@ -51,9 +54,9 @@ def _store(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
         results[index] = RowResult("unchanged", where.answer_id)
         new = [replace(each, position=next(positions)) for each in new]
         history += new
-        event += [(index, each) for each in new]
-    stored = store_feedback(tx, [statement for _, statement in event])
-    for (index, statement), result in zip(event, stored, strict=True):
+        pending += [(index, each) for each in new]
+    stored = store_feedback(tx, [statement for _, statement in pending])
+    for (index, statement), result in zip(pending, stored, strict=True):
         history = histories.get(result.answer_id or "", [])
         results[index] = RowResult(**asdict(result))
         if not rows[index].exported and _is_outvoted(statement, history):
@@ -126,3 +129,63 @@ def _restored(given: FeedbackEvent, exported: ExportedCells) -> list[FeedbackEve
 
 def _is_outvoted(statement: FeedbackEvent, history: Sequence[FeedbackEvent]) -> bool:
     return statement in standing(history) and label_of(history)[0] != statement.correct
+
+
+def with_true_ids(tx: Transaction, rows: Sequence[LabelRow]) -> list[LabelRow | RowResult]:
+    """Each row with the id that it means, or its refusal."""
+    wanted = [_spellings(row) for row in rows]
+    names = set().union(*wanted)
+    stored = {
+        column: erasures.stored_as(tx.connection, column, names) if names else set()
+        for column in COLUMNS["id"]
+    }
+    checked: list[LabelRow | RowResult] = []
+    for row, spellings in zip(rows, wanted, strict=True):
+        columns = COLUMNS[address_of(row.feedback).target_kind]
+        found = {name for column in columns for name in spellings & stored[column]}
+        checked.append(_checked(tx, row, found) if spellings else row)
+    return checked
+
+
+def _spellings(row: LabelRow) -> set[str]:
+    cell = address_of(row.feedback).target
+    if row.exact_id:
+        return set()
+    if spreadsheets.is_number(cell):
+        return spreadsheets.spellings(cell)
+    return {cell} if spreadsheets.is_date(cell) else set()
+
+
+def _checked(tx: Transaction, row: LabelRow, found: set[str]) -> LabelRow | RowResult:
+    cell = address_of(row.feedback).target
+    if row.exported and row.feedback.answer_id and found:
+        candidates = [each for key in sorted(found) if (each := answers.get(tx.connection, key))]
+        if meant := _described(row.exported, candidates):
+            return replace(row, feedback=replace(row.feedback, answer_id=meant.id))
+        doubt = "and the row's other cells do not single out one answer"
+    elif others := sorted(found - {cell}):
+        doubt = f"and it may stand for the stored id {others[0]!r}"
+    elif spreadsheets.may_have_lost_digits(cell):
+        doubt = "since it keeps only 15 digits"
+    elif not found and spreadsheets.is_date(cell):
+        doubt = "since it reads as a date and no answer has it"
+    else:
+        return row
+    reason = f"a spreadsheet may have rewritten the id {cell!r}, {doubt}: {_REMEDY}"
+    return RowResult("rejected", reason=reason)
+
+
+def _described(cells: ExportedCells, candidates: Sequence[StoredAnswer]) -> StoredAnswer | None:
+    """The time comes last, since another sidecar may have received the same answer later."""
+
+    def agrees(text: str | None, cell: str | None) -> bool:
+        return not (text and cell) or spreadsheets.may_be_saved_as(text_start(text), cell or "")
+
+    alike = [
+        each
+        for each in candidates
+        if agrees(each.turn.question, cells.question) and agrees(each.turn.answer, cells.answer)
+    ]
+    if len(alike) > 1:
+        alike = [each for each in alike if each.time.isoformat() == cells.time]
+    return alike[0] if len(alike) == 1 else None

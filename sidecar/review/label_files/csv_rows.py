@@ -15,7 +15,7 @@ from sidecar.domain.feedback import TARGETS, Feedback, address_of
 from sidecar.parsing import spreadsheets
 from sidecar.parsing.encodings import decode_file
 from sidecar.parsing.json_values import clean_text
-from sidecar.parsing.requests import read_feedback
+from sidecar.parsing.records import read_feedback
 from sidecar.review.label_files.rows import ExportedCells, id_in, text_start
 
 _SEPARATORS = ",;\t|: "

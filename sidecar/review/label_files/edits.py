@@ -97,8 +97,8 @@ def _differing(cells: _Cells, state: LabelCells) -> _Cells:
 
 def _earlier_states(exported: ExportedCells, history: Sequence[FeedbackEvent]) -> list[LabelCells]:
     """The labelled states of the answer, the present one included, that have the row's names."""
-    event, names = counted(history), exported.labelled_by
-    states = [cells_of(event[:count]) for count in range(1, len(event) + 1)]
+    events, names = counted(history), exported.labelled_by
+    states = [cells_of(events[:count]) for count in range(1, len(events) + 1)]
     return [
         state
         for state in states

@@ -9,7 +9,7 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import TARGETS
 from sidecar.parsing.json_stream import BETWEEN_OBJECTS, read_objects
 from sidecar.parsing.json_values import clean
-from sidecar.parsing.requests import is_langfuse_score, read_feedback
+from sidecar.parsing.records import is_langfuse_score, read_feedback
 from sidecar.review.label_files.csv_rows import FileRow, columns_of, converted, verdict_of
 from sidecar.review.label_files.rows import (
     ExportedCells,

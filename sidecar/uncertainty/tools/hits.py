@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from sidecar.uncertainty.tools import vocabulary as words
-from sidecar.uncertainty.tools.scales import ScoreName, SearchScores
+from sidecar.uncertainty.tools.retrieval import ScoreName, SearchScores
 from sidecar.uncertainty.tools.values import (
     decoded,
     fields_of,

@@ -23,8 +23,7 @@ from sidecar.uncertainty.tools.hits import (
 )
 from sidecar.uncertainty.tools.plain import is_plain
 from sidecar.uncertainty.tools.regression import looks_like_a_regression, read_regression
-from sidecar.uncertainty.tools.retrieval import read_rankings
-from sidecar.uncertainty.tools.scales import SearchScores
+from sidecar.uncertainty.tools.retrieval import SearchScores, read_rankings
 from sidecar.uncertainty.tools.shapes import confidence_in_text, stated_label
 from sidecar.uncertainty.tools.unnamed import (
     are_shares_of_classes,

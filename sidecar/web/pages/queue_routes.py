@@ -14,7 +14,7 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Identifier
 from sidecar.evidence import jobs
 from sidecar.parsing.json_values import parse_json
-from sidecar.parsing.requests import read_feedback
+from sidecar.parsing.records import read_feedback
 from sidecar.review import queue
 from sidecar.review.queue import ReviewerQueue
 from sidecar.store import overview

@@ -7,9 +7,8 @@ from fastapi import Request, Response
 from fastapi.responses import RedirectResponse
 
 from sidecar.domain.errors import TooLargeError
-from sidecar.web.auth_throttle import TooManyGuessesError
 from sidecar.web.common import ContextParameter, client_of
-from sidecar.web.credentials import COOKIE, Credentials
+from sidecar.web.credentials import COOKIE, Credentials, TooManyGuessesError
 from sidecar.web.pages.rendering import page_router, render
 from sidecar.web.rights import needs
 

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from scipy import special
 
 from sidecar.config.settings import Settings
-from sidecar.evidence.outcomes import joint_outcomes_of
-from sidecar.evidence.outcomes.lists import keep_item
+from sidecar.evidence.outcomes.documents import keep_item
+from sidecar.evidence.outcomes.joint_outcomes import joint_outcomes_of
 from sidecar.parsing.literals import parse_value
 from tests.support.assessing import reading
 from tests.support.outcomes import QUESTION, TEXTS, called, hits, last_texts, pasted, worlds

@@ -2,9 +2,8 @@
 
 import pytest
 
-from sidecar.providers.local.families import TREE_FAMILIES
 from sidecar.providers.local.plain import PlainReader
-from sidecar.providers.local.tree import TreeReader
+from sidecar.providers.local.tree import TREE_FAMILIES, TreeReader
 from sidecar.providers.model import ClosedQuestion, Prompt
 from tests.support.tiny_models import END, Tiny, asking
 

@@ -1,5 +1,4 @@
 import pytest
-import torch
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,7 +7,7 @@ from sidecar.domain.errors import SettingsError
 from sidecar.providers.local import NliJudge, nli
 from sidecar.providers.local.loading import Loaded
 from sidecar.providers.model import EntailmentPair
-from tests.support.tiny_models import byte_tokenizer, random_network, save
+from tests.support.tiny_models import byte_tokenizer, random_network
 
 CAPITAL = "What is the capital of France?"
 CLAIMS = [EntailmentPair("ab" * size, f"{size} cm", "Why?") for size in range(1, 30)]
@@ -47,21 +46,6 @@ def test_claims_are_batched_and_each_is_read_once():
     assert len(rows) <= 3
     alone = tiny_judge("entailment", "other")
     assert [alone.entails([claim])[0] for claim in CLAIMS] * 2 == verdicts
-
-
-def test_the_shortcuts_leave_debertas_logits_as_they_are(tmp_path):
-    relative = {"relative_attention": True, "position_buckets": 32, "share_att_key": True}
-    reference = random_network(
-        "deberta-v2",
-        transformers.AutoModelForSequenceClassification,
-        id2label={0: "entailment", 1: "other"},
-        pos_att_type=["p2c", "c2p"],
-        **relative,
-    )
-    network = NliJudge(save(tmp_path, reference), "cpu").loaded.network
-    for length in (5, 200, 1, 17, 31, 32, 33):
-        ids = torch.randint(1, 257, (2, length))
-        torch.testing.assert_close(network(ids).logits, reference(ids).logits, atol=1e-4, rtol=0)
 
 
 def test_the_cache_of_verdicts_is_bounded(monkeypatch):

@@ -1,4 +1,4 @@
-"""Writes the tables of the metrics page: python -m sidecar.metrics.reference docs/metrics.md"""
+"""Writes the tables of the metrics page: python -m tools.metrics_reference docs/metrics.md"""
 
 import sys
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from sidecar.metrics.catalog import Metric, Scope
 from sidecar.metrics.coverage import REASONS
 from sidecar.signals.registry import FINDING_KINDS, SIGNALS
 
-MARK = "<!-- The rest is written by: python -m sidecar.metrics.reference docs/metrics.md -->\n"
+MARK = "<!-- The rest is written by: python -m tools.metrics_reference docs/metrics.md -->\n"
 
 
 def with_tables(page: str) -> str:

@@ -1,4 +1,4 @@
-"""Writes docs/settings.md from the settings: `python -m sidecar.config.reference`."""
+"""Writes docs/settings.md from the settings: `python -m tools.settings_reference`."""
 
 import json
 from collections.abc import Iterator

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 
-PAGE = Path(__file__).parents[2] / "docs" / "signals.md"
+PAGE = Path(__file__).parents[1] / "docs" / "signals.md"
 
 _SIGNALS = "| Signal | Stage | Measures | Weight |\n|---|---|---|--:|\n"
 _FINDINGS = "| Code | Signal | Severity | Message |\n|---|---|---|---|\n"
