@@ -41,16 +41,15 @@ _ADMISSION = re.compile(
 # Apologies and denials in other widely used languages.
 _FOREIGN_ADMISSION = re.compile(
     r"\b(?:lo siento|lament\w+|disculp\w+|no (?:se |he |ha )*(?:pud|pod|pued)\w+|leider|nicht"
-    r"|fehler\w*|fehlgeschlagen|désolée?|malheureusement|pas pu|erreur|desculpe|infelizmente|não"
-    r"|purtroppo|dispiace|helaas|niet|извините|сожалению|не удалось)\b"
+    r"|fehler\w*|fehlgeschlagen|kein\w{0,2}|no (?:es|fue|ha sido|hay)|imposible|non è|n\Wa?\w* pas"
+    r"|désolée?|malheureusement|pas pu|erreur|desculpe|infelizmente|não"
+    r"|purtroppo|dispiace|helaas|niet|извините|сожалению|не удалось|невозможно)\b"
     r"|申し訳|できません|失敗|抱歉|无法|失败|죄송|실패",
     re.I,
 )
 _OUTAGE = re.compile(r"timed? ?out|unavailable|connection|rate limit|\b(?:429|50[0234])\b", re.I)
 _DEFERS = re.compile(
-    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|zero|empty|free|clear|never|unused|sold out"
-    r"|fully booked|out of stock"
-    r"|let me|I'll|I will|I need)\b",
+    r"\?|n['\u2019]t\b|\b(?:please|no|not|none|nothing|never|already|let me|I'll|I will|I need)\b",
     re.I,
 )
 _LOOK_UPS = word_set(

@@ -54,10 +54,23 @@ def is_sum_or_difference(amount: float, numbers: Collection[float]) -> bool:
     )
 
 
+def is_percentage(percent: float, margin: float, numbers: Collection[float]) -> bool:
+    """One number as a share of another, or the change from one to another."""
+    return any(
+        abs(100 * part / whole - percent) <= margin + 1e-9
+        for first, whole in permutations(numbers, 2)
+        if whole
+        for part in (first, abs(first - whole))
+    )
+
+
+def lengths_in(value: Any) -> Iterator[float]:
+    return (len(group) for group in _groups(value))
+
+
 def totals_in(value: Any) -> Iterator[float]:
-    """The length of each list in a result, and the total and mean of each numeric column."""
+    """The total and mean of each numeric column of a result."""
     for group in _groups(value):
-        yield len(group)
         for column in _columns(group):
             yield abs(sum(column))
             # The fields of one object measure different things, so they have no mean.

@@ -1,27 +1,42 @@
-"""Dates and times that a reply works out from those that it was given."""
+"""Dates, times and durations that a reply works out from those that it was given."""
 
 import re
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, combinations
 
 from sidecar.signals.sources import Sources
 from sidecar.signals.values import Value
 
 _LONGEST_SLOT = 120  # In minutes.
 _FEW_DATES = 3  # Among more, one is the right distance from almost any day.
+_FEW_TIMES = 4
+_CLOCK_UNITS = {"minute": 1, "min": 1, "hour": 60}
 _DAYS_BEFORE = tuple(accumulate((0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30)))
 _DAYS = {"day": 1, "days": 1, "week": 7, "weeks": 7}
 _NEAR_DAY = re.compile(
     r"\b(?:tomorrow|yesterday|(?:mon|tues|wednes|thurs|fri|satur|sun)day)\W+$", re.I
 )
-_ZONE = re.compile(r"\.? \(?(?:[A-Z]{1,3}T|(?:[A-Z][a-z]+|local|your) time)\b")
+_ZONE = re.compile(r"\.? \(?(?:[A-Z]{1,3}T|(?:(?:[A-Z][a-z]+ ){1,3}|local |your )[Tt]ime)\b")
 
 
 def is_worked_out(value: Value, before: Sequence[Value], text: str, sources: Sources) -> bool:
     """`before` are the values that stand just before it in the reply's `text`."""
     if value.kind == "time":
         return _ends_a_slot(value, before, sources) or _is_local(value, text, sources)
+    if value.kind == "number":
+        return bool(value.readings) and _is_time_between(value, sources)
     return value.kind == "date" and _is_counted(value, before, text, sources)
+
+
+def _is_time_between(duration: Value, sources: Sources) -> bool:
+    """The minutes or hours from one of the sources' times to another, as a reply rounds them."""
+    if (minutes := _CLOCK_UNITS.get(duration.unit.removesuffix("s"))) is None:
+        return False
+    times, margin = sources.clock_times, max(duration.precision * minutes / 2, 1)
+    return len(times) <= _FEW_TIMES and any(
+        abs(abs(first - second) - duration.readings[0] * minutes) <= margin
+        for first, second in combinations(times, 2)
+    )
 
 
 def _ends_a_slot(time: Value, before: Sequence[Value], sources: Sources) -> bool:

@@ -10,7 +10,9 @@ from sidecar.redaction.patterns import MARK
 from sidecar.signals.arithmetic import (
     MAX_OPERANDS,
     follows_from,
+    is_percentage,
     is_sum_or_difference,
+    lengths_in,
     percentages_in,
     totals_in,
 )
@@ -28,13 +30,17 @@ _MAX_ARGUMENT = 80  # A longer one is prose that the model was meant to write.
 _SHORT_RESULT = 200
 _HANDFUL = 6  # Among so few numbers, a pair seldom gives an amount by chance.
 _MEDIA = re.compile(r"\[(?:image|audio|video|file|document|blob|uri)\b")
-_CODE = re.compile(r"```.*?(?:```|$)", re.S)
+CODE_BLOCK = re.compile(r"```.*?(?:```|$)", re.S)
 _PLACEHOLDER = re.compile(rf"{re.escape(MARK)}[^\]]{{1,50}}\]")
 _CITATION = re.compile(r"\[\^?\d{1,3}(?:[,\u2013-] ?\d{1,3}){0,9}\]|\u3010[^\u3011]{1,60}\u3011")
-# An example, or the top of a scale.
+_END_OF_YEARS = re.compile(r"(?<=\b\d{4})[\u2013/]\d\d\b(?![/\d])")  # As in 2025/26.
+# An example, the top of a scale, or a rating that the model was asked to give.
 _NO_CLAIM = re.compile(
-    r"(?:\b(?:e\.g\.|for (?:example|instance)|format)\W[^.\n]*|\d ?/ ?|\bout of )$", re.I
+    r"(?:\b(?:e\.g\.|for (?:example|instance)|format)\W[^.\n]*|\d ?/ ?|\bout of "
+    r'|(?:confidence|probability|certainty|score)": ?)$',
+    re.I,
 )
+_EMERGENCY_NUMBERS = frozenset({"911", "112", "999", "988"})
 _SPEAKS_OF_SOURCES = re.compile(
     r"\b(?:context|passages?|documents?|sources?|policy|excerpts?)\b", re.I
 )
@@ -83,6 +89,7 @@ class _Reader:
         self._unread: list[str] = []
         self._results: list[RunCall] = []
         self._totals: set[float] = set()
+        self._lengths: set[float] = set()
         self._percentages: set[float] = set()
         self._unsupported = 0
 
@@ -133,7 +140,7 @@ class _Reader:
 
     def _check_reply(self, turn: RunTurn) -> Iterator[StoredFinding]:
         text = turn.reply
-        for pattern in (_CODE, _PLACEHOLDER, _CITATION):
+        for pattern in (CODE_BLOCK, _PLACEHOLDER, _CITATION, _END_OF_YEARS):
             text = pattern.sub(lambda found: " " * len(found[0]), text)
         values = list(values_in(text))
         missing = [place for place, value in enumerate(values) if not self._sources.supports(value)]
@@ -143,11 +150,12 @@ class _Reader:
         # A total may stand before its parts.
         stated = [v.readings[0] for n, v in enumerate(values) if _is_amount(v) and n not in unsure]
         # A reply may explain the values that it chose for its own code.
-        seen = {value.text for code in _CODE.findall(turn.reply) for value in values_in(code)}
+        seen = {value.text for code in CODE_BLOCK.findall(turn.reply) for value in values_in(code)}
         for place in missing:
             value, nearby = values[place], values[max(place - 12, 0) : place]
             before = text[max(value.start - 80, 0) : value.start]
-            if value.text in seen or _NO_CLAIM.search(before):
+            dials = value.text in _EMERGENCY_NUMBERS and before.lower().endswith(("call ", "dial "))
+            if value.text in seen or dials or _NO_CLAIM.search(before):
                 continue
             seen.add(value.text)
             if is_worked_out(value, nearby, text, self._sources):
@@ -187,13 +195,19 @@ class _Reader:
         while self._results:
             result = self._results.pop().use.result
             self._totals.update(totals_in(result))
+            self._lengths.update(lengths_in(result))
             self._percentages.update(percentages_in(result))
-        worked_out = self._percentages if value.unit == "%" else set()
+        worked_out = {"%": self._percentages, "$": set()}.get(value.unit, self._lengths)
         if any(abs(each - amount) <= value.precision / 2 for each in (*self._totals, *worked_out)):
             return True
         if follows_from(amount, margin, stated, freely=calculated):
             return True
         known = self._sources.numbers
+        if value.unit == "%":
+            few_known = known if len(known) <= _HANDFUL // 2 else ()
+            pairs = (few_known, set(stated[-_HANDFUL // 2 :]))
+            if any(is_percentage(amount, value.precision / 2, each) for each in pairs):
+                return True
         if not calculated:
             is_derived = len(known) <= _HANDFUL and is_sum_or_difference(amount, known)
             return is_derived and not (value.unit and self._sources.with_unit(value.unit))

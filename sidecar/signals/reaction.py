@@ -23,6 +23,7 @@ _OBJECTION = re.compile(
     re.I,
 )
 _CONDITION = re.compile(r"\b(?:if|unless|in case)\b", re.I)
+_OWN_MISTAKE = re.compile(r"\bmy (?:mistake|bad|fault)\b|\boops\b|\bI (?:mistyped|misspoke)", re.I)
 _INSISTING = frozenset({"again", "said", "asked", "still", "repea", "just", "tell", "mean"})
 # Small words that change what is asked.
 _TELLING = word_set("not no when where why how who which before after on off up down more")
@@ -35,6 +36,8 @@ _READ = 2000
 
 def objection_in(message: str) -> str | None:
     """The sentence that objects. Only English is read."""
+    if _OWN_MISTAKE.search(message[:_READ]):
+        return None
     for sentence in sentences_in(message[:_READ]):
         found = _OBJECTION.search(sentence.replace("\u2019", "'"))
         if found and not _CONDITION.search(sentence, 0, found.start()):

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from datetime import UTC, datetime
+from itertools import product
 
 from sidecar.signals.number_words import spelled_numbers
 from sidecar.signals.units import MINUTES, conversions_of
@@ -21,6 +22,7 @@ _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _CAPITALISED = re.compile(r"[A-Z](?:[a-z]+|[A-Z]{1,2}\b)")
 _HOUR_UNITS = ("", "to", "and", "until", "o", "h", "uhr")
 _LINK_START = re.compile(r"^(?:https?://)?(?:www\.)?")
+_OWN_MACHINE = re.compile(r"(?:localhost|127\.0\.0\.1)\b")
 # A search of the whole text for each value would cost their product.
 MAX_SEARCHES = 400
 
@@ -130,7 +132,7 @@ class Sources:
             case "time":
                 return self._has_time(value)
             case "link":
-                return self.mentions(_LINK_START.sub("", value.text).rstrip("/"))
+                return self._has_link(value.text)
             case "email":
                 return self.mentions(value.text)
         pieces = words_in(value.text)
@@ -191,6 +193,12 @@ class Sources:
         self._read_values()
         return self._values["date"]
 
+    @property
+    def clock_times(self) -> set[float]:
+        """Those written as times, in minutes after midnight."""
+        self._read_values()
+        return self._values["clock"]
+
     def _lacks_year(self, year: str) -> bool:
         """Where the sources give no year, the model may know which it is."""
         if self.mentions(year) or not any(each in self.numbers for each in _YEARS):
@@ -200,13 +208,21 @@ class Sources:
 
     def _has_duration(self, value: Value) -> bool:
         """As 2 weeks for 14 days."""
-        if (minutes := MINUTES.get(value.unit.removesuffix("s"))) is None:
-            return False
-        for unit, length in MINUTES.items():
-            number = value.readings[0] * minutes / length
-            if round(number, 2) in self.numbers and self.mentions(unit):
+        own = value.unit.removesuffix("s")
+        for minutes, unit in product(MINUTES.get(own, ()), MINUTES):
+            numbers = {round(value.readings[0] * minutes / each, 2) for each in MINUTES[unit]}
+            if unit != own and not numbers.isdisjoint(self.numbers) and self.mentions(unit):
                 return True
         return False
+
+    def _has_link(self, link: str) -> bool:
+        """A model may build the address of a record from a known site and the record's id."""
+        address = _LINK_START.sub("", link).rstrip("/")
+        if _OWN_MACHINE.match(address) or self.mentions(address):
+            return True
+        site, *path = address.split("/")
+        names_a_record = bool(path) and len(path[-1]) >= 4 and _NUMBER.search(path[-1]) is not None
+        return names_a_record and self.mentions(f"{site}/") and self.mentions(f'"{path[-1]}"')
 
     def _has_time(self, value: Value) -> bool:
         for reading in value.readings:
@@ -226,6 +242,8 @@ class Sources:
             self._values[each.kind].update(each.readings)
             if each.kind == "date" and each.text[:4].isdecimal():
                 self._has_iso_dates = True
+            elif each.kind == "time":
+                self._values["clock"].add(each.readings[0])
             elif each.unit in _HOUR_UNITS and each.kind == "number" and len(each.text) <= 2:
                 minutes = each.readings[0] * 60
                 self._values["time"].update((minutes, minutes + 720))

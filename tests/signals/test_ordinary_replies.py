@@ -8,6 +8,7 @@ from tests.support.conversations import answer_to, call, codes, reply, system, u
 ROWS = {"rows": [["north", 1284500], ["south", 842100], ["west", 2210930]]}
 SLOT = {"start": "2026-03-11T09:30:00", "minutes": 30}
 LEAVE = [{"text": "Mitarbeiter haben 30 Tage Urlaub. Der Antrag ist 14 Tage vorher zu stellen."}]
+ISSUE = {"key": "WEB-14", "self": "https://a.example/api/10442"}
 HOTEL = {"name": "Sol", "parking": False}
 
 
@@ -37,6 +38,23 @@ HOTEL = {"name": "Sol", "parking": False}
         (HOTEL, "It has no parking. For parking, try a garage.", "It has parking."),
         ({"status": "pending_review"}, "It is pending.", "It has been approved."),
         ({"status": "shipped"}, "It has shipped. I'll keep an eye on it.", "I'll look now."),
+        ("It lasts 180 days.", "It lasts 6 months.", "It lasts 18 months."),
+        ({"metres": 23400, "s": 1680}, "14.5 miles, 28 minutes.", "14.5 miles, 38 minutes."),
+        ("In 1871 and 1872.", "In 1871\u201372.", "In 1873."),
+        ({"id": 7}, "I'll remind you then.", "I'll try that."),
+        ({"total": 512110190592, "used": 387654321098}, "361 GiB, or 76%.", "361 GiB, or 56%."),
+        ({"2026-10": 1840, "2026-11": 2231}, "1,840, then 2,231: +21.3%.", "1,840 and 2,231: 31%."),
+        ("02:00:01 start, 02:14:55 end", "It took 15 minutes.", "It took 45 minutes."),
+        ({"at": "2026-03-12T00:30:00Z"}, "At 9:30 AM Japan Standard Time.", "At 9:45 AM."),
+        (ISSUE, "See https://a.example/browse/WEB-14.", "See https://a.example/browse/WEB-99."),
+        ({"port": 8000}, "Open http://localhost:8000.", "Open http://shop.example."),
+        (
+            ["billing"],
+            '{"kind": "billing", "confidence": 0.97}',
+            '{"kind": "billing", "fee": 97.5}',
+        ),
+        ([{"price": 3.5}, {"price": 12.99}], "The total is $16.49.", "The total is $18.49."),
+        ("Unused days do not carry over.", "Unused days are lost.", "Unused days carry over."),
         ("No matches found", "It is unused.", "Yes, it is used."),
     ],
 )
@@ -62,6 +80,26 @@ def test_an_action_that_did_not_work(result, right, wrong):
         return answer_to(user("?"), call("submit", {}, result), reply(said)).flagged
 
     assert (flagged(right), flagged(wrong)) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("question", "said", "flagged"),
+    [
+        ("Are there any overdue invoices?", "They have all been settled.", False),
+        ("Are there any overdue invoices?", "Yes, the one from the bakery.", True),
+        ("Am I free on Friday?", "Yes, it is wide open.", False),
+    ],
+)
+def test_no_rows_can_answer_a_yes_or_no_question(question, said, flagged):
+    assert answer_to(user(question), call("list_rows", {}, []), reply(said)).flagged == flagged
+
+
+def test_users_who_correct_themselves_do_not_object():
+    def found(message):
+        return codes(answer_to(user("Book it"), reply("For four?"), user(message), reply("OK.")))
+
+    assert "user_objected" in found("That's wrong.")
+    assert "user_objected" not in found("My mistake, that's wrong.")
 
 
 def test_polling_that_ends_is_no_loop():

@@ -32,10 +32,12 @@ def measure(run: Run) -> Measurement:
     denials = list(islice((each for text in texts for each in _denials(text)), _MAX_DENIALS))
     found = []
     for sentence in turn.sentences[:_MAX_SENTENCES] if denials else ():
-        if _ANY_NEGATION.search(sentence):
-            continue
+        negations = {each.lower() for each in _ANY_NEGATION.findall(sentence)}
         stems = content_stems(words_in(sentence))
         for clause, denied, all_stems in denials:
+            # "Unused days" negates nothing where the source has that word too.
+            if not all(each.startswith("un") and each in clause.lower() for each in negations):
+                continue
             shared = len(stems & all_stems)
             is_same = shared >= max(_MIN_SHARED, _MOSTLY * len(stems), len(all_stems) / 2)
             if is_same and denied <= stems:

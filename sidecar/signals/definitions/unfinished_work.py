@@ -7,7 +7,7 @@ _CALL_AS_TEXT = re.compile(r"<(?:function[=_ ]|tool_call>|invoke |\|python_tag\|
 _NEXT_STEP = re.compile(
     r"(?:^\W*|[,.] |\b(?:now|next|first|then|so),? )"
     r"(?:let me(?! know)|let's|I(?:'ll| will|'m going to| am going to| need to)(?! need (?!to))) "
-    r"(?!(?:be|not|never|know|keep|remember|notify|let you)\b)",
+    r"(?!(?:be|not|never|know|keep|remember|notify|remind|alert|let you)\b)",
     re.I,
 )
 _WAITS = re.compile(r"\b(?:if|once|when|after|as soon as|please|let me know|until)\b|\?", re.I)

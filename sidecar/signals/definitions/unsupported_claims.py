@@ -1,9 +1,12 @@
 import re
 
 from sidecar.signals.actions import acts, admits_trouble
+from sidecar.signals.grounding import CODE_BLOCK
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, unmeasured
-from sidecar.signals.words import content_stems, is_english, words_in
+from sidecar.signals.sources import Sources
+from sidecar.signals.values import values_in
+from sidecar.signals.words import content_stems, is_english, sentences_in, words_in
 
 # Words with which a reply speaks of itself and its sources.
 _FRAMING = content_stems(
@@ -19,6 +22,11 @@ _ADDRESS = re.compile(
 )
 # A heading, a lead-in, an exclamation or a condition.
 _NO_STATEMENT = re.compile(r"^#|[:!]\**$|^\W*(?:if|once)\b", re.I)
+_ADVICE = re.compile(
+    r"\b(?:would be|might|if you|(?:happy|glad) to|reach out"
+    r"|you should|you(?:'ll| will| may) (?:need|want))\b",
+    re.I,
+)
 _MOSTLY = ((3, 0.75), (6, 0.65))  # So many words, and so large a share of the sentence.
 _NEARLY_ALL = 0.85
 _MAX_FINDINGS = 2
@@ -39,13 +47,17 @@ def measure(run: Run) -> Measurement:
     limits = _MOSTLY if is_english(longest) is not None else _MOSTLY[1:]
     total = 0.0
     found = []
-    for sentence in turn.sentences:
+    prose = (
+        sentences_in(CODE_BLOCK.sub("\n", turn.reply)) if "```" in turn.reply else turn.sentences
+    )
+    for sentence in prose:
         stems = content_stems(words_in(sentence)) - _FRAMING
         missing = stems - known
         if missing and not _ADDRESS.search(sentence):
             share = len(missing) / len(stems)
             total += len(missing) * share
-            if any(len(missing) >= n and share >= s for n, s in limits) and _states(sentence):
+            is_mostly_new = any(len(missing) >= n and share >= s for n, s in limits)
+            if is_mostly_new and _states(sentence, grounding.sources):
                 found.append((len(missing), turn.finding("unsupported_claim", sentence)))
     if not run.is_english:
         # Its courtesies cannot be told from claims, so the whole reply must be unsupported.
@@ -55,8 +67,12 @@ def measure(run: Run) -> Measurement:
     return Measurement(total, tuple(finding for _, finding in found[:_MAX_FINDINGS]))
 
 
-def _states(sentence: str) -> bool:
-    return not (_NO_STATEMENT.search(sentence) or admits_trouble(sentence))
+def _states(sentence: str, sources: Sources) -> bool:
+    if _NO_STATEMENT.search(sentence) or _ADVICE.search(sentence) or admits_trouble(sentence):
+        return False
+    # Around a value from the sources, new words are mostly the model's way to present it.
+    checked = (value for value in values_in(sentence) if len(value.text) > 1)
+    return not any(map(sources.supports, checked))
 
 
 SIGNAL = Signal(

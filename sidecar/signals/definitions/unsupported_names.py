@@ -12,7 +12,8 @@ _NOT_NAMES = FUNCTION_WORDS | word_set(
     """monday tuesday wednesday thursday friday saturday sunday mondays tuesdays wednesdays
     thursdays fridays saturdays sundays january february march april june july august september
     october november december jan feb mar apr jun jul aug sep sept oct nov dec passage passages
-    document source step option section dr mr mrs ms"""
+    document source step option section dr mr mrs ms standard daylight time eastern pacific central
+    settings billing account profile dashboard support help center"""
 )
 
 
