@@ -12,12 +12,12 @@ OVERFLOW = "_other"
 
 T = TypeVar("T")
 Key = tuple[str, ...]
-ParsedSpan = Literal[
+SeriesKind = Literal[
     "counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration"
 ]
 
 # Each part has a share of its own, so that histograms cannot crowd out what alerts need.
-_SHARES: dict[ParsedSpan, float] = {
+_SHARES: dict[SeriesKind, float] = {
     "counts": 0.13,
     "reasons": 0.13,
     "findings": 0.15,
@@ -42,7 +42,7 @@ class LabelLimits:
         self._seen: defaultdict[str, set[str]] = defaultdict(set)
         self._lock = threading.Lock()
 
-    def series_for(self, part: ParsedSpan) -> int:
+    def series_for(self, part: SeriesKind) -> int:
         return int((self._settings.max_series - _SET_ASIDE) * _SHARES[part])
 
     def admit(self, labels: Key, values: Key) -> Key:

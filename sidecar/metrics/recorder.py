@@ -16,7 +16,7 @@ from sidecar.domain.ids import SHORT_ID, short_id
 from sidecar.metrics import catalog
 from sidecar.metrics.catalog import Metric
 from sidecar.metrics.coverage import coverage_of, missing_scores
-from sidecar.metrics.limits import Key, LabelLimits, ParsedSpan, SeriesPool
+from sidecar.metrics.limits import Key, LabelLimits, SeriesKind, SeriesPool
 
 # Counters by metric and by the values of its fixed labels.
 Bundle = dict[tuple[Metric, *tuple[str, ...]], Counter]
@@ -136,12 +136,12 @@ class Recorder:
                 bundle[metric, *known] = counter.labels(*values) if values else counter
         return bundle
 
-    def _counter_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Bundle]:
+    def _counter_pool(self, part: SeriesKind, *metrics: Metric) -> SeriesPool[Bundle]:
         room = self._limits.series_for(part) // sum(len(metric.known) for metric in metrics)
         make = partial(self._at_zero, metrics)
         return SeriesPool(self._limits, metrics[0].labels, room, make, self._count_overflow)
 
-    def _sparse_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Counter]:
+    def _sparse_pool(self, part: SeriesKind, *metrics: Metric) -> SeriesPool[Counter]:
         """Single series, by service, model, the metric's name and its fixed labels."""
         counters = {metric.name: self._counters[metric] for metric in metrics}
 
@@ -152,7 +152,7 @@ class Recorder:
         room = self._limits.series_for(part)
         return SeriesPool(self._limits, catalog.GROUP, room, make, self._count_overflow)
 
-    def _histogram_pool(self, part: ParsedSpan, *metrics: Metric) -> SeriesPool[Histogram]:
+    def _histogram_pool(self, part: SeriesKind, *metrics: Metric) -> SeriesPool[Histogram]:
         """Made only for the scores that an app has, since each takes many series."""
         owners = {known: metric for metric in metrics for known in metric.known}
         labels = metrics[0].labels

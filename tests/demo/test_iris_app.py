@@ -3,12 +3,12 @@ from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from sidecar.demo.iris_app import IrisApp, IrisData
-from sidecar.demo.record import DemoRecorder
 from sidecar.demo.recording import read_recording
 from sidecar.domain.chat import Token, ToolCall
 from sidecar.domain.errors import SidecarError
 from sidecar.providers.model import Completion, Reply, ReplyProbabilities
 from sidecar.traces import assemble, read_payload
+from tools.record_demo import DemoRecorder
 
 TOKENS = (Token(-0.25, "x"),)
 

@@ -1,4 +1,4 @@
-"""Records what `sidecar demo` replays: `python -m sidecar.demo.record`.
+"""Records what `sidecar demo` replays: `python -m tools.record_demo`.
 
 It goes on from where the file ends. Delete the file to record everything anew.
 """
