@@ -49,6 +49,11 @@ def cpu_seconds(pid):
     return ticks / os.sysconf("SC_CLK_TCK")
 
 
+def peak_megabytes(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
+
+
 @contextmanager
 def metered(postgres, client_clock):
     """Gives a `Cost`, which is filled in when the block ends."""
@@ -98,8 +103,7 @@ class Sidecar(ExitStack):
         return cpu_seconds(self._process.pid)
 
     def peak_megabytes(self):
-        status = Path(f"/proc/{self._process.pid}/status").read_text()
-        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 10**6
+        return peak_megabytes(self._process.pid)
 
     def _start(self, topics):
         settings = {

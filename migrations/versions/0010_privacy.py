@@ -51,7 +51,7 @@ def upgrade() -> None:
 
 
 def _staged_sessions(connection: sa.Connection) -> list[dict[str, object]]:
-    staged = sa.text("SELECT trace_id, parts FROM staged_traces").execution_options(yield_per=100)
+    staged = sa.text("SELECT trace_id, parts FROM staged_traces").execution_options(yield_per=1)
     seen = {
         (session, trace_id)
         for trace_id, parts in connection.execute(staged)

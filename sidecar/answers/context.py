@@ -16,6 +16,7 @@ from sidecar.answers.reports import Reports
 from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
+from sidecar.in_flight import InFlight
 from sidecar.metrics import Metrics
 from sidecar.store.database import Database
 
@@ -39,6 +40,7 @@ class Context:
         self.settings = settings
         self.clock = clock
         self.database = Database(settings.database.get_secret_value())
+        self.in_flight = InFlight(settings.ingest.max_bytes_in_flight)
         self.calibrations = Calibrations(self.database)
         self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)

@@ -32,12 +32,14 @@ class IngestSettings(Section):
     """The largest request body, Kafka message or Kafka batch, also once decompressed."""
     max_body_values: int = Field(4_000_000, gt=0)
     """The most values in a body or message, counted by their brackets, commas and tags."""
-    max_bytes_in_flight: int = Field(256 * 2**20, gt=0)
-    """The most bytes of large bodies in a process, with 64 for each value. Others get 503."""
+    max_bytes_in_flight: int = Field(64 * 2**20, gt=0)
+    """Half is for bodies and half for parsing them; one more of any size fits. Others wait."""
     max_trace_parts: int = Field(10_000, gt=0)
     """The most spans and log records kept for one trace."""
+    max_trace_bytes: int = Field(16 * 2**20, gt=0)
+    """The most bytes kept for one trace. A message that its spans repeat counts once."""
     max_pending_traces: int = Field(500_000, gt=0)
-    """With more traces than this in their revision window, the oldest are closed early."""
+    """With more traces than this in staging, the oldest are closed early."""
 
 
 class FeedbackSettings(Section):

@@ -17,6 +17,10 @@ class UnavailableError(SidecarError):
     """Something we depend on is down, and the same call may work later: HTTP 503, or a pause."""
 
 
+class DeadlockError(UnavailableError):
+    """The database undid this transaction so that another could go on."""
+
+
 class SettingsError(SidecarError):
     """The settings or the installation are wrong."""
 

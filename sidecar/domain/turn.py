@@ -59,6 +59,8 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     library: str | None = None  # The instrumentation scope of the final call.
     # Ids of the spans and logs that it was built from. They identify it across revisions.
     part_ids: tuple[str, ...] = ()
+    # Lets it stand in for its trace's spans, when one comes late. It holds no text.
+    outline: bytes = b""
     replied: bool = True  # False when the span of the final call never came.
     # Digests of the tool calls that it stopped at, and of those that another trace asked for.
     # They join a turn that pauses in one trace and goes on in another.

@@ -2,9 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-
-import msgspec
+from collections.abc import Iterable, Sequence
 
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.storing import describe_fault, store_dead_letters
@@ -14,26 +12,21 @@ from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.ingest.intake import accept_payloads
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.traces import Payload
+from sidecar.traces.packing import Packer, as_document
 
 log = logging.getLogger(__name__)
 
 
-def accept_export(context: Context, payload: Payload) -> list[str]:
-    """Gives a reason for each refused item. A trace that we fail on becomes a dead letter.
+def accept_slices(context: Context, slices: Iterable[Payload], keep_failed: bool) -> list[str]:
+    """Gives a reason for each refused item. With `keep_failed`, a trace that we fail on is kept.
 
-    An exporter does not send again what was rejected, so nobody else has that trace.
+    An exporter does not send again what was rejected, so nobody else has that trace. A Kafka
+    message, on the other hand, becomes a dead letter whole.
     """
-    return _accept(context, payload, lambda parts, why: _set_aside(context, parts, why))
+    return [reason for each in slices for reason in _accept(context, each, keep_failed)]
 
 
-def accept_message(context: Context, payload: Payload) -> list[str]:
-    """The same for a Kafka message, which its caller keeps whole if anything is refused."""
-    return _accept(context, payload, lambda parts, why: None)
-
-
-def _accept(
-    context: Context, payload: Payload, set_aside: Callable[[list[ParsedSpan], str], None]
-) -> list[str]:
+def _accept(context: Context, payload: Payload, keep_failed: bool) -> list[str]:
     def attempt(pieces: Sequence[Payload]) -> list[str]:
         try:
             return [reason for reasons in accept_payloads(context, pieces) for reason in reasons]
@@ -49,8 +42,8 @@ def _accept(
         what = f"trace {piece.parts[0].trace_id}" if piece.parts else "a record or an evaluation"
         log.exception("failed on %s", what)
         reason = f"{what}: {describe_fault(error)}"
-        if piece.parts:
-            set_aside(piece.parts, reason)
+        if piece.parts and keep_failed:
+            _set_aside(context, piece.parts, reason)
         return [reason] * max(len(piece.parts), 1)
 
     pieces = _pieces(payload)
@@ -71,7 +64,7 @@ def _pieces(payload: Payload) -> list[Payload]:
 
 def _set_aside(context: Context, parts: list[ParsedSpan], reason: str) -> None:
     try:
-        staged = msgspec.json.encode(list(redacted_parts(context, parts)))
+        staged = as_document(Packer().add(redacted_parts(context, parts)).pack)
     except Exception:
         log.exception("cannot keep that trace as a dead letter")
         return

@@ -1,7 +1,7 @@
 """Stores a batch of Kafka messages. What can never be stored becomes a dead letter."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 
 from msgspec import Struct
@@ -12,17 +12,19 @@ from sidecar.answers.dead_letters.storing import describe_fault, store_dead_lett
 from sidecar.broker import check_message, is_batch, messages_in
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
+from sidecar.ingest.exports import OtlpSignal
 from sidecar.ingest.intake import FeedbackMessage, accept_feedback, accept_payloads
-from sidecar.ingest.isolating import accept_message
+from sidecar.ingest.isolating import accept_slices
 from sidecar.parsing.json_values import parse_json
 from sidecar.parsing.records import batch_of
 from sidecar.store import dead_letters
 from sidecar.store.dead_letters import DeadLetter, Kind
-from sidecar.traces import Payload, read_payload
+from sidecar.traces import SLICE_BYTES, Payload, read_payload, read_slices
 
 log = logging.getLogger(__name__)
 
 _WHOLE_BATCH = "the payload is a whole Kafka batch, still compressed"
+_PARSED_SIZE = 4  # About how many times its bytes a message takes once it is parsed.
 _EXPIRED = "the messages were deleted by Kafka"
 
 
@@ -36,10 +38,26 @@ class KafkaMessage(Struct, frozen=True):
 
 def store_messages(context: Context, messages: Sequence[KafkaMessage]) -> None:
     """When it returns, every message is in the database. Safe to call again after an error."""
-    refused = try_messages(context, messages)
-    if refused:
-        with context.transaction() as tx:
-            store_dead_letters(tx, (_letter(tx, message, why) for message, why in refused.items()))
+    for group, size in _groups(messages):
+        with context.in_flight.parsing.share(size * _PARSED_SIZE):
+            refused = try_messages(context, group)
+        if refused:
+            with context.transaction() as tx:
+                store_dead_letters(tx, (_letter(tx, each, why) for each, why in refused.items()))
+
+
+def _groups(messages: Sequence[KafkaMessage]) -> Iterator[tuple[list[KafkaMessage], int]]:
+    """As many as are parsed at once, with their bytes. A large message is a group by itself."""
+    group: list[KafkaMessage] = []
+    size = 0
+    for message in messages:
+        if group and size + len(message.value) > SLICE_BYTES:
+            yield group, size
+            group, size = [], 0
+        group.append(message)
+        size += len(message.value)
+    if group:
+        yield group, size
 
 
 def note_expired(context: Context, topic: str, partition: int, offsets: range) -> None:
@@ -94,18 +112,18 @@ def _store(context: Context, messages: Sequence[KafkaMessage]) -> dict[KafkaMess
     for message in messages:
         try:
             check_message(message.value, context.settings.ingest)
+            signal: OtlpSignal = "logs" if message.topic == topics.logs else "traces"
             if message.topic == topics.feedback:
                 labels[message] = _feedback(message, context.clock())
+            elif len(messages) == 1:
+                slices = read_slices(message.value, signal)
+                reasons[message] = accept_slices(context, slices, keep_failed=False)
             else:
-                on_logs = message.topic == topics.logs
-                payloads[message] = read_payload(message.value, "logs" if on_logs else "traces")
+                payloads[message] = read_payload(message.value, signal)
         except InvalidInputError as error:
             reasons[message] = [str(error)]
-    if len(messages) == 1:
-        reasons |= {message: accept_message(context, read) for message, read in payloads.items()}
-    else:
-        refusals = accept_payloads(context, list(payloads.values()))
-        reasons.update(zip(payloads, refusals, strict=True))
+    refusals = accept_payloads(context, list(payloads.values()))
+    reasons.update(zip(payloads, refusals, strict=True))
     results = accept_feedback(context, list(labels.values()), "kafka")
     for message, outcome in zip(labels, results, strict=True):
         reasons[message] = [result.fault for result in outcome if result.fault]

@@ -3,18 +3,17 @@
 import logging
 from typing import Literal
 
-import msgspec
 from msgspec import Struct
 
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.payloads import storable_reason
 from sidecar.answers.dead_letters.storing import describe_fault, summarise
 from sidecar.domain.errors import InvalidInputError, NotFoundError, UnavailableError
-from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.ingest.messages import messages_of, try_messages
 from sidecar.ingest.staging import store_parts
 from sidecar.store import dead_letters
 from sidecar.store.dead_letters import DeadLetter
+from sidecar.traces.packing import spans_in_document
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +68,7 @@ def _try(context: Context, letter: DeadLetter) -> str | None:
 
 def _try_parts(context: Context, letter: DeadLetter) -> str | None:
     try:
-        refused = store_parts(context, msgspec.json.decode(letter.payload, type=list[ParsedSpan]))
+        refused = store_parts(context, spans_in_document(letter.payload))
     except UnavailableError:
         raise
     except Exception as error:

@@ -7,15 +7,17 @@ from msgspec.structs import replace
 
 from sidecar.answers.context import Transaction
 from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.store import answers, receipts, traces
-from sidecar.store.traces import StagedTrace
+from sidecar.store.traces import Appended, StagedTrace, TraceState
 from sidecar.traces import assemble
+from sidecar.traces.packing import Packer
 
 _NOTICEABLE = timedelta(minutes=1)
 
 
 def date_text(
-    tx: Transaction, staged: Iterable[StagedTrace], stored: Iterable[StoredAnswer]
+    tx: Transaction, staged: Iterable[TraceState], stored: Iterable[StoredAnswer]
 ) -> None:
     """A new answer's text is as old as the spans that waited for it."""
     answered = {scored.turn.trace_id for scored in stored}
@@ -37,15 +39,25 @@ def unstage(tx: Transaction, trace_ids: Collection[str], related: Iterable[Store
     found = answers.lock(tx.connection, set().union(*by_trace.values()))
     bare = {scored.id: scored for scored in found if scored.turn.text_removed}
     affected = [key for key, ids in by_trace.items() if not ids.isdisjoint(bare)]
-    rests = [
-        _rest(trace, [bare[key] for key in by_trace[trace.trace_id] if key in bare])
-        for trace in traces.load(tx.connection, affected).values()
-    ]
-    traces.remove(tx.connection, [trace.trace_id for trace in rests])
-    traces.add(tx.connection, [trace for trace in rests if trace.parts])
+    for key, state in traces.lock_states(tx.connection, affected).items():
+        [trace] = traces.load(tx.connection, [key]).values()  # One at a time: it may be long.
+        rest = _rest(trace, [bare[each] for each in by_trace[key] if each in bare])
+        traces.remove(tx.connection, [key])
+        if rest:
+            pack, has_root = Packer().add(rest).pack, any(part.root for part in rest)
+            left = replace(state, arrivals=1, size=pack.size, has_root=has_root, finished=False)
+            traces.write(tx.connection, [Appended(left, pack, [part.id for part in rest])])
 
 
-def _rest(trace: StagedTrace, bare: list[StoredAnswer]) -> StagedTrace:
+def unstage_answered(tx: Transaction, trace_ids: Collection[str]) -> None:
+    """Drop those of these traces that have no open turn. The caller holds their locks."""
+    for key in traces.lock_states(tx.connection, trace_ids):
+        [trace] = traces.load(tx.connection, [key]).values()
+        if all(turn.replied for turn in assemble(trace.parts)):
+            traces.remove(tx.connection, [key])
+
+
+def _rest(trace: StagedTrace, bare: list[StoredAnswer]) -> list[ParsedSpan]:
     gone = {part for scored in bare for part in scored.turn.part_ids}
     replies = {scored.turn.response_id for scored in bare if scored.turn.trace_id != trace.trace_id}
     calls = {part.id for part in trace.parts if part.reading and part.reading.call}
@@ -55,4 +67,4 @@ def _rest(trace: StagedTrace, bare: list[StoredAnswer]) -> StagedTrace:
         and turn.response_id not in replies  # Else this trace is a twin of that answer's.
         for turn in assemble(trace.parts)
     )
-    return replace(trace, parts=[part for part in trace.parts if is_open and part.id not in gone])
+    return [part for part in trace.parts if is_open and part.id not in gone]

@@ -7,11 +7,13 @@ from datetime import datetime, timedelta
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.storing import describe_fault, store_dead_letters
 from sidecar.answers.feedback import own_signals
+from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import settle_overdue
 from sidecar.domain.errors import UnavailableError
 from sidecar.ingest.staging import TRACES_AT_ONCE, score_quiet
 from sidecar.store import feedback, traces
 from sidecar.store.dead_letters import DeadLetter
+from sidecar.traces.packing import as_document
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class Sweeper:
         closed = self._sweep(stopped_at or close_before, closing=True)
         with self._context.transaction() as tx:
             settled = settle_overdue(tx, _ANSWERS_AT_ONCE)
-        return bool(stopped_at) or TRACES_AT_ONCE in (scored, closed) or settled == _ANSWERS_AT_ONCE
+        return bool(stopped_at) or scored or closed or settled == _ANSWERS_AT_ONCE
 
     def _check_limits(self, now: datetime) -> None:
         settings = self._context.settings
@@ -51,29 +53,32 @@ class Sweeper:
             own_signals.expire(tx)
         self._limits_checked = now
 
-    def _sweep(self, since: datetime, closing: bool) -> int:
+    def _sweep(self, since: datetime, closing: bool) -> bool:
+        """Says whether more may be due."""
         with self._context.database.read() as connection:
             trace_ids = traces.quiet_since(connection, since, not closing, TRACES_AT_ONCE)
-        if trace_ids:
-            self._score(trace_ids, since, closing)
-        return len(trace_ids)
+        left = bool(trace_ids) and self._score(trace_ids, since, closing)
+        return left or len(trace_ids) == TRACES_AT_ONCE
 
-    def _score(self, trace_ids: Sequence[str], since: datetime, closing: bool) -> None:
+    def _score(self, trace_ids: Sequence[str], since: datetime, closing: bool) -> bool:
         """An unforeseen error is narrowed down to its trace, so that it cannot block the rest."""
         try:
-            with self._context.transaction() as tx:
-                score_quiet(tx, trace_ids, since, closing)
+            with self._context.in_flight.long_traces(), self._context.transaction() as tx:
+                return score_quiet(tx, trace_ids, since, closing)
         except UnavailableError:
             raise
         except Exception as error:
             if len(trace_ids) == 1:
                 log.exception("failed on trace %s", trace_ids[0])
-                self._set_aside(trace_ids, describe_fault(error))
-                return
-            for trace_id in trace_ids:
-                self._score([trace_id], since, closing)
+                self._set_aside(trace_ids[0], describe_fault(error))
+                return False
+        for trace_id in trace_ids:
+            self._score([trace_id], since, closing)
+        return False
 
-    def _set_aside(self, trace_ids: Sequence[str], reason: str) -> None:
+    def _set_aside(self, trace_id: str, reason: str) -> None:
         with self._context.transaction() as tx:
-            removed = traces.take(tx.connection, trace_ids)
-            store_dead_letters(tx, (DeadLetter(reason, parts, tx.now) for parts in removed))
+            lock_traces(tx, [trace_id])
+            pack = traces.packs(tx.connection, [trace_id])[trace_id]
+            if traces.remove(tx.connection, [trace_id]):
+                store_dead_letters(tx, [DeadLetter(reason, as_document(pack), tx.now)])

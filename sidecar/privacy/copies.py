@@ -9,8 +9,8 @@ from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import give_up
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.turn import Turn
-from sidecar.store import answers, past_runs, quoting, traces
-from sidecar.traces import assemble
+from sidecar.ingest.staged_retention import unstage_answered
+from sidecar.store import answers, past_runs, quoting
 
 _REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
 _TURNS_AFTER = 200
@@ -35,9 +35,7 @@ def erase_copies(tx: Transaction, erased: Sequence[StoredAnswer]) -> None:
     _rewrite(tx, {each.id for each in repeating}, _without_prompt)
     past_runs.forget(tx.connection, [each.id for each in repeating], tx.now)
     _forget_readers(tx, erased)
-    staged = traces.load(tx.connection, {each.turn.trace_id or "" for each in repeating})
-    done = [key for key, trace in staged.items() if all(t.replied for t in assemble(trace.parts))]
-    traces.remove(tx.connection, done)
+    unstage_answered(tx, {each.turn.trace_id or "" for each in repeating})
 
 
 def expire_copies(tx: Transaction, expired: Sequence[StoredAnswer]) -> None:

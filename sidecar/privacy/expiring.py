@@ -34,9 +34,8 @@ def expire_staged(tx: Transaction) -> bool:
     """A trace that is still open is closed. What it then gives loses its text in the next step."""
     before = tx.now - tx.settings.privacy.text_period
     due = receipts.staged_before(tx.connection, before, TRACES_AT_ONCE)
-    if due:
-        score_quiet(tx, due, tx.now, closing=True)
-    return len(due) == TRACES_AT_ONCE
+    left = bool(due) and score_quiet(tx, due, tx.now, closing=True)
+    return left or len(due) == TRACES_AT_ONCE
 
 
 def expire_text(tx: Transaction) -> bool:

@@ -47,6 +47,10 @@ def with_copies_redacted(
     return [redactor.whole(_with_texts(part, redacted), sorted(values)) for part in parts]
 
 
+def hides_credential(text: str) -> bool:
+    return _HIDDEN in text
+
+
 def _texts(part: ParsedSpan) -> Iterator[str]:
     if reading := part.reading:
         messages = reading.call.messages if reading.call else ()

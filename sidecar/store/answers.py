@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from sqlalchemy import (
     Select,
     bindparam,
     case,
+    func,
     literal,
     select,
     tuple_,
@@ -71,6 +72,12 @@ _FIRST_FLAG = case(
 _SAVE = answers.update().where(answers.c.id == bindparam("key")).values(first_flag=_FIRST_FLAG)
 
 
+class AnswerSize(NamedTuple):
+    id: str
+    trace_id: str
+    size: int  # The bytes of its text.
+
+
 def add(connection: Connection, new: Sequence[StoredAnswer]) -> None:
     if new:
         append(connection, answers, [_row(scored) for scored in new])
@@ -114,6 +121,19 @@ def lock_free(connection: Connection, ids: Collection[str]) -> list[StoredAnswer
     """Like `lock`, but leaves out those that another transaction holds."""
     query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
     return read(connection, query.with_for_update(skip_locked=True)) if ids else []
+
+
+def get_many(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
+    return read(connection, select(answers).where(answers.c.id.in_(ids))) if ids else []
+
+
+def sizes_by_trace(connection: Connection, trace_ids: Collection[str]) -> list[AnswerSize]:
+    if not trace_ids:
+        return []
+    length = func.length if connection.dialect.name == "sqlite" else func.octet_length
+    size = length(answers.c.turn) + func.coalesce(length(answers.c.request), 0)
+    query = select(answers.c.id, answers.c.trace_id, size).where(in_list(answers.c.trace_id, "ids"))
+    return [AnswerSize(*row) for row in connection.execute(query, {"ids": trace_ids})]
 
 
 def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[StoredAnswer]:

@@ -5,7 +5,7 @@ import sqlite3
 import psycopg
 from sqlalchemy import exc
 
-from sidecar.domain.errors import SidecarError, TooLargeError, UnavailableError
+from sidecar.domain.errors import DeadlockError, SidecarError, TooLargeError, UnavailableError
 
 DATABASE_ERRORS = (exc.DBAPIError, exc.TimeoutError, psycopg.Error, sqlite3.Error)
 READ_ONLY = "25006"
@@ -26,6 +26,7 @@ _SET_UP = {
 # The drivers report these as they do an outage, but trying again would never end.
 _TOO_MANY_VALUES = ("too many SQL variables", "number of parameters must be")
 _PAST_A_LIMIT = "54"
+_DEADLOCK = "40P01"
 _NO_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
@@ -35,6 +36,8 @@ def explain(error: Exception) -> SidecarError | None:
     state = state_of(error)
     if state.startswith(_PAST_A_LIMIT) or any(sign in cause for sign in _TOO_MANY_VALUES):
         return TooLargeError(f"too much to store at once: {cause}")
+    if state == _DEADLOCK:
+        return DeadlockError(f"the database is unavailable: {cause}")
     if isinstance(_original(error), _OUTAGES) or state in _SET_UP:
         return UnavailableError(f"the database is unavailable: {cause}")
     return None

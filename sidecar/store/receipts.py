@@ -8,7 +8,8 @@ from sqlalchemy import Column, ColumnElement, Connection, Index, Table, Text, se
 
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
-from sidecar.store.tables import UtcTime, answers, dead_letters, feedback, metadata, traces
+from sidecar.store.tables import UtcTime, answers, dead_letters, feedback, metadata
+from sidecar.store.traces import traces
 
 # Answers whose text had waited in staged spans, and so is older than they are.
 early_text = Table(

@@ -10,7 +10,8 @@ from sidecar.domain.erasure import Kind, Name
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.erasures import digest_of
-from sidecar.store.tables import UtcTime, aliases, answers, metadata, partial_index, traces
+from sidecar.store.tables import UtcTime, aliases, answers, metadata, partial_index
+from sidecar.store.traces import traces
 
 subjects = Table(
     "subjects",

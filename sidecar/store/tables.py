@@ -184,20 +184,6 @@ groups = Table(
     Column("label_version", BigInteger, nullable=False),  # Rises when a labelled answer changes.
 )
 
-# The parsed spans and logs of traces that may still grow.
-traces = Table(
-    "staged_traces",
-    metadata,
-    Column("trace_id", Text, primary_key=True),
-    Column("received_at", UtcTime),  # Of its first part.
-    Column("updated_at", UtcTime, nullable=False),
-    Column("waiting", Boolean, nullable=False),  # It has parts that have not been assembled.
-    Column("finished", Boolean, nullable=False),  # Closing it would store nothing more.
-    Column("parts", LargeBinary, nullable=False),
-    Index("staged_traces_by_age", "updated_at"),
-    partial_index("staged_traces_waiting", "updated_at", where="waiting"),
-)
-
 # Every statement about an answer's correctness; rows are only added.
 feedback = Table(
     "feedback",

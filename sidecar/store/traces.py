@@ -1,22 +1,88 @@
-"""Keeps the parts of a trace for as long as more may come."""
+"""Keeps the spans of traces that may still grow. Each arrival appends one row of spans."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
-import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, bindparam, select, text
+from msgspec.structs import asdict
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    bindparam,
+    select,
+    text,
+)
 
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.store.batches import append, in_list
-from sidecar.store.tables import traces
+from sidecar.store.tables import UtcTime, metadata, partial_index
+from sidecar.traces.packing import SpanPack, digests_of, links_in, unpack
 
-_encode = msgspec.json.Encoder().encode
-_parts = msgspec.json.Decoder(list[ParsedSpan]).decode
 
-_NAMED = in_list(traces.c.trace_id, "ids")
-_LOAD = select(*traces.c["trace_id", "parts", "updated_at", "waiting", "received_at"]).where(_NAMED)
-_REMOVE = traces.delete().where(_NAMED)
+class TraceState(Struct, frozen=True):
+    """What is known of a staged trace without reading its spans."""
+
+    trace_id: str
+    received_at: datetime  # Of its first span.
+    updated_at: datetime
+    waiting: bool = False  # It is to be assembled when it has been quiet for a while.
+    finished: bool = False  # Closing it would store nothing more.
+    arrivals: int = 0  # Its rows in `staged_spans`.
+    size: int = 0  # The bytes of its pack.
+    has_root: bool = False
+    has_readings: bool = False  # A convention has read one of its spans.
+    has_secrets: bool = False  # A credential was redacted in one of its prompts.
+    reply_end: int | None = None  # When the last span ended that may have ended a turn.
+
+
+traces = Table(
+    "staged_traces",
+    metadata,
+    Column("trace_id", Text, primary_key=True),
+    Column("received_at", UtcTime, nullable=False),
+    Column("updated_at", UtcTime, nullable=False),
+    Column("waiting", Boolean, nullable=False),
+    Column("finished", Boolean, nullable=False),
+    Column("arrivals", Integer, nullable=False),
+    Column("size", BigInteger, nullable=False),
+    Column("has_root", Boolean, nullable=False),
+    Column("has_readings", Boolean, nullable=False),
+    Column("has_secrets", Boolean, nullable=False),
+    Column("reply_end", BigInteger),
+    Index("staged_traces_by_age", "updated_at"),
+    partial_index("staged_traces_waiting", "updated_at", where="waiting"),
+)
+
+# A trace's rows, in order, make up one pack.
+spans = Table(
+    "staged_spans",
+    metadata,
+    Column("trace_id", Text, primary_key=True),
+    Column("arrival", Integer, primary_key=True),
+    # These two tell the next arrival what is new in it.
+    Column("span_ids", Text, nullable=False),
+    Column("digests", LargeBinary, nullable=False),
+    Column("spans", LargeBinary, nullable=False),
+    Column("texts", LargeBinary, nullable=False),
+)
+
+_NAMED, _OF_NAMED = in_list(traces.c.trace_id, "ids"), in_list(spans.c.trace_id, "ids")
+_STATES = select(*traces.c[TraceState.__struct_fields__]).where(_NAMED)
+_LOCK_STATES = _STATES.with_for_update()
+_ROWS = select(spans.c.trace_id).where(_OF_NAMED).order_by(spans.c.trace_id, spans.c.arrival)
+_INDEXES = _ROWS.add_columns(spans.c.span_ids, spans.c.digests)
+_LINKS = _ROWS.add_columns(spans.c.spans)
+_PACKS = _LINKS.add_columns(spans.c.texts)
+_REMOVE_STATES = traces.delete().where(_NAMED)
+_REMOVE_SPANS = spans.delete().where(_OF_NAMED)
 _OLDEST_FINISHED = (
     select(*traces.c["trace_id", "updated_at"])
     .where(traces.c.finished, traces.c.updated_at <= bindparam("since"))
@@ -26,64 +92,107 @@ _OLDEST_FINISHED = (
 )
 
 
-class StagedTrace(Struct, frozen=True):
+class PackIndex(NamedTuple):
+    """What a stored pack holds."""
+
+    span_ids: set[str]
+    digests: bytearray
+
+
+class Appended(NamedTuple):
+    """A trace's new state, and the spans that make its last arrival, if it has new ones."""
+
+    state: TraceState
+    pack: SpanPack | None = None
+    span_ids: Iterable[str] = ()
+
+
+class StagedTrace(NamedTuple):
     trace_id: str
     parts: list[ParsedSpan]
-    updated_at: datetime
-    waiting: bool  # It has parts that have not been assembled.
-    received_at: datetime  # Of its first part.
+    waiting: bool
 
 
-def load(connection: Connection, trace_ids: Collection[str]) -> dict[str, StagedTrace]:
-    rows = connection.execute(_LOAD, {"ids": trace_ids}).all() if trace_ids else ()
-    return {key: StagedTrace(key, _parts(parts), *rest) for key, parts, *rest in rows}
+def lock_states(connection: Connection, trace_ids: Collection[str]) -> dict[str, TraceState]:
+    """The caller holds the traces' locks. This also keeps `remove_finished` from them."""
+    rows = connection.execute(_LOCK_STATES, {"ids": trace_ids}).all() if trace_ids else ()
+    return {row[0]: TraceState(*row) for row in rows}
+
+
+def indexes(connection: Connection, trace_ids: Collection[str]) -> dict[str, PackIndex]:
+    found = {key: PackIndex(set(), bytearray()) for key in trace_ids}
+    rows = connection.execute(_INDEXES, {"ids": trace_ids}).all() if trace_ids else ()
+    for key, span_ids, digests in rows:
+        found[key].span_ids.update(span_ids.split())
+        found[key].digests.extend(digests)
+    return found
+
+
+def packs(
+    connection: Connection, trace_ids: Collection[str], with_values: bool = True
+) -> dict[str, SpanPack]:
+    found = {key: SpanPack([], []) for key in trace_ids}
+    query = _PACKS if with_values else _LINKS
+    for key, lines, *texts in connection.execute(query, {"ids": trace_ids}) if trace_ids else ():
+        found[key].spans.extend(lines.split(b"\n"))
+        if texts and texts[0]:
+            found[key].values.extend(texts[0].split(b"\n"))
+    return found
+
+
+def load(
+    connection: Connection, trace_ids: Collection[str], with_text: bool = True
+) -> dict[str, StagedTrace]:
+    rows = connection.execute(_STATES, {"ids": trace_ids}).all() if trace_ids else ()
+    waiting = {row.trace_id: row.waiting for row in rows}
+    read = unpack if with_text else links_in
+    return {
+        key: StagedTrace(key, read(pack), waiting[key])
+        for key, pack in packs(connection, waiting, with_text).items()
+    }
 
 
 def existing(connection: Connection, trace_ids: Collection[str]) -> set[str]:
     return set(connection.scalars(select(traces.c.trace_id).where(_NAMED), {"ids": trace_ids}))
 
 
-def add(
-    connection: Connection, staged: Sequence[StagedTrace], finished: Container[str] = ()
-) -> None:
-    """`finished` names those whose turns are all stored. Remove an earlier version first."""
+def write(connection: Connection, changes: Sequence[Appended]) -> None:
+    """A trace whose new row is its first has no rows yet: `remove` any earlier version."""
+    known = [state.trace_id for state, pack, _ in changes if state.arrivals > 1 or pack is None]
+    if known:
+        connection.execute(_REMOVE_STATES, {"ids": known})
+    append(connection, traces, [asdict(each.state) for each in changes])
     rows = [
         {
-            "trace_id": trace.trace_id,
-            "received_at": trace.received_at,
-            "updated_at": trace.updated_at,
-            "waiting": trace.waiting,
-            "finished": trace.trace_id in finished,
-            "parts": _encode(trace.parts),
+            "trace_id": state.trace_id,
+            "arrival": state.arrivals,
+            "span_ids": " ".join(span_ids),
+            "digests": digests_of(pack),
+            "spans": b"\n".join(pack.spans),
+            "texts": b"\n".join(pack.values),
         }
-        for trace in staged
+        for state, pack, span_ids in changes
+        if pack
     ]
-    append(connection, traces, rows)
+    append(connection, spans, rows)
 
 
-def mark_assembled(connection: Connection, trace_ids: Collection[str]) -> None:
-    connection.execute(traces.update().where(_NAMED).values(waiting=False), {"ids": trace_ids})
-
-
-def remove(connection: Connection, trace_ids: Collection[str]) -> None:
-    if trace_ids:
-        connection.execute(_REMOVE, {"ids": trace_ids})
+def remove(connection: Connection, trace_ids: Collection[str]) -> int:
+    """Gives how many there were."""
+    count = connection.execute(_REMOVE_STATES, {"ids": trace_ids}).rowcount if trace_ids else 0
+    if count:
+        connection.execute(_REMOVE_SPANS, {"ids": trace_ids})
+    return count
 
 
 def remove_finished(connection: Connection, since: datetime, limit: int) -> datetime | None:
     """Remove, unread, the oldest that have been quiet since then and whose turns are all stored.
 
-    If more may be left, gives the time that it got to. It needs no lock on a trace: a writer that
-    has loaded one writes all of its parts back.
+    If more may be left, gives the time that it got to.
     """
     rows = connection.execute(_OLDEST_FINISHED, {"since": since, "most": limit}).all()
     remove(connection, [trace_id for trace_id, _ in rows])
     return rows[-1].updated_at if len(rows) == limit else None
-
-
-def take(connection: Connection, trace_ids: Collection[str]) -> Sequence[bytes]:
-    """Remove traces, and give their parts as they were stored."""
-    return connection.scalars(_REMOVE.returning(traces.c.parts), {"ids": trace_ids}).all()
 
 
 def quiet_since(

@@ -5,11 +5,12 @@ from sidecar.traces.assembly.identities import with_ids
 from sidecar.traces.assembly.pauses import resumes
 from sidecar.traces.conventions import library_name
 from sidecar.traces.duplicates import richer, same_call
-from sidecar.traces.payload import Payload, read_document, read_payload
+from sidecar.traces.payload import SLICE_BYTES, Payload, read_document, read_payload, read_slices
 from sidecar.traces.records import checked_record, turn_of
 from sidecar.traces.times import timed
 
 __all__ = [
+    "SLICE_BYTES",
     "Payload",
     "assemble",
     "assemble_closed",
@@ -17,6 +18,7 @@ __all__ = [
     "library_name",
     "read_document",
     "read_payload",
+    "read_slices",
     "resumes",
     "richer",
     "same_call",

@@ -1,14 +1,17 @@
 """Reads one message: an OTLP export request, or records."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import chain, groupby
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from sidecar.domain.errors import InvalidInputError, TooLargeError
+from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import Evaluation
-from sidecar.domain.parsed_span import ParsedSpan
+from sidecar.domain.parsed_span import ParsedSpan, TracedMessage
 from sidecar.domain.record import Record
 from sidecar.parsing.json_values import clean, load_json
 from sidecar.traces.conventions import PREFIXES
@@ -17,9 +20,17 @@ from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Span
 from sidecar.traces.parts import EVALUATION_EVENT, evaluation_of, part_of_log, part_of_span
 from sidecar.traces.records import checked_record
 
+# A larger message is read and stored in slices of about this size, to bound what it takes parsed.
+SLICE_BYTES = 4 * 2**20
+
+_LONG_PROMPT = 6
+_ITEM_BYTES = 400  # What a span or log record counts for, beside its attributes.
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]|\xff\xfe|\xfe\xff")
 # Readers check types as they go. This is the net under them: one span must not cost a batch.
 _MALFORMED = (AttributeError, LookupError, TypeError, ValueError, OverflowError, RecursionError)
+
+
+_Prompts = dict[str, tuple[TracedMessage, ...]]  # The last of each trace.
 
 
 class Payload(Struct):
@@ -35,19 +46,60 @@ def read_payload(
     encoding: Literal["protobuf", "json"] | None = None,
 ) -> Payload:
     """Read OTLP or records, told apart by content. `signal` only says what to try first."""
+    decoded = _decode(data, signal, encoding)
+    return _read_items(decoded) if isinstance(decoded, Iterator) else read_document(decoded)
+
+
+def read_slices(data: bytes, signal: Literal["traces", "logs"]) -> Iterator[Payload]:
+    """`read_payload` for a message of any size. A trace's spans all lie in one slice."""
+    if len(data) <= SLICE_BYTES:
+        yield read_payload(data, signal)
+        return
+    decoded = _decode(data, signal, None, by_trace=True)
+    if json.is_export(decoded):
+        decoded = json.decode(decoded, PREFIXES, by_trace=True)
+    if not isinstance(decoded, Iterator):
+        yield read_document(decoded)
+        return
+    traces = groupby(decoded, _trace_of)
+    for _, items in traces:
+        yield _read_items(_next_slice(items, traces))
+
+
+def _decode(data: bytes, signal: str | None, encoding: str | None, by_trace: bool = False) -> Any:
+    """The items of protobuf, or else the parsed JSON."""
+    items = partial(protobuf.decode, data, PREFIXES, logs_first=signal == "logs", by_trace=by_trace)
     if encoding == "json":
-        return read_document(load_json(data))
+        return load_json(data)
     if encoding == "protobuf" or not _JSON_START.match(data):
-        return _read_protobuf(data, signal)
+        return items()
     try:
-        document = load_json(data)
+        return load_json(data)
     except InvalidInputError as error:
         # Protobuf starts with a newline and a length, and that length may spell a bracket.
         try:
-            return _read_protobuf(data, signal)
+            return items()
         except InvalidInputError:
             raise error from None
-    return read_document(document)
+
+
+def _trace_of(item: Item) -> str | None:
+    if isinstance(item, RefusedItem):
+        return None
+    return item.link.trace_id if isinstance(item, Span) else item.trace_id
+
+
+def _next_slice(
+    first: Iterator[Item], others: Iterator[tuple[object, Iterator[Item]]]
+) -> Iterator[Item]:
+    room = SLICE_BYTES
+    for items in chain([first], (items for _, items in others)):
+        for item in items:
+            attributes = item.attributes.values() if isinstance(item, Span) else ()
+            room -= _ITEM_BYTES + sum(len(each) for each in attributes if isinstance(each, str))
+            yield item
+        if room <= 0:
+            return
 
 
 def read_document(value: Any) -> Payload:
@@ -65,18 +117,15 @@ def read_document(value: Any) -> Payload:
     return payload
 
 
-def _read_protobuf(data: bytes, signal: str | None) -> Payload:
+def _read_items(items: Iterable[Item]) -> Payload:
     payload = Payload()
-    _add_items(payload, protobuf.decode(data, PREFIXES, logs_first=signal == "logs"))
+    _add_items(payload, items)
     return payload
 
 
 def _add_document(payload: Payload, document: Any) -> None:
     if json.is_export(document):
-        try:
-            _add_items(payload, json.decode(document, PREFIXES))
-        except RecursionError:
-            raise TooLargeError("the JSON is nested too deeply") from None
+        _add_items(payload, json.decode(document, PREFIXES))
     elif isinstance(document, dict) and "resourceMetrics" in document:
         raise InvalidInputError("these are OTLP metrics: only traces and logs are read")
     else:
@@ -84,6 +133,7 @@ def _add_document(payload: Payload, document: Any) -> None:
 
 
 def _add_items(payload: Payload, items: Iterable[Item]) -> None:
+    prompts: _Prompts = {}
     for item in items:
         if isinstance(item, ParsedSpan):
             payload.parts.append(item)
@@ -91,18 +141,32 @@ def _add_items(payload: Payload, items: Iterable[Item]) -> None:
             payload.rejected.append(item.reason)
         else:
             try:
-                _add_span(payload, item) if isinstance(item, Span) else _add_log(payload, item)
+                if isinstance(item, Span):
+                    _add_span(payload, item, prompts)
+                else:
+                    _add_log(payload, item)
             except InvalidInputError as error:
                 payload.rejected.append(f"{_describe(item)}: {error}")
             except _MALFORMED as error:
                 payload.rejected.append(f"{_describe(item)} is malformed: {error!r:.200}")
 
 
-def _add_span(payload: Payload, span: Span) -> None:
-    payload.parts.append(part_of_span(span))
+def _add_span(payload: Payload, span: Span, prompts: _Prompts) -> None:
+    payload.parts.append(_sharing_history(part_of_span(span), prompts))
     for event in span.events:
         if event.name == EVALUATION_EVENT:
             _add_evaluation(payload, event, span.link.trace_id, span.link.id)
+
+
+def _sharing_history(part: ParsedSpan, prompts: _Prompts) -> ParsedSpan:
+    """Each call of a long run repeats the messages of the one before. One copy serves both."""
+    facts = part.reading
+    if not (facts and (call := facts.call) and len(call.messages) >= _LONG_PROMPT):
+        return part
+    last = prompts.get(part.trace_id, ())
+    shared = [old if old == new else new for old, new in zip(last, call.messages, strict=False)]
+    prompts[part.trace_id] = messages = (*shared, *call.messages[len(shared) :])
+    return replace(part, reading=replace(facts, call=replace(call, messages=messages)))
 
 
 def _add_log(payload: Payload, log: Log) -> None:

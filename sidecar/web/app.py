@@ -80,7 +80,7 @@ def create_app(context: Context, problems: Problems = list) -> FastAPI:
     app.state.metrics_senders = MetricsSenders()
     rights = rights_by_token(settings)
     app.state.credentials = Credentials(rights, context.clock) if rights else None
-    app.add_middleware(InflightBytes, limits=settings.ingest)
+    app.add_middleware(InflightBytes, allowance=context.in_flight.bodies)
     app.add_middleware(Guard, settings=settings, credentials=app.state.credentials)
     return app
 

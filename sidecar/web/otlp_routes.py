@@ -1,35 +1,21 @@
 """OTLP/HTTP. Replies, errors included, are in the encoding of the request."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Request, Response
 from google.protobuf import json_format
 from google.protobuf.message import Message
 from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
-    ExportLogsPartialSuccess,
-    ExportLogsServiceResponse,
-)
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
-    ExportTracePartialSuccess,
-    ExportTraceServiceResponse,
-)
 from starlette.concurrency import run_in_threadpool
 
-from sidecar.answers.context import Context
-from sidecar.answers.dead_letters.storing import summarise
 from sidecar.domain.errors import SidecarError
-from sidecar.ingest.isolating import accept_export
+from sidecar.ingest.exports import accept_export
 from sidecar.parsing.json_values import clean_text
-from sidecar.traces import read_payload
-from sidecar.web.common import ContextParameter, client_of, read_body
+from sidecar.web.common import ContextParameter, client_of, read_body, receive_body
 from sidecar.web.errors import release, status_of, with_retry_advice
 from sidecar.web.otlp_metrics import MetricsSenders
 from sidecar.web.rights import needs
-
-Signal = Literal["traces", "logs"]
 
 _PROTOBUF = "application/x-protobuf"
 _JSON = "application/json"
@@ -48,14 +34,18 @@ router = APIRouter(tags=["ingest"])
 @needs("ingest")
 async def export_traces(request: Request, context: ContextParameter) -> Response:
     """Stores and scores an OTLP export of spans."""
-    return await _export(request, lambda body, _: _accept(context, body, "traces"))
+    return await _export(
+        request, receive_body, lambda body, _: accept_export(context, body, "traces")
+    )
 
 
 @router.post("/v1/logs", openapi_extra=_BODY)
 @needs("ingest")
 async def export_logs(request: Request, context: ContextParameter) -> Response:
     """Stores an OTLP export of log records, and joins them to their spans."""
-    return await _export(request, lambda body, _: _accept(context, body, "logs"))
+    return await _export(
+        request, receive_body, lambda body, _: accept_export(context, body, "logs")
+    )
 
 
 @router.post("/v1/metrics", openapi_extra=_BODY)
@@ -64,14 +54,18 @@ async def export_metrics(request: Request, context: ContextParameter) -> Respons
     """Drops an OTLP export of metrics. Once a day, each sender is told so in `partial_success`."""
     senders: MetricsSenders = request.app.state.metrics_senders
     sender = client_of(request.scope)
-    return await _export(request, partial(senders.reply, sender, now=context.clock()))
+    return await _export(request, read_body, partial(senders.reply, sender, now=context.clock()))
 
 
-async def _export(request: Request, take: Callable[[bytes, bool], Message]) -> Response:
+async def _export(
+    request: Request,
+    read: Callable[[Request], Awaitable[bytes]],
+    take: Callable[[bytes, bool], Message],
+) -> Response:
     """`take` gets the body, and whether it is said to be JSON."""
     as_json = "json" in request.headers.get("content-type", "").lower()
     try:
-        return _reply(await run_in_threadpool(take, await read_body(request), as_json), as_json)
+        return _reply(await run_in_threadpool(take, await read(request), as_json), as_json)
     except SidecarError as error:
         release(error)
         cause, status = str(error), status_of(error)
@@ -80,19 +74,6 @@ async def _export(request: Request, take: Callable[[bytes, bool], Message]) -> R
         # Exporters try again after a 503, but not after a 408.
         cause, status = error.detail, 503 if error.status_code == 408 else error.status_code
     return with_retry_advice(_reply(Status(message=clean_text(cause)), as_json, status))
-
-
-def _accept(context: Context, body: bytes, signal: Signal) -> Message:
-    return _acknowledgement(signal, accept_export(context, read_payload(body, signal)))
-
-
-def _acknowledgement(signal: Signal, refusals: list[str]) -> Message:
-    count, reason = len(refusals), clean_text(summarise(refusals))
-    if signal == "logs":
-        logs = ExportLogsPartialSuccess(rejected_log_records=count, error_message=reason)
-        return ExportLogsServiceResponse(partial_success=logs if count else None)
-    spans = ExportTracePartialSuccess(rejected_spans=count, error_message=reason)
-    return ExportTraceServiceResponse(partial_success=spans if count else None)
 
 
 def _reply(message: Message, as_json: bool, status: int = 200) -> Response:

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from sidecar.ingest import staging
 from sidecar.store.tables import answers
-from sidecar.store.tables import traces as staged_traces
+from sidecar.store.traces import traces as staged_traces
 from tests.support.captures import CAPTURES, assert_matches
 from tests.support.otlp import as_json, as_protobuf, classifier_trace, reshuffle
 from tests.support.records import iris_record

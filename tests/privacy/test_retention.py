@@ -204,7 +204,7 @@ def test_real_libraries_traces_are_scored_and_leave_no_text(make_context):
     texts = {answer[key][:25] for answer in expected for key in ("question", "answer")}
     for capture in captures:
         send_bodies(api, capture.bodies)
-    assert "staged_traces.parts" in places(context, *texts)
+    assert "staged_spans.texts" in places(context, *texts)
 
     for _ in range(2):  # A trace with no root span is scored after one wait, and settles after two.
         sweep(context, seconds=11)

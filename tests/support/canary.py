@@ -20,7 +20,7 @@ from tests.support.sending import send
 # Where `Person.plant` leaves the address when nothing removes it.
 PLACES = {
     *(f"answers.{name}" for name in ("question", "reply", "turn", "request", "true_label")),
-    *("answers.evidence", "answers.assessment", "staged_traces.parts", "paraphrases.variants"),
+    *("answers.evidence", "answers.assessment", "staged_spans.texts", "paraphrases.variants"),
     *("feedback.comment", "feedback.true_label", "dead_letters.payload", "dead_letters.reason"),
 }
 

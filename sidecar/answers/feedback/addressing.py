@@ -108,7 +108,7 @@ class _Spans:
         addresses: Sequence[AnswerAddress],
         arriving: Sequence[Turn],
     ) -> None:
-        self._staged = traces.load(tx.connection, trace_ids)
+        self._staged = traces.load(tx.connection, trace_ids, with_text=False)
         named = _targets([each for each in addresses if each.span_id], "trace_id")
         wanted = [key for key in trace_ids if key in named or key in self._staged]
         self._holders = answers.holders(tx.connection, wanted) if wanted else {}

@@ -111,7 +111,7 @@ def purge(
     while True:
         lock_traces(tx, waiting)
         record_erased_ids(tx, {("trace", key) for key in waiting})
-        tx.changes.removed["staged_traces", "erasure"] += len(traces.take(tx.connection, waiting))
+        tx.changes.removed["staged_traces", "erasure"] += traces.remove(tx.connection, waiting)
         subjects.forget(tx.connection, {("trace", key) for key in waiting})
         done |= waiting
         found |= erasures.answers_of(tx.connection, "trace_id", done, AT_ONCE)

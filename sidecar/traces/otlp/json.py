@@ -8,7 +8,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar.domain.errors import InvalidInputError
+from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
 from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Resource, Span
@@ -21,11 +21,17 @@ def is_export(document: Any) -> bool:
     return isinstance(document, dict) and any(key in document for key in _SIGNALS)
 
 
-def decode(document: dict[str, Any], prefixes: tuple[str, ...]) -> Iterator[Item]:
+def decode(
+    document: dict[str, Any], prefixes: tuple[str, ...], by_trace: bool = False
+) -> Iterator[Item]:
     """Read traces and logs. Only what has a key or an event name in `prefixes` is read in full."""
     if "resource_spans" in document or "resource_logs" in document:
-        document = _camel_case(document)
-    for resource, library, _, span in _entries(document, "Spans", "spans"):
+        try:
+            document = _camel_case(document)
+        except RecursionError:
+            raise TooLargeError("the JSON is nested too deeply") from None
+    spans = _entries(document, "Spans", "spans")
+    for resource, library, _, span in items.by_trace(spans, _trace_of) if by_trace else spans:
         try:
             yield _span(span, resource, library, prefixes)
         except InvalidInputError as error:
@@ -50,6 +56,10 @@ def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[Resource, s
                     yield source, library, index, entry
     except _MALFORMED as error:
         raise InvalidInputError(f"not valid OTLP JSON: {error!r:.200}") from None
+
+
+def _trace_of(entry: tuple[Resource, str, int, Any]) -> str:
+    return str(entry[-1].get("traceId")) if isinstance(entry[-1], dict) else ""
 
 
 def _span(span: Any, resource: Resource, library: str, prefixes: tuple[str, ...]) -> Item:
