@@ -5,7 +5,13 @@ from tests.faults.soak.run import soak
 from tests.faults.soak.traffic import Shares
 
 SHARES = Shares(
-    unsure=0.05, resampled=0.04, labelled=0.2, over_http=0.4, repeated=0.1, held_back=0.3
+    unsure=0.05,
+    resampled=0.04,
+    labelled=0.2,
+    over_http=0.4,
+    repeated=0.1,
+    held_back=0.3,
+    long=0.003,
 )
 
 
@@ -17,4 +23,5 @@ def test_nothing_is_lost_or_duplicated_through_each_basic_fault(own_postgres, ow
 
     assert outcome.flaws == {}
     assert outcome.figures["answers"] == 1000
-    assert min(outcome.figures[name] for name in ("labels", "resampled", "flagged")) > 25
+    assert min(outcome.figures[name] for name in ("labels", "resampled", "flagged", "revised")) > 25
+    assert outcome.figures["long runs"]

@@ -28,7 +28,7 @@ def store_without_faults(cluster):
     traffic = make_slice(random.Random(1), 20, Shares(unsure=0.3, labelled=0.3))
     settings = Settings(listen="127.0.0.1:0", **cluster.settings())
     with Service(settings) as service, httpx.Client(base_url=service.url) as client:
-        for _, topic, body in traffic.messages:
+        for _, topic, body in traffic.messages + traffic.late:
             client.post(ROUTES[topic], content=body, timeout=60).raise_for_status()
         eventually(lambda: not unfinished(cluster) and not unfinished(cluster), 120, interval=0.5)
     return traffic.traces

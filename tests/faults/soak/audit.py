@@ -70,7 +70,9 @@ def _partitions(cluster, *topics):
 
 def _uncommitted(cluster):
     with KafkaConsumer(
-        bootstrap_servers=cluster.kafka.address, group_id=cluster.group, enable_auto_commit=False
+        bootstrap_servers=cluster.kafka.address.split(","),
+        group_id=cluster.group,
+        enable_auto_commit=False,
     ) as reader:
         ends = reader.end_offsets(_partitions(cluster, "spans", "feedback"))
         return sum(end - (reader.committed(place) or 0) for place, end in ends.items())
@@ -78,7 +80,7 @@ def _uncommitted(cluster):
 
 def _on_topic(cluster):
     heard = Counter()
-    with KafkaConsumer(bootstrap_servers=cluster.kafka.address) as reader:
+    with KafkaConsumer(bootstrap_servers=cluster.kafka.address.split(",")) as reader:
         reader.assign(_partitions(cluster, "flagged"))
         reader.seek_to_beginning()
         ends = reader.end_offsets(reader.assignment())

@@ -1,10 +1,11 @@
-"""The soak's deployment: replicas, a broker and a database of its own, and two mock servers."""
+"""The soak's deployment: replicas, Kafka and a database of its own, and two mock servers."""
 
 import threading
 from contextlib import ExitStack, closing
 
 import psycopg
 
+from tests.faults.partition import Link
 from tests.faults.replica import Replica
 from tests.faults.soak.traffic import REPLY, RESAMPLED_MODEL
 from tests.support.model_server import ModelServer, in_turn
@@ -25,6 +26,7 @@ class Cluster(ExitStack):
         self.kept_waiting = []  # The workers whose requests the model server is holding.
         self.group = unique_name()
         self.replicas, self.everyone = [], []
+        self.links = {}
 
     def prepare(self, create_topic):
         """Everything but the replicas."""
@@ -39,14 +41,18 @@ class Cluster(ExitStack):
 
     def start(self, workers):
         """All replicas start at once on the empty database, and so race to migrate it."""
-        self.prepare(Topics(self.kafka.address).create)
+        self.prepare(Topics(self.kafka.address, self.kafka.replication).create)
         for roles in [CONSUMER] * 2 + [WORKER] * workers:
             self.add(roles)
         for replica in self.replicas:
             replica.wait_until_ready()
 
     def add(self, roles):
-        replica = self.enter_context(Replica(roles, self.settings()))
+        """Each reaches the database over a link of its own, which a fault can cut."""
+        link = self.enter_context(Link(self.postgres.port))
+        database = self.postgres.url.replace(self.postgres.address, link.address)
+        replica = self.enter_context(Replica(roles, self.settings() | {"database": database}))
+        self.links[replica] = link
         self.replicas.append(replica)
         self.everyone.append(replica)
         return replica

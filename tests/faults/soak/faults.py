@@ -1,6 +1,7 @@
 """What goes wrong in the soak. An outage is over, and a victim started again, when it returns."""
 
 import time
+from contextlib import ExitStack
 
 from tests.faults.freezing import frozen
 from tests.faults.soak.cluster import CONSUMER
@@ -32,14 +33,37 @@ def freeze_consumer(cluster, rng):
         time.sleep(rng.uniform(8, 12))
 
 
-def kill_broker(cluster, rng):
+def kill_kafka(cluster, rng):
+    """Every broker."""
     cluster.kafka.kill()
     cluster.kafka.start()
 
 
-def restart_broker(cluster, rng):
-    cluster.kafka.stop()
+def kill_one_broker(cluster, rng):
+    """For long enough that the others take over its partitions."""
+    rng.choice(cluster.kafka.nodes).kill()
+    time.sleep(rng.uniform(15, 20))
     cluster.kafka.start()
+
+
+def restart_one_broker(cluster, rng):
+    rng.choice(cluster.kafka.nodes).stop()
+    cluster.kafka.start()
+
+
+def cut_off_consumer(cluster, rng):
+    """From the database. It keeps its partitions, and the locks of any open transaction."""
+    with cluster.links[_a_consumer(cluster, rng)].cut():
+        time.sleep(rng.uniform(11, 15))
+
+
+def cut_off_database(cluster, rng):
+    """From every replica, for long enough that they give up on it."""
+    _await_starts(cluster)
+    with ExitStack() as cuts:
+        for replica in cluster.replicas:
+            cuts.enter_context(cluster.links[replica].cut())
+        time.sleep(rng.uniform(11, 15))
 
 
 def crash_database(cluster, rng):
@@ -75,10 +99,11 @@ def fail_webhook(cluster, rng):
     cluster.hook.respond = working
 
 
-BASIC = [kill_consumer, kill_worker, replace_consumer, kill_broker, crash_database]
+BASIC = [kill_consumer, kill_worker, replace_consumer, kill_kafka, crash_database]
+# These take longer, or need three brokers.
 OTHERS = [
-    *(freeze_consumer, restart_broker, stop_database, freeze_database),
-    *(hang_model_server, fail_webhook),
+    *(cut_off_database, kill_one_broker, cut_off_consumer, freeze_consumer, restart_one_broker),
+    *(stop_database, freeze_database, hang_model_server, fail_webhook),
 ]
 
 

@@ -27,7 +27,7 @@ class Outcome:
 
 def soak(postgres, kafka, *, traces, faults, seed, shares, workers=2, tell=print):
     rng, began = random.Random(seed), time.monotonic()
-    plan, sent, due = schedule(rng, faults), [], []
+    plan, sent, due, late = schedule(rng, faults), [], [], []
     with Cluster(postgres, kafka) as cluster, closing(Sender(cluster)) as sender:
         try:
             cluster.start(workers)
@@ -42,16 +42,21 @@ def soak(postgres, kafka, *, traces, faults, seed, shares, workers=2, tell=print
                 sent += piece.traces
                 due.append(len(sent) - cluster.count("answers"))
                 tell(f"{time.monotonic() - began:4.0f} s  {fault.__name__}, {due[-1]:,} due")
-                sending += sender.start(piece.messages[:held], _SECONDS_A_SLICE)
+                sending += sender.start(late + piece.messages[:held], _SECONDS_A_SLICE)
+                late = piece.late
                 fault(cluster, rng)
                 for future in sending:
                     future.result()
+            for future in sender.start(late, 0):
+                future.result()
             eventually(lambda: _is_finished(cluster), PATIENCE, interval=1)
             for replica in cluster.replicas:
                 assert replica.running()
                 eventually(replica.answers, PATIENCE)
             flaws, figures = audit(cluster, sent)
             figures |= _figures(cluster, plan, sender)
+            figures["long runs"] = sum(bool(each.steps) for each in sent)
+            figures["revised"] = cluster.count("answers WHERE revision > 1")
             figures["answers due at a fault"] = [min(due), max(due)]
             figures["seconds"] = round(time.monotonic() - began)
             flaws |= _flaws_of_processes(cluster)

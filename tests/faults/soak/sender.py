@@ -21,10 +21,11 @@ class Sender:
         self.retries = Counter()
         self._cluster = cluster
         self._producer = KafkaProducer(
-            bootstrap_servers=cluster.kafka.address,
+            bootstrap_servers=cluster.kafka.address.split(","),
             acks="all",
             enable_idempotence=False,
             compression_type="zstd",
+            max_request_size=2**23,
             max_block_ms=2000,
             request_timeout_ms=4000,
             delivery_timeout_ms=5000,

@@ -1,10 +1,10 @@
-"""A one-node Apache Kafka in KRaft mode, and fresh topics on any broker."""
+"""Apache Kafka in KRaft mode, as one node or three, and fresh topics on any broker."""
 
 import base64
 import hashlib
 import socket
 import uuid
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from kafka import KafkaAdminClient
@@ -36,14 +36,22 @@ JVM_OPTIONS = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-
 
 
 class Kafka(Server):
+    replication = 1
+
+    def __init__(self):
+        super().__init__()
+        self.controller = f"{HOST}:{free_port()}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        self.voters = None  # In a cluster, each node's id and controller.
+
     def prepare(self):
         version = hashlib.sha256(POM.read_bytes()).hexdigest()[:12]
         jars = cached(f"kafka-{version}", lambda folder: copy_dependencies(POM, folder))
         temporary = f"-Djava.io.tmpdir={self.folder}"
         self.java = [JAVA.find(), *JVM_OPTIONS, temporary, "-cp", jars / "*"]
         self._write_properties()
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        options = ["--standalone", f"--cluster-id={cluster}", "--config=server.properties"]
+        options = [f"--cluster-id={self.cluster_id}", "--config=server.properties"]
+        options += [] if self.voters else ["--standalone"]
         self.run(
             [*self.java, "kafka.tools.StorageTool", "format", *options, *self.more_format_options()]
         )
@@ -59,7 +67,8 @@ class Kafka(Server):
         return []
 
     def _write_properties(self):
-        controller = f"{HOST}:{free_port()}"
+        controller = self.controller
+        quorum = ("voters", self.voters) if self.voters else ("bootstrap.servers", controller)
         plain = {"PLAINTEXT": ("PLAINTEXT", self.address), "CONTROLLER": ("PLAINTEXT", controller)}
         named = (plain | self.more_listeners()).items()
         listeners = ",".join(f"{name}://{address}" for name, (_, address) in named)
@@ -67,7 +76,7 @@ class Kafka(Server):
         properties = PROPERTIES | self.more_properties()
         properties |= {
             "listener.security.protocol.map": protocols,
-            "controller.quorum.bootstrap.servers": controller,
+            f"controller.quorum.{quorum[0]}": quorum[1],
             "listeners": listeners,
             "advertised.listeners": listeners,
             "log.dirs": self.folder / "data",
@@ -89,6 +98,56 @@ class Kafka(Server):
         super().close()
 
 
+class _Node(Kafka):
+    def __init__(self, number):
+        super().__init__()
+        self.number = number
+
+    def more_properties(self):
+        return {
+            "node.id": self.number,
+            "offsets.topic.replication.factor": 3,
+            "min.insync.replicas": 2,
+        }
+
+    def start(self):
+        """Without waiting, since it serves no client until a majority is up."""
+        if not self.running():
+            self.process = self._spawn(self.command())
+
+    def wait_until_ready(self):
+        super().start()
+
+
+class KafkaCluster(ExitStack):
+    """Three brokers, which go on with one of them down."""
+
+    replication = 3
+
+    def __enter__(self):
+        self.nodes = [_Node(number) for number in (1, 2, 3)]
+        self.address = ",".join(node.address for node in self.nodes)
+        voters = ",".join(f"{node.number}@{node.controller}" for node in self.nodes)
+        with ExitStack() as stack:
+            for node in self.nodes:
+                node.cluster_id, node.voters = self.nodes[0].cluster_id, voters
+                stack.enter_context(node)
+            for node in self.nodes:
+                node.wait_until_ready()
+            self.push(stack.pop_all())
+        return self
+
+    def kill(self):
+        for node in self.nodes:
+            node.kill()
+
+    def start(self):
+        for node in self.nodes:
+            node.start()
+        for node in self.nodes:
+            node.wait_until_ready()
+
+
 def unique_name():
     """A name for a topic or a consumer group that nobody else on the broker has."""
     return f"sidecar-test-{uuid.uuid4().hex}"
@@ -97,13 +156,14 @@ def unique_name():
 class Topics:
     """Creates topics of unique names, and deletes them when closed."""
 
-    def __init__(self, address):
-        self.address = address
+    def __init__(self, address, replication=1):
+        self.address, self._replication = address, replication
         self.names = []
 
     def create(self, partitions=1, configs=None):
         name = unique_name()
-        topic = {"num_partitions": partitions, "replication_factor": 1, "configs": configs or {}}
+        topic = {"num_partitions": partitions, "configs": configs or {}}
+        topic["replication_factor"] = self._replication
         with self._admin() as admin:
             admin.create_topics({name: topic}, wait_for_metadata=True)
         self.names.append(name)
@@ -116,4 +176,4 @@ class Topics:
 
     def _admin(self):
         # A client kept through an outage would refuse requests until its back-off ended.
-        return closing(KafkaAdminClient(bootstrap_servers=self.address))
+        return closing(KafkaAdminClient(bootstrap_servers=self.address.split(",")))
