@@ -29,6 +29,8 @@ PARTS = ("steps", "result", "many", "bodies", "stalled")
 ONE_RUN_MEGABYTES, ANY_CASE_MEGABYTES, MOST_KEPT = 300, 400, 3e6
 BODY_LIMIT = IngestSettings().max_body_bytes
 
+_HEAD = b"POST /v1/traces HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: %d\r\n\r\n" % BODY_LIMIT
+
 
 @dataclass
 class Usage:
@@ -93,7 +95,8 @@ def measured(postgres, name):
         usage.client, usage.server, usage.wal, usage.kept = spent
         usage.megabytes = peak_megabytes(replica.process.pid)
     print(
-        f"{name:36} sent {usage.sent / 1e6:7.1f} MB, CPU {usage.client:5.2f} + {usage.server:4.2f} s"
+        f"{name:36} sent {usage.sent / 1e6:7.1f} MB,"
+        f" CPU {usage.client:5.2f} + {usage.server:4.2f} s"
         f" ({usage.cost:4.0f} ns a byte), WAL {usage.wal / 1e6:5.1f} MB, kept"
         f" {usage.kept / 1e6:5.1f} MB, memory {usage.megabytes:3.0f} MB, {usage.put_off} put off",
         flush=True,
@@ -174,8 +177,7 @@ def stalled(postgres):
             connection = stack.enter_context(
                 socket.create_connection(("127.0.0.1", target.replica.port))
             )
-            head = f"POST /v1/traces HTTP/1.1\r\nHost: 127.0.0.1\r\nContent-Length: {BODY_LIMIT}\r\n\r\n"
-            uploads.submit(connection.sendall, head.encode().ljust(BODY_LIMIT - 2**20))
+            uploads.submit(connection.sendall, _HEAD.ljust(BODY_LIMIT - 2**20))
         time.sleep(1)
         waits = [target.send(b"".join(AgentRun(70, seed))) for seed in range(5)]
     yield f"beside them a body of 5 MB took at most {max(waits):.1f} s", not target.usage.put_off

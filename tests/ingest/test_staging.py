@@ -247,6 +247,9 @@ def test_closing_in_bulk_takes_only_old_traces_and_stores_unfinished_turns(
 ):
     monkeypatch.setattr(sweeper, "_FINISHED_AT_ONCE", 2)
     old, recent = [classifier_trace() for _ in range(6)], classifier_trace()
+    for trace in (*old, recent):
+        # No answer holds this, so the trace stays staged when it is finished.
+        trace.spans[0]["attributes"] += key_values({"gen_ai.request.stop_sequences": ["here"]})
     for trace in old:
         send(api, trace.spans[:2] if trace is old[3] else trace.spans)
         context.clock.advance(seconds=1)

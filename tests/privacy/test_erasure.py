@@ -51,7 +51,7 @@ def test_nothing_of_a_person_is_left_and_all_of_another_is(open_site, tmp_path, 
     else:
         removed = erase(site.api, trace_ids=person.traces, answer_ids=person.records)
 
-    assert removed == {"answers": 4, "labels": 3, "staged_traces": 2, "dead_letters": 2}
+    assert removed == {"answers": 4, "labels": 3, "staged_traces": 1, "dead_letters": 2}
     assert site.places(person.canary, *ids) == set()
     assert (site.places(bystander.canary), stored(site.api)) == kept
     on_disk = b"".join(path.read_bytes() for path in tmp_path.glob("sidecar.db*"))
@@ -203,7 +203,7 @@ def test_an_erased_trace_stays_away_when_kafka_is_read_again(stream, postgres_ur
     assert {"feedback.comment", "dead_letters.payload"} < places(first.context, "canary")
     options = ["--trace", gone.id, "--session", "s-1", "--url", first.url]
     said = CliRunner().invoke(app, ["erase", *options]).output
-    assert said.startswith("Erased 2 answers, 1 label, 2 staged traces, 1 dead letter.")
+    assert said.startswith("Erased 2 answers, 1 label, 1 dead letter.")
 
     second = read_from_the_start()
 

@@ -126,10 +126,10 @@ def test_the_command_says_which_ids_lead_to_nothing(serve):
         return CliRunner().invoke(app, ["erase", *options, "--url", service.url]).output
 
     assert run("--user", "u-ada", "--session", "typo", "--dry-run") == (
-        "Would erase 1 answer, 1 staged trace. Nothing is stored under 'typo'. "
+        "Would erase 1 answer. Nothing is stored under 'typo'. "
         "This was a dry run, and nothing was changed.\n"
     )
-    assert run("--session", "s-root").startswith("Erased 1 answer, 1 staged trace. Whatever")
+    assert run("--session", "s-root").startswith("Erased 1 answer. Whatever")
     assert json.loads(run("--user", "u-ada", "--json"))["not_found"] == ["u-ada"]
 
 

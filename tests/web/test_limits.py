@@ -6,13 +6,15 @@ import re
 import resource
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
 import pytest
 import zstandard
 
-from sidecar.web import common, server
+from sidecar import in_flight
+from sidecar.web import common, inflight_bytes, server
 from tests.faults.replica import Replica
 from tests.support.otlp import as_json, classifier_trace
 from tests.support.records import iris_record
@@ -109,20 +111,17 @@ def test_a_trace_of_too_many_spans_is_refused_and_its_neighbour_is_kept(capped):
     assert (huge.id in stored, usual.id in stored) == (False, True)
 
 
-def test_large_bodies_at_once_are_put_off_and_small_ones_pass(capped, cleanup):
-    """Together they are larger than the cap."""
-    waiting = [cleanup.enter_context(begin(capped.base_url, 50 * MIB + 1)) for _ in range(9)]
-    for connection in waiting:
-        connection.sendall(b" " * 50 * MIB)
-    large = json.dumps(iris_record()).encode().ljust(8 * MIB)
+def test_uploads_that_stall_are_dropped_to_make_room_for_others(capped, cleanup):
+    uploads = cleanup.enter_context(ThreadPoolExecutor(2))
+    stalled = [cleanup.enter_context(begin(capped.base_url, 50 * MIB + 1)) for _ in range(2)]
+    sending = [uploads.submit(each.sendall, b" " * 50 * MIB) for each in stalled]
 
-    eventually(lambda: capped.post("/v1/score", content=large).status_code != 200, 120)
-    reply = capped.post("/v1/score", content=large)
-    assert (reply.status_code, reply.headers["Retry-After"]) == (503, "5")
-    assert "max_bytes_in_flight" in reply.text
     assert capped.post("/v1/answers", json=iris_record("small")).status_code == 200
-    cleanup.close()
-    eventually(lambda: capped.post("/v1/score", content=large).status_code == 200, 120)
+    for future in sending:
+        future.result()
+    large = json.dumps(iris_record()).encode().ljust(40 * MIB)
+    assert capped.post("/v1/score", content=large).status_code == 200
+    assert {status_from(each) for each in stalled} <= {408, 503}
 
 
 def test_endless_headers_are_refused(capped):
@@ -131,19 +130,24 @@ def test_endless_headers_are_refused(capped):
         assert status_from(connection) == 400
 
 
-def test_values_count_against_the_bytes_in_flight_but_a_lone_request_always_fits(serve):
-    url = serve(ingest={"max_bytes_in_flight": MIB}).url
+def test_values_count_against_the_bytes_in_flight_but_a_lone_request_always_fits(
+    serve, monkeypatch
+):
+    monkeypatch.setattr(in_flight, "WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(inflight_bytes, "LAG_SECONDS", 600)
+    url = serve(ingest={"max_bytes_in_flight": 2 * MIB}).url
     dense = iris_record(token_logprobs=[-0.25] * 20_000)
     prose = iris_record(question="?" * len(json.dumps(dense)))
 
-    def status(record):
-        return httpx.post(f"{url}/v1/score", json=record, timeout=120).status_code
+    def score(record):
+        return httpx.post(f"{url}/v1/score", json=record, timeout=120)
 
-    assert status(dense) == 200
-    with begin(url, MIB) as other:
-        other.sendall(b" " * 100_000)
-        eventually(lambda: status(dense) == 503, 120)
-        eventually(lambda: status(prose) == 200, 120)
+    assert score(dense).status_code == 200
+    with begin(url, 3 * MIB) as other:
+        other.sendall(b" " * 2 * MIB)
+        eventually(lambda: score(dense).status_code == 503, 120)
+        assert "max_bytes_in_flight" in (reply := score(dense)).text
+        assert (reply.headers["Retry-After"], score(prose).status_code) == ("5", 200)
 
 
 def test_a_request_that_never_ends_does_not_keep_its_connection(serve, monkeypatch):
