@@ -12,6 +12,7 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 import msgspec
 
+from sidecar.answers.reconciling import Reconciler
 from sidecar.answers.text.redacting import redact_parts, redact_record
 from sidecar.config.privacy import PrivacySettings
 from sidecar.domain.evidence import Evidence
@@ -19,7 +20,6 @@ from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
 from sidecar.ingest.files.reading import FileItem, RefusedInput
-from sidecar.ingest.reconciling import Reconciler
 from sidecar.redaction.copies import with_copies_redacted
 from sidecar.traces import assemble_closed
 
