@@ -5,12 +5,13 @@ LOCK := requirements.lock
 # Without bytecode, the first start of torch and transformers takes several times as long.
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
 	--constraints $(LOCK) --build-constraints $(LOCK)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export UV_HTTP_TIMEOUT ?= 300
 
-.PHONY: help demo test test-collector lint services generate lock fuzz
+.PHONY: help demo test test-quick test-collector lint services generate lock fuzz
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
@@ -19,7 +20,11 @@ demo: .venv/.app ## Score three example apps' answers, and show which to doubt
 	$(BIN)/sidecar demo $(ARGS)
 
 test: lint ## Run lint and all tests (ARGS goes to pytest)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(PYTEST) $(ARGS)
+
+# The tests of the local engine are not even collected, since that imports torch.
+test-quick: .venv/.dev ## Run the tests that need no server or model and are not slow
+	$(PYTEST) -m "not (server or model or slow)" --ignore tests/providers/local $(ARGS)
 
 test-collector: .venv/.dev ## Send traces through a real Collector, which Go builds the first time
 	CI=true $(BIN)/pytest tests/deploy/collector_run.py --timeout 3600 $(ARGS)

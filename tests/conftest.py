@@ -1,5 +1,6 @@
 """Settings for the whole suite: the same examples on every run, and a clean environment."""
 
+import gc
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 pytest_plugins = [
     "tests.support.browser",
+    "tests.support.markers",
     "tests.support.models",
     "tests.support.services.fixtures",
     "tests.support.databases",
@@ -35,3 +37,8 @@ for name in list(os.environ):
 
 # A run that is told to end then tears its fixtures down, and so stops its servers.
 signal.signal(signal.SIGTERM, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    """The garbage collector would else walk every imported module and test, again and again."""
+    gc.freeze()

@@ -104,6 +104,7 @@ def test_the_readmes_example_prints_the_findings_that_it_shows():
     assert [line in output for line in shown] == [True, True]
 
 
+@pytest.mark.slow
 def test_the_guides_signal_and_convention_each_take_one_file(tmp_path):
     package = shutil.copytree(ROOT / "sidecar", tmp_path / "sidecar")
     signal, convention = DOCS / "add-a-signal.md", DOCS / "add-a-convention.md"
@@ -122,6 +123,7 @@ def test_the_guides_signal_and_convention_each_take_one_file(tmp_path):
     [page for page in PAGES[1:] if any(map(QUICK.match, commands(page)))],
     ids=lambda page: page.name,
 )
+@pytest.mark.slow
 def test_a_pages_commands_succeed(reader, page):
     outcomes = {command: reader.run(command) for command in filter(QUICK.match, commands(page))}
     assert {command: said for command, (status, said) in outcomes.items() if status} == {}

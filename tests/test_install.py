@@ -18,6 +18,8 @@ from tests.support.services.cache import UnavailableError
 from tests.support.services.fixtures import skip_if_unavailable
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.slow
+
 UV = BIN / "uv"
 LOCK = ROOT / "requirements.lock"
 HOW_TO_GET_TORCH = "[local]"
@@ -138,6 +140,7 @@ def test_serve_migrates_scores_and_shows_its_pages(serve_installed):
     assert (sidecar.folder / "sidecar.db").exists()
 
 
+@only_the_wheel
 def test_score_reads_a_file(run, tmp_path):
     (tmp_path / "record.json").write_text(json.dumps(iris_record("a1", 0.5)))
     done = run("sidecar", "score", "record.json", "--json")
@@ -145,6 +148,7 @@ def test_score_reads_a_file(run, tmp_path):
     assert json.loads(done.stdout)["scores"]["tool_entropy"] == pytest.approx(0.693, abs=1e-3)
 
 
+@only_the_wheel
 def test_the_demo_shows_its_recorded_part_and_says_how_to_get_the_rest(run):
     done = run("sidecar", "demo", COLUMNS="200")
     assert done.returncode == 0, done.stderr

@@ -22,8 +22,6 @@ from sidecar.store.search import Filters, Position, search
 # An answer with its history of feedback.
 Batch = list[tuple[StoredAnswer, list[FeedbackEvent]]]
 
-_BATCH = 200
-_DEPTH = 10_000
 # `time` is first, so that a reader which keeps the byte-order mark spoils no column that matters.
 _COLUMNS = (
     *("time", "answer_id", "correct", "true_label", "service", "model", "question", "answer"),
@@ -35,15 +33,20 @@ _COLUMNS = (
 _LOOKS_LIKE_A_FORMULA = re.compile(r"['=+\-@\s\uff1d\uff0b\uff0d\uff20]")
 
 
-def labelled(database: Database, filters: Filters) -> Iterator[Batch]:
-    """Newest first. No connection is held while a slow client reads."""
+def labelled(
+    database: Database, filters: Filters, batch_size: int = 200, depth: int = 10_000
+) -> Iterator[Batch]:
+    """Newest first. No connection is held while a slow client reads.
+
+    One query looks through at most `depth` answers.
+    """
     if filters.label == "none":
         return
     filters = filters.model_copy(update={"label": filters.label or "any"})
     position: Position | None = None
     while True:
         with database.read() as connection:
-            found = search(connection, filters, position, _BATCH, _DEPTH)
+            found = search(connection, filters, position, batch_size, depth)
             histories = feedback.histories(connection, [scored.id for scored in found.answers])
         # Labelled by the history as read, which a vote may have changed since the search.
         batch = [_with_label(scored, histories[scored.id]) for scored in found.answers]

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from sidecar.answers.past import request_index
 from sidecar.answers.past.history import PastRuns
 from sidecar.config.history import HistorySettings
 from sidecar.domain.past_run import IndexedRun, RunSketch
@@ -97,12 +96,11 @@ def test_without_session_ids_the_messages_tell_conversations_apart():
     assert numbers(index, run(LATE, {0, 1}, follows=(1, 2, 3))) == [0]
 
 
-def test_among_many_near_copies_it_finds_the_old_one_with_the_rare_words(monkeypatch):
-    monkeypatch.setattr(request_index, "_POSTINGS", 2000)
+def test_among_many_near_copies_it_finds_the_old_one_with_the_rare_words():
     form = set(range(40))
-    index = index_of(run(n, form | {1000 + n}) for n in range(1500))
+    index = index_of(run(n, form | {1000 + n}) for n in range(3000))
 
-    assert numbers(index, run(LATE, form | {1003})) == [3, *range(1499, 1484, -1)]
+    assert numbers(index, run(LATE, form | {1003})) == [3, *range(2999, 2984, -1)]
 
 
 @pytest.mark.parametrize("first_slot", [0, 2**32 - 20])
@@ -124,6 +122,7 @@ def test_the_oldest_runs_make_room(first_slot):
 @pytest.mark.parametrize(
     ("terms", "words", "services"), [(4, 10**9, 1), (150, 500, 1), (9, 99, 999)]
 )
+@pytest.mark.slow
 def test_its_memory_stays_within_the_limit(terms, words, services):
     rng, limit = random.Random(1), 2**20
     index_of(run(n, {1}) for n in range(40)).nearest(run(LATE, {1}))  # NumPy's own first use.

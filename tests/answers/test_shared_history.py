@@ -245,6 +245,7 @@ def test_resampling_leaves_the_free_signals_as_they_were(context):
         assert getattr(new.assessment, name) == getattr(old.assessment, name)
 
 
+@pytest.mark.slow
 def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_context, clock):
     context = make_context()
     records = [

@@ -5,6 +5,8 @@ import pytest
 
 from benchmarks.calibration import by_figure, run
 
+pytestmark = pytest.mark.slow
+
 
 def figures(experiment, runs):
     return by_figure(run(experiment, seed) for seed in range(runs))

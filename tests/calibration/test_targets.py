@@ -60,6 +60,7 @@ def test_labels_between_looks_change_nothing():
     assert step(world, progress) == progress
 
 
+@pytest.mark.slow
 def test_an_app_just_over_its_target_is_seldom_certified_however_often_it_asks():
     lenient = FlagSettings(target_error_rate=0.1, confidence=0.8)
     certified = 0

@@ -110,6 +110,7 @@ def test_what_a_spreadsheet_does_to_untouched_cells_is_no_edit(api, labelled, se
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_an_edit_holds_against_two_reviewers_and_counts_once(
     api, context, labelled, send, released, edit, expected
 ):
@@ -243,6 +244,7 @@ def test_a_long_reply_that_holds_a_table_is_only_a_cell(api, context, send):
 @on_sqlite
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 @pytest.mark.parametrize("answers_first", [True, False])
+@pytest.mark.slow
 def test_an_export_gives_another_sidecar_its_labels(
     api, labelled, serve, tmp_path, form, answers_first
 ):

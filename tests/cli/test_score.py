@@ -87,6 +87,7 @@ def test_no_file_is_wrong_usage():
     assert score().exit_code == 2
 
 
+@pytest.mark.slow
 def test_a_large_file_has_a_progress_bar_on_a_terminal_and_clean_output(tmp_path):
     path = tmp_path / "large.jsonl"
     path.write_text((json.dumps(RECORD | {"answer": "word " * 20_000}) + "\n") * 30)

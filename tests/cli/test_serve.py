@@ -6,9 +6,13 @@ import sys
 
 import httpx
 import pytest
+from typer.testing import CliRunner
 
+from sidecar.cli.main import app
 from tests.support.records import iris_record
 from tests.support.services.server import free_port
+
+pytestmark = pytest.mark.slow
 
 SIDECAR = [sys.executable, "-m", "sidecar"]
 
@@ -78,5 +82,5 @@ def test_a_taken_port_is_one_clear_line(tmp_path):
     )
 
 
-def test_wrong_usage_exits_2(tmp_path):
-    assert run(tmp_path, "serve", "--role", "chef").returncode == 2
+def test_wrong_usage_exits_2():
+    assert CliRunner().invoke(app, ["serve", "--role", "chef"]).exit_code == 2

@@ -75,6 +75,7 @@ def test_every_secret_comes_from_its_file_and_no_repr_shows_one():
 
 
 @pytest.mark.usefixtures("all_from_files")
+@pytest.mark.slow
 def test_the_doctor_shows_no_secret_when_everything_fails():
     result = subprocess.run([sys.executable, "-m", "sidecar", "doctor"], capture_output=True)
     assert result.stdout.count(b"failed  ") == 3
@@ -82,6 +83,7 @@ def test_the_doctor_shows_no_secret_when_everything_fails():
 
 
 @pytest.mark.usefixtures("all_from_files")
+@pytest.mark.slow
 def test_the_log_shows_no_secret_when_everything_fails(tmp_path, cleanup):
     log, address = tmp_path / "log", f"127.0.0.1:{free_port()}"
     flags = ["--listen", address, "--database", f"sqlite:///{tmp_path}/a.db"]

@@ -46,6 +46,7 @@ def test_a_replay_is_fresh_traffic_that_labels_join(api):
     assert timedelta(0) < min(ages) < max(ages) < timedelta(minutes=10)
 
 
+@pytest.mark.slow
 def test_without_torch_it_shows_the_recorded_part_and_says_how_to_get_the_rest(monkeypatch):
     monkeypatch.setattr(backends, "has_torch", lambda: False)
     output = demo_output(live=2)
@@ -55,6 +56,7 @@ def test_without_torch_it_shows_the_recorded_part_and_says_how_to_get_the_rest(m
     assert "llm-uncertainty-sidecar[local]" in output
 
 
+@pytest.mark.slow
 def test_it_serves_beside_a_taken_port_ignores_the_environment_and_cleans_up(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("SIDECAR_TOKEN", "of-another-sidecar")

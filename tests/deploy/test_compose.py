@@ -16,6 +16,8 @@ from tests.support.containers import ROOT, output_of
 from tests.support.services.collector import DISTRIBUTION
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.server
+
 COMMON = {
     *("postgres", "migrate", "kafka", "topics", "collector", "app"),
     *("prometheus", "alertmanager", "grafana", "grafana-role"),

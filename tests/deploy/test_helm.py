@@ -22,6 +22,8 @@ from tests.support.services.kafka import unique_name
 from tests.support.services.prometheus import Prometheus
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.server
+
 ROLES = ("ingest", "api", "worker")
 GPU = ("--values", CHART / "values-gpu.yaml")
 ON = {"enabled": True}

@@ -1,8 +1,11 @@
+import pytest
 import yaml
 
 from tests.support.containers import ROOT, output_of
 from tests.support.services.conda import ACTIONLINT
 from tests.support.services.fixtures import skip_if_unavailable
+
+pytestmark = pytest.mark.server
 
 WORKFLOW = ROOT / ".github/workflows/test.yml"
 

@@ -18,6 +18,8 @@ from sidecar.evaluation.tasks.intents import ENDPOINTS
 from tests.support.model_server import HttpError, Says, last_text
 from tests.support.models import T5_MODEL
 
+pytestmark = pytest.mark.slow
+
 
 def follow_the_tool(body):
     """Passes the question's numbers to the first tool, and then says its label."""

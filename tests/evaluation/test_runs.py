@@ -41,6 +41,7 @@ def lines(runs):
     return "".join(json.dumps(run) + "\n" for run in runs)
 
 
+@pytest.mark.slow
 def test_it_measures_with_no_labels_and_with_labels_of_other_tasks(tmp_path):
     runs = list(made_up_runs(180))
     (tmp_path / "shop.jsonl.gz").write_bytes(gzip.compress(lines(runs).encode()))

@@ -188,6 +188,7 @@ def test_outcomes_are_skipped_only_when_they_cannot_change_the_flag():
     assert len(evidence.branches) == 3
 
 
+@pytest.mark.slow
 def test_the_local_engine_gives_the_mixture_of_plain_forward_passes():
     tiny = pytest.importorskip("tests.support.tiny_models").Tiny()
     found = [{"content": text, "score": s} for text, s in (("Open.", 0.8), ("Shut.", 0.75))]

@@ -1,5 +1,6 @@
 from itertools import combinations_with_replacement
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -32,6 +33,7 @@ def evidence_of(meanings, decisions):
     entropy=st.floats(0.1, 1.5),
     share=st.floats(0.1, 0.9),
 )
+@pytest.mark.slow
 def test_no_possible_ending_changes_a_decided_flag(meanings, decisions, entropy, share):
     flags = FlagSettings(thresholds={"sta_s": entropy, "ensemble_certainty": share})
 

@@ -202,6 +202,7 @@ def test_a_row_that_can_never_be_indexed_is_not_taken_for_an_outage(postgres_url
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it needs prlimit")
+@pytest.mark.slow
 def test_a_full_disk_refuses_writes_and_loses_nothing_acknowledged(tmp_path, cleanup):
     """A limit on the size of its files makes writes fail part-way, as a full disk does."""
     settings = {"database": f"sqlite:///{tmp_path}/full.db"}

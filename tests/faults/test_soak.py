@@ -1,8 +1,12 @@
 """The short form of `benchmarks/soak.py`."""
 
+import pytest
+
 from tests.faults.soak.faults import BASIC
 from tests.faults.soak.run import soak
 from tests.faults.soak.traffic import Shares
+
+pytestmark = pytest.mark.slow
 
 SHARES = Shares(
     unsure=0.05,

@@ -40,6 +40,7 @@ def counted(context):
     return total(context, "sidecar_answers_total"), total(context, "sidecar_flagged_total")
 
 
+@pytest.mark.slow
 def test_every_capture_gives_its_answers_and_sending_it_again_changes_nothing(api, context):
     bodies = [body for capture in CAPTURES for body in capture.bodies]
     send_bodies(api, bodies)
@@ -63,6 +64,7 @@ def test_every_capture_gives_its_answers_and_sending_it_again_changes_nothing(ap
 
 
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.slow
 def test_captures_shuffled_over_two_replicas_at_once_give_the_same_answers(make_context, seed):
     replicas = [make_context(), make_context()]
     bodies = [body for capture in CAPTURES for body in capture.bodies]

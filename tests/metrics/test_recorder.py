@@ -169,6 +169,7 @@ def varied(number, service, model, tool):
 
 @settings(max_examples=5)
 @given(st.integers(1, 60))
+@pytest.mark.slow
 def test_the_caps_hold_and_no_count_is_lost(spread):
     answers = [varied(n, n % spread, n % 7, n % (spread + 3)) for n in range(150)]
     seen = recorded(answers, max_series=1500, max_label_values=20)
@@ -181,6 +182,7 @@ def test_the_caps_hold_and_no_count_is_lost(spread):
     assert seen.value("entropy_nats_count", score="sta_s") == 150
 
 
+@pytest.mark.slow
 def test_by_default_a_flood_of_names_stays_under_the_cap_with_room_for_calibration():
     seen = recorded([varied(n, n % 700, n % 211, n) for n in range(1500)])
     room = Metrics(Settings()).limits.series_for("calibration")

@@ -170,14 +170,13 @@ def test_history_is_silent_but_an_outage_of_days_is_not(replica, hook, clock):
     assert text.startswith("*2 doubtful answers* since")
 
 
-def test_a_backlog_that_never_ends_is_summed_up_each_hour(replica, hook, clock, monkeypatch):
-    monkeypatch.setattr("sidecar.notify.notifier._BACKLOG_ENDS_AFTER", timedelta(hours=1))
+def test_a_backlog_that_never_ends_is_summed_up_each_hour(replica, hook, clock):
     context, notifier = replica(window="1h")
-    for number in range(7):
-        store(context, doubtful(f"a{number}", time=ago(clock, hours=2)))
+    for number in range(9):
         clock.advance(minutes=21)
+        store(context, doubtful(f"a{number}", time=ago(clock, hours=2)))
         drain(notifier)
-    assert [text.split("*")[1] for text in hook.texts] == ["3 doubtful answers"] * 2
+    assert [text.split("*")[1] for text in hook.texts] == ["4 doubtful answers"] * 2
 
 
 def test_what_waited_through_a_long_outage_of_the_webhook_is_one_message(replica, hook, clock):

@@ -271,6 +271,7 @@ def on_disk(tmp_path):
 
 
 @on_one_database
+@pytest.mark.slow
 def test_expired_text_is_in_none_of_sqlites_files(context, api, tmp_path):
     """Rows of many sizes, some of them changed again, so that pages are split and joined."""
     sizes = random.Random(1)

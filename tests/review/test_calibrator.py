@@ -87,6 +87,7 @@ def test_new_labels_jump_the_queue_of_groups_without_starving_it(api, context):
     assert len(fitted_after(False)) == 2
 
 
+@pytest.mark.slow
 def test_a_target_takes_over_once_it_is_certified_and_survives_a_restart(make_context):
     settings = {"flag": {"target_error_rate": 0.1, "thresholds": {"tool_entropy": 0.01}}}
     context, answers = make_context(**settings), calibrated_answers(1100)
@@ -166,6 +167,7 @@ def misjudged_answers(count, **fields):
     return answers
 
 
+@pytest.mark.slow
 def test_feedback_changes_the_flags_by_default_and_a_new_model_inherits_that(api, context):
     def flags(**fields):
         probes = ((0.99, 300), (0.55, 1000))

@@ -14,7 +14,7 @@ from sidecar.domain.feedback import Feedback
 from sidecar.domain.ids import draw
 from sidecar.review import queue
 from sidecar.review.queue import ReviewerQueue
-from sidecar.store import answers, review_queue
+from sidecar.store import answers
 from sidecar.store.review_queue import Count
 from tests.support.doubt import classified, doubtful, label, store, sure
 
@@ -137,8 +137,7 @@ def test_a_skipped_answer_goes_to_others_and_comes_back_the_next_day(context, cl
     assert ann.deal().id == "a"
 
 
-def test_a_long_queue_is_estimated_and_says_so(context, monkeypatch):
-    monkeypatch.setattr(review_queue, "_COUNTED_EXACTLY", 100)
+def test_a_long_queue_is_estimated_and_says_so(context):
     store(context, *(doubtful(f"a{number}") for number in range(600)))
     total = queue.waiting(context, None).total
     assert not total.exact

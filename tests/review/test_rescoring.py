@@ -162,6 +162,7 @@ def test_an_answer_without_its_text_keeps_its_scores_and_meets_the_new_threshold
     assert after["gone"]["methods"] == before["gone"]["methods"] != after["whole"]["methods"]
 
 
+@pytest.mark.slow
 def test_labels_and_answers_that_come_meanwhile_are_kept(make_context):
     names = [f"a{n}" for n in range(40)]
     changed = make_context(**FLATTER)

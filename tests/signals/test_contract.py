@@ -75,6 +75,7 @@ def test_the_manual_lists_them_all():
 
 
 @given(TEXTS, st.lists(TURNS, min_size=1, max_size=3), st.integers(0, 9))
+@pytest.mark.slow
 def test_any_run_gives_a_value_or_a_reason_and_findings_that_point_into_it(prompt, turns, near):
     pieces = [system(prompt or "Help."), *(piece for turn in turns for piece in turn)]
     run, again = run_of(*pieces), run_of(*pieces)

@@ -186,6 +186,7 @@ def test_an_amount_supports_each_of_its_spellings_and_no_neighbour(cents):
 
 
 @given(st.datetimes().filter(lambda each: 1900 < each.year < 2200))
+@pytest.mark.slow
 def test_a_moment_supports_each_of_its_spellings(moment):
     spellings = f"{moment:%B} {moment.day}, {moment.year} at {moment:%I:%M %p}; {moment:%d.%m.%Y}"
     assert codes(told({"at": moment.isoformat()}, f"It is {spellings}.")) == []

@@ -83,6 +83,7 @@ def test_columns_hold_the_features_that_an_answer_is_judged_by(make_context, too
     assert rows.has(rows.variants("sta_p")).sum() == 1
 
 
+@pytest.mark.slow
 def test_a_large_window_is_sampled_and_keeps_every_label(api, context, clock):
     everything = calibrated_answers(3000)
     for start in range(0, 3000, 300):

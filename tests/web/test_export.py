@@ -8,6 +8,7 @@ import pytest
 
 from sidecar.review import exporting
 from sidecar.review.label_files.csv_rows import read_sheet
+from sidecar.store.search import Filters
 from tests.support.doubt import doubtful, label, store, sure
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\uff1d1", "'quoted"]
@@ -19,14 +20,17 @@ def lines(api, **filters):
     return [json.loads(line) for line in reply.content.splitlines()]
 
 
-def test_every_labelled_answer_comes_once_however_many_batches_it_takes(api, context, monkeypatch):
-    monkeypatch.setattr(exporting, "_BATCH", 3)
-    monkeypatch.setattr(exporting, "_DEPTH", 4)
+def test_every_labelled_answer_comes_once_however_many_batches_it_takes(api, context):
+    def in_small_batches(**filters):
+        batches = exporting.labelled(context.database, Filters(**filters), batch_size=3, depth=4)
+        return [answer.id for batch in batches for answer, _ in batch]
+
     ids = [f"a{number:02}" for number in range(20)]
     store(context, sure("bare"), *(sure(key, service=key[-1]) for key in ids))
     label(context, dict.fromkeys(ids, True))
-    assert [line["id"] for line in lines(api)] == ids[::-1]
+    assert [line["id"] for line in lines(api)] == in_small_batches() == ids[::-1]
     assert [line["id"] for line in lines(api, service="3")] == ["a13", "a03"]
+    assert in_small_batches(service="3") == ["a13", "a03"]
     assert lines(api, label="none") == []
 
 

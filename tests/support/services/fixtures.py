@@ -98,14 +98,6 @@ def prometheus(start_for_module):
     return lambda *args, **options: start_for_module(Prometheus(*args, **options))
 
 
-@pytest.fixture(scope="module")
-def alertmanager(start_for_module):
-    """`alertmanager(webhook_url)` starts a server."""
-    from tests.support.services.prometheus import Alertmanager
-
-    return lambda webhook_url: start_for_module(Alertmanager(webhook_url))
-
-
 @pytest.fixture(scope="session")
 def promtool():
     with skip_if_unavailable():

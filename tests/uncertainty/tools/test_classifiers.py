@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
-from sidecar.uncertainty.tools import classifier
 from tests.support.assessing import IRIS, reading
 
 P = [0.1, 0.6, 0.3]
@@ -275,15 +274,20 @@ def test_logits_and_their_probabilities_agree_with_scipy(logits):
 
 
 @pytest.mark.parametrize("key", ["confidence", "scores", "logits"])
-def test_nested_score_keys_do_not_double_the_work_with_each_level(key, monkeypatch):
-    visits, search = [], classifier.search_inside
-    monkeypatch.setattr(classifier, "search_inside", lambda *a: visits.append(1) or search(*a))
-    result = [[None]]
+def test_nested_score_keys_do_not_double_the_work_with_each_level(key):
+    readings = []
+
+    class Innermost(dict):
+        def items(self):
+            readings.append(1)
+            return super().items()
+
+    result = Innermost(note=None)
     for _ in range(16):
         result = {key: result}
 
     assert reading("t", result).kind == "deterministic"
-    assert 0 < len(visits) < 16**2
+    assert 0 < len(readings) < 16**2
 
 
 @pytest.mark.parametrize("outer", ["confidence", "scores"])
