@@ -55,10 +55,16 @@ def _content(shape: Any) -> dict[str, Any]:
 
 
 def _with_rules(definitions: dict[str, Any]) -> dict[str, Any]:
-    """Add the one rule that a type cannot state."""
+    """Add the rules that a type cannot state."""
     for name in definitions.keys() & {"Feedback", "OwnSignals"}:
         definitions[name]["anyOf"] = [
             {"required": [target], "properties": {target: {"type": "string"}}} for target in TARGETS
+        ]
+    if "Record" in definitions:
+        text, chat = {"type": "string"}, {"type": "array", "minItems": 1}
+        definitions["Record"]["anyOf"] = [
+            {"required": list(fields), "properties": fields}
+            for fields in ({"question": text, "answer": text}, {"messages": chat})
         ]
     return definitions
 

@@ -29,6 +29,7 @@ def test_real_documents_fit_their_schemas_and_wrong_ones_do_not(api):
     validator("record").validate(record)
     validator("answer").validate(answer)
     validator("feedback").validate({"trace_id": "t", "correct": True})
+    validator("record").validate({"messages": [{"role": "assistant", "content": "Hi."}]})
     assert not validator("record").is_valid({"question": "?"})
     assert not validator("answer").is_valid(answer | {"status": "done"})
     assert not validator("feedback").is_valid({"correct": True})
