@@ -33,7 +33,8 @@ def with_reaction(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
     names = {SIGNAL_OF_FINDING[each.code].name for each in new}
     changed = replace(
         assessment,
-        signals=assessment.signals | {name: assessment.signals.get(name, 0) + 1 for name in names},
+        signals=assessment.signals
+        | {name: assessment.signals.get(name, 0.0) + 1 for name in names},
         unmeasured={name: why for name, why in assessment.unmeasured.items() if name not in names},
         methods=assessment.methods | added.methods,
         findings=(*new, *assessment.findings),
@@ -67,7 +68,7 @@ def _measured(
         if measured.value is None or (lacks_text and not measured.value):
             reasons[signal.name] = measured.reason or "text"
             continue
-        values[signal.name] = round(measured.value, 4)
+        values[signal.name] = round(float(measured.value), 4)
         findings += sorted(measured.findings, key=lambda each: each.turns_ago)[:MAX_FINDINGS]
         if signal.version > 1:
             methods[signal.name] = f"v{signal.version}"
