@@ -388,7 +388,7 @@ def test_busy_replicas_lose_no_reaction_and_never_deadlock(replicas, timed):
     batches = [records[start : start + 3] for start in range(0, len(records), 3)]
 
     def store(number):
-        with replicas[number % 2].tx() as tx:
+        with replicas[number % 2].transaction() as tx:
             store_records(tx, list(map(checked_record, batches[number])))
         run_rechecks(replicas[number % 2])
 

@@ -231,7 +231,7 @@ def test_a_backlog_sheds_the_least_useful_jobs_and_says_so(start):
     start(audit_rate=1).post(replayable_record("audit", top=0.5))
     app.post(replayable_record("flagged", top=0.5), replayable_record("near", top=0.85))
     app.drain()
-    assert "backlog" in app.get("flagged")["unavailable"]["semantic_entropy"]
+    assert "too many were waiting" in app.get("flagged")["unavailable"]["semantic_entropy"]
     assert (app.get("flagged")["status"], app.get("flagged")["flagged"]) == ("scored", True)
     assert (app.ended("shed"), app.ended("done")) == (1, 2)
 

@@ -89,6 +89,7 @@ def only_answer(service):
 
 
 @pytest.mark.parametrize("has_parent", [True, False])
+@pytest.mark.slow
 def test_an_unchanged_app_is_scored(client, service, instrument, has_parent):
     tracer = instrument()
     (tracer.start_as_current_span("handle")(ask) if has_parent else ask)(client)

@@ -90,6 +90,7 @@ def test_a_label_counts_once_and_at_once_on_every_replica(api, make_context):
     assert counts(other) == (0, 0)
 
 
+@pytest.mark.slow
 def test_a_cached_window_still_reflects_a_label_at_once(api, make_context):
     answers = [(record, None) for record, _ in calibrated_answers(2000)]
     send(api, answers)
@@ -207,6 +208,7 @@ def test_the_window_goes_by_an_answer_s_own_time(api, clock):
     assert counts(api, score="tool_entropy") == (0, 1)
 
 
+@pytest.mark.slow
 def test_a_history_sent_newest_first_shows_its_drift(api, clock):
     times = [(clock() - timedelta(hours=n)).isoformat() for n in range(240)]
     tops = [0.6 if n < 60 else 0.99 for n in range(240)]

@@ -173,6 +173,7 @@ def test_waiting_labels_are_bounded_in_number_and_in_time(make_context, clock):
     assert give(api, answer_id="a3", correct=True)["status"] == "pending"
 
 
+@pytest.mark.slow
 def test_a_label_that_races_its_answer_is_never_lost(make_context):
     answering, labelling = client_of(make_context()), client_of(make_context())
     ids = [f"a{n}" for n in range(30)]

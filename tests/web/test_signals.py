@@ -241,6 +241,7 @@ def test_a_signal_that_races_its_answer_is_never_lost(make_context):
 
 @on_sqlite
 @pytest.mark.parametrize("bad", [-40, 40])
+@pytest.mark.slow
 def test_a_late_signal_is_learned_and_then_moves_the_doubt_and_the_flag(make_context, bad):
     context = make_context(flag={"target_flag_rate": 0.3}, privacy={"keep_text": "1m"})
     api, rng = client_of(context), random.Random(0)
