@@ -1,10 +1,12 @@
 """The yardstick of `benchmarks/ingest.py`: a loop that only consumes, decodes and COPYs.
 
-It writes one row for each trace, with the last call and the tool's result as JSONB, under a text
+It writes one row for each trace, with the last call and the tools' results as JSONB, under a text
 key and two more indexes. Rows pass through a temporary table, so that a message may come twice.
 It scores nothing and commits no offset, and half a trace waits in memory, where a crash loses it.
 """
 
+from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import msgspec
@@ -22,17 +24,26 @@ CREATE INDEX ON bare (time);
 CREATE INDEX ON bare (response_id);
 CREATE TEMPORARY TABLE incoming (LIKE bare INCLUDING COMPRESSION) ON COMMIT DELETE ROWS
 """
+_RESULT = "gen_ai.tool.call.result"
 _JSON = {
     "gen_ai.input.messages",
     "gen_ai.output.messages",
     "gen_ai.tool.definitions",
     "gen_ai.tool.call.arguments",
-    "gen_ai.tool.call.result",
+    _RESULT,
 }
 
 
+def span_counts(messages):
+    requests = map(ExportTraceServiceRequest.FromString, messages)
+    scopes = (s for each in requests for source in each.resource_spans for s in source.scope_spans)
+    return Counter(span.trace_id for scope in scopes for span in scope.spans)
+
+
 class BareLoop:
-    def __init__(self, kafka, topic, partitions, database_url):
+    def __init__(self, kafka, topic, partitions, database_url, span_counts):
+        """`span_counts` tells it, by trace id, when a trace is whole."""
+        self._span_counts = span_counts
         self._connection = psycopg.connect(database_url)
         self._connection.execute(_SCHEMA)
         self._connection.commit()
@@ -61,7 +72,7 @@ class BareLoop:
                 for span in scope.spans:
                     spans = self._spans.setdefault(span.trace_id, [])
                     spans.append((span.end_time_unix_nano, _attributes(span)))
-                    if len(spans) == 4:
+                    if len(spans) == self._span_counts[span.trace_id]:
                         yield _row(span.trace_id, self._spans.pop(span.trace_id))
 
     def _write(self, rows):
@@ -79,7 +90,9 @@ class BareLoop:
 def _attributes(span):
     found = {pair.key: _value(pair.value) for pair in span.attributes}
     for key in _JSON.intersection(found):
-        found[key] = msgspec.json.decode(found[key])
+        if found[key][:1] in ("{", "["):  # A tool may give plain text.
+            with suppress(msgspec.DecodeError):
+                found[key] = msgspec.json.decode(found[key])
     return found
 
 
@@ -92,6 +105,7 @@ def _value(value):
 
 
 def _row(trace_id, spans):
-    _, (_, tool), (end, call), _ = sorted(spans, key=lambda span: span[0])
-    body = Jsonb(call | {"result": tool["gen_ai.tool.call.result"]}, dumps=msgspec.json.encode)
+    *steps, (end, call), _ = sorted(spans, key=lambda span: span[0])
+    results = [each[_RESULT] for _, each in steps if _RESULT in each]
+    body = Jsonb(call | {"results": results}, dumps=msgspec.json.encode)
     return trace_id.hex(), call["gen_ai.response.id"], datetime.fromtimestamp(end / 1e9, UTC), body

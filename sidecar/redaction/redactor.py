@@ -37,7 +37,7 @@ S = TypeVar("S", bound=Struct)
 T = TypeVar("T")
 
 # Ids, names and our own vocabulary. Any other field is redacted, and so is one added later.
-_SPARED = frozenset(
+SPARED = frozenset(
     {
         *("id", "trace_id", "parent_id", "session_id", "response_id", "call_id", "tool_call_id"),
         *("part_ids", "service", "library", "model", "request_model", "name", "stand_in", "judge"),
@@ -154,7 +154,7 @@ class Redactor:
         changes = {}
         for name in item.__struct_fields__:
             value = getattr(item, name)
-            if not value or name in _SPARED or isinstance(value, int | float):
+            if not value or name in SPARED or isinstance(value, int | float):
                 continue
             for pattern in self._apart:
                 self._numbers.pop(pattern, None)

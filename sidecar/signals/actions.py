@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from sidecar.signals.conversation import RunCall, RunTurn
 from sidecar.signals.sources import key_words
-from sidecar.signals.words import word_set
+from sidecar.signals.words import has_word, word_set
 
 _MAX_SENTENCES = 100
 _DONE = (
@@ -24,6 +24,11 @@ _CLAIM = re.compile(
     r"|^\W*(?:all )?done\b|\ball set\b|\b(?:was|is) successful\b|\bwent through\b|\bon its way\b"
     r"|\b(?:all|the) tests (?:now )?pass",
     re.I,
+)
+# Each match of that has one of these words, and they are far quicker to look for.
+_IN_CLAIMS = word_set(
+    _DONE.replace("|", " ").replace("cancell?ed", "canceled cancelled").replace("set up", "set")
+    + " confirmed complete done successful through way tests"
 )
 _NOT_A_CLAIM = re.compile(
     r"n['\u2019]t\b|\b(?:not|no|never|nothing|unable|cannot|fail\w*|if|once|when|until|whether"
@@ -66,10 +71,11 @@ _ACTIONS = word_set(
 
 def claims_of_success(turn: RunTurn) -> Iterator[tuple[str, re.Match[str]]]:
     """Each sentence that reports an action as done, with the words that say so."""
-    if not _CLAIM.search(turn.reply):
+    if not has_word(turn.reply, _IN_CLAIMS):
         return
     for sentence in turn.sentences[:_MAX_SENTENCES]:
-        if (claim := _CLAIM.search(sentence)) and not _NOT_A_CLAIM.search(sentence):
+        claim = has_word(sentence, _IN_CLAIMS) and _CLAIM.search(sentence)
+        if claim and not _NOT_A_CLAIM.search(sentence) and _CLAIM.search(turn.reply):
             yield sentence, claim
 
 

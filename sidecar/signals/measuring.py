@@ -69,7 +69,8 @@ def _measured(
             reasons[signal.name] = measured.reason or "text"
             continue
         values[signal.name] = round(float(measured.value), 4)
-        findings += sorted(measured.findings, key=lambda each: each.turns_ago)[:MAX_FINDINGS]
+        if measured.findings:
+            findings += sorted(measured.findings, key=lambda each: each.turns_ago)[:MAX_FINDINGS]
         if signal.version > 1:
             methods[signal.name] = f"v{signal.version}"
     findings.sort(

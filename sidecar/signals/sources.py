@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from datetime import UTC, datetime
-from itertools import product
+from itertools import chain, product
 
 from sidecar.signals.number_words import spelled_numbers
 from sidecar.signals.units import MINUTES, conversions_of
@@ -54,8 +54,10 @@ class Sources:
 
     @property
     def words(self) -> set[str]:
-        if text := self._unread("words"):
-            new = set(words_in(text)) - self._words
+        if (start := self._read["words"]) < len(self._texts):
+            self._read["words"] = len(self._texts)
+            # One by one, since a single character beyond ASCII slows all of its text.
+            new = set(chain.from_iterable(map(words_in, self._texts[start:]))) - self._words
             self._words |= new
             self._unstemmed |= new
         return self._words

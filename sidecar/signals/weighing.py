@@ -5,9 +5,11 @@ an app does all the time counts for little, and what it seldom does counts for m
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from array import array
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from sidecar.domain.findings import StoredFinding
@@ -27,6 +29,7 @@ _HABITUAL = 0.4  # A mean count, at which about four runs in ten have the findin
 _NAMED_SHARE = 0.2  # A signal is named as a reason when it has this share of the largest part.
 
 WEIGHTS = {name: signal.weight for name, signal in FREE_SIGNALS.items() if signal.weight}
+_COUNTS = frozenset(name for name, signal in FREE_SIGNALS.items() if signal.unit == "count")
 
 
 class Usual(Struct, frozen=True):
@@ -42,29 +45,38 @@ class Weighed(NamedTuple):
 
 def transformed(name: str, value: float) -> float:
     """The scale on which a free signal's effect on the log-odds is taken to be linear."""
-    return math.log2(1 + value) if FREE_SIGNALS[name].unit == "count" else value
+    return math.log2(1 + value) if name in _COUNTS else value
+
+
+def row_of(signals: Mapping[str, float], weights: Mapping[str, float] = WEIGHTS) -> bytes:
+    """One answer's weighed signals as they count, packed. NaN stands for null."""
+    values = [transformed(name, signals[name]) if name in signals else math.nan for name in weights]
+    return array("d", values).tobytes()
 
 
 def usual_of(
     recent: Sequence[Mapping[str, float]], weights: Mapping[str, float] = WEIGHTS
 ) -> Usual:
     """From the `signals` of a service's newest answers."""
-    scales, totals = {}, [0.0] * len(recent)
-    for name, weight in weights.items():
-        signal = FREE_SIGNALS[name]
-        column = {n: transformed(name, run[name]) for n, run in enumerate(recent) if name in run}
-        runs = len(column) + PRIOR_RUNS
-        mean = (sum(column.values()) + PRIOR_RUNS * transformed(name, signal.typical)) / runs
-        variance = sum((value - mean) ** 2 for value in column.values()) / runs
-        slope = weight / math.sqrt(variance + MIN_SPREAD[signal.unit] ** 2)
-        slope *= 1 if signal.direction == "high" else -1
-        scales[name] = mean, slope
-        for place, value in column.items():
-            totals[place] += slope * (value - mean)
-    if len(totals) < _RUNS_FOR_CUT:
+    return usual_of_rows([row_of(each, weights) for each in recent], weights)
+
+
+def usual_of_rows(rows: Collection[bytes], weights: Mapping[str, float] = WEIGHTS) -> Usual:
+    signals = [FREE_SIGNALS[name] for name in weights]
+    values = np.frombuffer(b"".join(rows)).reshape(len(rows), len(weights))
+    present = ~np.isnan(values)
+    runs = present.sum(axis=0) + PRIOR_RUNS
+    typical = np.array([transformed(each.name, each.typical) for each in signals])
+    means = (np.where(present, values, 0).sum(axis=0) + PRIOR_RUNS * typical) / runs
+    gaps = np.where(present, values - means, 0)
+    floors = np.array([MIN_SPREAD[each.unit] ** 2 for each in signals])
+    signed = [weights[each.name] * (1 if each.direction == "high" else -1) for each in signals]
+    slopes = np.array(signed) / np.sqrt((gaps**2).sum(axis=0) / runs + floors)
+    scales = dict(zip(weights, zip(means.tolist(), slopes.tolist(), strict=True), strict=True))
+    if len(rows) < _RUNS_FOR_CUT:
         return Usual(scales)
-    usual_top = sorted(totals)[int(len(totals) * (1 - FLAGGED_SHARE))]
-    return Usual(scales, max(usual_top + 1e-6, MIN_CUT))
+    totals = np.sort((slopes * gaps).cumsum(axis=1)[:, -1])
+    return Usual(scales, max(float(totals[int(len(rows) * (1 - FLAGGED_SHARE))]) + 1e-6, MIN_CUT))
 
 
 UNKNOWN_SERVICE = usual_of([])

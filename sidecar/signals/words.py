@@ -30,6 +30,7 @@ _FOREIGN = word_set(
 )
 _SEPARATORS = string.punctuation + "\u2018\u2019\u201c\u201d\u2013\u2014\u2026\u2022\u00ab\u00bb"
 _TO_SPACES = bytes.maketrans(string.punctuation.encode(), b" " * len(string.punctuation))
+_ONLY_LETTERS = bytes(each | 32 if bytes([each]).isalpha() else 32 for each in range(256))
 _WIDE_SEPARATOR = re.compile(
     f"[{_SEPARATORS[len(string.punctuation) :]}\u3000-\u3003\uff01-\uff0f]"
 )
@@ -50,6 +51,12 @@ def words_in(text: str) -> list[str]:
     if not text.isascii():
         text = _UNSPACED.sub(_letter_pairs, _WIDE_SEPARATOR.sub(" ", text))
     return text.encode(errors="replace").translate(_TO_SPACES).decode().split()
+
+
+def has_word(text: str, words: frozenset[str]) -> bool:
+    """Whether one of these ASCII words stands between other characters than ASCII letters."""
+    letters = text.encode("ascii", "replace").translate(_ONLY_LETTERS)
+    return not words.isdisjoint(letters.decode().split())
 
 
 def _letter_pairs(run: re.Match[str]) -> str:

@@ -26,6 +26,8 @@ _SPARE_LENGTH = 32
 
 
 def visible_text(text: str) -> str:
+    if not has_thoughts(text):
+        return text.strip()
     return "".join(text[start:end] for start, end in _visible_spans(text)).strip()
 
 
@@ -46,7 +48,7 @@ def reply_tokens(tokens: Sequence[Token], reply: str | None) -> Sequence[Token] 
     tokens = visible_tokens(tokens)
     if not reply or spelled(tokens).strip() == reply.strip():
         return tokens
-    texts = [_SPACING.sub("", token.text or "") for token in tokens]
+    texts = [_SPACING.sub("", token.text) if token.text else "" for token in tokens]
     while texts and _CONTROL_TOKEN.fullmatch(texts[-1]):
         texts.pop()
     text, wanted = "".join(texts), _SPACING.sub("", visible_text(reply))

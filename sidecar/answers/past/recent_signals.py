@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from sidecar.signals import UNKNOWN_SERVICE, Usual, usual_of
-from sidecar.signals.weighing import RECENT
+from sidecar.signals import UNKNOWN_SERVICE, Usual
+from sidecar.signals.weighing import RECENT, row_of, usual_of_rows
 
 _SERVICES = 400  # Beyond these, the one that was least recently used is read again when needed.
 _LONGEST_INTERVAL = 50
@@ -17,7 +17,8 @@ _decode = msgspec.json.Decoder(dict[str, float]).decode
 
 class _Window:
     def __init__(self, signals: Iterable[tuple[str, str]] = ()) -> None:
-        self.signals = OrderedDict(signals)  # JSON, which is small, by run key and oldest first.
+        # By run key, and oldest first.
+        self.signals = OrderedDict((key, row_of(_decode(each))) for key, each in signals)
         self.usual: Usual | None = None
         self.added = 0  # Since `usual` was worked out.
         self.missed = 0  # Answers that other replicas have stored since it was read.
@@ -40,7 +41,7 @@ class RecentSignals:
                 return UNKNOWN_SERVICE
             self._windows.move_to_end(service)
             if window.usual is None or window.added >= window.interval:
-                window.usual = usual_of([_decode(each) for each in window.signals.values()])
+                window.usual = usual_of_rows(window.signals.values())
                 window.added = 0
             return window.usual
 
@@ -48,14 +49,14 @@ class RecentSignals:
         with self._lock:
             window = self._windows.get(service) or self._open(service, _Window())
             window.added += key not in window.signals
-            window.signals[key] = msgspec.json.encode(signals).decode()
+            window.signals[key] = row_of(signals)
             if len(window.signals) > RECENT:
                 window.signals.popitem(last=False)
 
     def revise(self, service: str, key: str, signals: Mapping[str, float]) -> None:
         with self._lock:
             if (window := self._windows.get(service)) and key in window.signals:
-                window.signals[key] = msgspec.json.encode(signals).decode()
+                window.signals[key] = row_of(signals)
 
     def outdated(self, services: Iterable[str]) -> list[str]:
         """Those that must be read from the database."""

@@ -15,6 +15,7 @@ from sidecar.domain.record import Record
 from sidecar.domain.turn import Turn
 from sidecar.redaction.patterns import SECRET
 from sidecar.redaction.redactor import Redactor
+from sidecar.redaction.screening import Screen
 from sidecar.traces import turn_of
 from sidecar.uncertainty import evidence_of
 
@@ -43,7 +44,8 @@ def redact_record(record: Record, privacy: PrivacySettings) -> RedactedRecord:
 
 
 def redact_parts(parts: Iterable[ParsedSpan], privacy: PrivacySettings) -> RedactedParts:
-    patterns = privacy.patterns
+    if not (patterns := privacy.patterns):
+        return RedactedParts(list(parts), 0)
     redactor = Redactor(patterns, apart=[each.name for each in patterns])
 
     @cache  # Most spans of a busy topic hold nothing but their resource's tags.
@@ -52,9 +54,15 @@ def redact_parts(parts: Iterable[ParsedSpan], privacy: PrivacySettings) -> Redac
 
     known: defaultdict[str, dict[str, None]] = defaultdict(dict)
 
+    screen = Screen(
+        patterns, (privacy.redact, privacy.redact_credentials, *privacy.redact_patterns.items())
+    )
+
     def redact(part: ParsedSpan) -> ParsedSpan:
         if not part.relevant:
             return replace(part, tags=plain_tags(*part.tags.items())) if part.tags else part
+        if part.trace_id not in known and screen.passes(part):
+            return part
         redacted = redactor.whole(part, known.get(part.trace_id, ()))
         if found := redactor.known_credentials:
             known[part.trace_id] |= dict.fromkeys(found)
