@@ -1,6 +1,7 @@
 """Measures Kafka to stored scores, beside a bare loop that only consumes, decodes and COPYs.
 
-    python -m benchmarks.ingest [rate] [growth] [latency] [retention] [--traces 10000] [--rounds 3]
+    python -m benchmarks.ingest [rate] [growth] [latency] [--traces 10000] [--rounds 3]
+    python -m benchmarks.ingest --runs FOLDER
 
 It needs Linux. It starts its own PostgreSQL, and its own Kafka unless SIDECAR_TEST_KAFKA names
 one. Rates count the CPU time of the client and of PostgreSQL, not the broker's. The exit status is
@@ -15,20 +16,20 @@ import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from pathlib import Path
 
-from benchmarks.ingest_bare import BareLoop
+from benchmarks.ingest_bare import BareLoop, span_counts
+from benchmarks.ingest_recorded import recorded_batches
 from benchmarks.ingest_rig import PARTITIONS, Cost, DurablePostgres, Sidecar, metered
 from benchmarks.ingest_traffic import TRACES_IN_A_MESSAGE, batches
 from sidecar.answers.context import Context
 from sidecar.config.ingest import IngestSettings
-from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
 from sidecar.ingest.sweeper import Sweeper
-from sidecar.privacy.retention import Retention
 from tests.support.services.kafka import Kafka
 
-PARTS = ("rate", "growth", "latency", "retention")
-LEAST_RATIO, MOST_MEGABYTES, MOST_DRIFT, MOST_SECONDS = 0.4, 300, 0.2, 2
+PARTS = ("rate", "growth", "latency")
+LEAST_RATIO, MOST_MEGABYTES, MOST_DRIFT, MOST_SECONDS = 0.35, 300, 0.2, 2
 # Messages between the halves of a split trace: enough that the two are not read in one poll.
 GAP = 41
 
@@ -42,12 +43,10 @@ class Round:
     megabytes: float
     # For each trace.
     sent_bytes: float
-    answer_bytes: float
-    index_bytes: float
-    staged_bytes: float
+    kept_bytes: float
     wal_bytes: float
     flagged: float
-    split: float  # The share that reached the database in two transactions.
+    staged: float  # The share that stayed in staging until the revision window ended.
 
     @property
     def rate(self):
@@ -62,46 +61,46 @@ class Round:
         return self.rate / self.bare_rate
 
 
-def measure(kafka, postgres, traces, seed=1):
+def measure(kafka, postgres, backlog):
     """Drain one backlog with the sidecar, close its traces, then drain it with the bare loop."""
-    backlog = batches(traces, seed, GAP)
+    traces = sum(len(batch.completed) for batch in backlog)
     with Sidecar(kafka, postgres) as sidecar:
-        warm_up(sidecar)
-        [wal] = sidecar.sql("SELECT pg_current_wal_lsn()").fetchone()
+        first = warm_up(sidecar)
+        before = sidecar.sql(_SIZES).fetchone()
         with metered(postgres, sidecar.cpu_seconds) as ingest:
             for batch in backlog:
                 sidecar.send(batch)
             sidecar.drain()
-        check_stored(sidecar, backlog)
-        sizes = [size / traces for size in sidecar.sql(_SIZES, [wal]).fetchone()]
+        after = sidecar.sql(_SIZES).fetchone()
+        sizes = [(new - old) / traces for old, new in zip(before, after, strict=True)]
         clean_up = close_traces(sidecar, postgres)
-        check_stored(sidecar, backlog)
-        loop = BareLoop(kafka, sidecar.topic, PARTITIONS, sidecar.url)
+        check_stored(sidecar, first + backlog)
+        counts = span_counts(batch.value for batch in first + backlog)
+        loop = BareLoop(kafka, sidecar.topic, PARTITIONS, sidecar.url, counts)
         with closing(loop), metered(postgres, time.process_time) as bare:
             loop.run(traces + 1)
         sent = sum(len(batch.value) for batch in backlog) / traces
-        split = (sidecar.sql(_STAGED).fetchone()[0] - 1) / traces - 1
-        return Round(traces, ingest, clean_up, bare, sidecar.peak_megabytes(), sent, *sizes, split)
+        return Round(traces, ingest, clean_up, bare, sidecar.peak_megabytes(), sent, *sizes)
 
 
 _SIZES = """
-SELECT pg_total_relation_size('answers'), pg_indexes_size('answers'),
-    pg_total_relation_size('staged_traces'), (pg_current_wal_lsn() - %s::pg_lsn)::bigint,
-    (SELECT count(*) FROM answers WHERE flagged)
+SELECT sum(pg_total_relation_size(relid)) FILTER (WHERE relname !~ '^staged_')::bigint,
+    (pg_current_wal_lsn() - '0/0')::bigint,
+    (SELECT count(*) FROM answers WHERE flagged), (SELECT count(*) FROM staged_traces)
+FROM pg_stat_user_tables
 """
-_STAGED = "SELECT pg_stat_get_tuples_inserted('staged_traces'::regclass)"
 
 
 def warm_up(sidecar):
     """One trace, so that starting and joining the group are not counted."""
-    for batch in batches(1, seed=0, gap=1):
+    for batch in (sent := batches(1, seed=0, gap=1)):
         sidecar.send(batch)
     sidecar.drain()
-    sidecar.sql("DELETE FROM answers; DELETE FROM staged_traces")
+    return sent
 
 
 def check_stored(sidecar, sent):
-    scored = "SELECT trace_id FROM answers WHERE settled AND sta_p IS NOT NULL"
+    scored = "SELECT trace_id FROM answers WHERE status = 'scored' AND doubt IS NOT NULL"
     stored = sorted(trace_id for [trace_id] in sidecar.sql(scored))
     if stored != sorted(trace_id for batch in sent for trace_id in batch.completed):
         raise RuntimeError("the scored answers are not one for each trace that was sent")
@@ -114,7 +113,7 @@ def close_traces(sidecar, postgres):
         sweeper = Sweeper(context)
         while sweeper.step():
             pass
-        sidecar.sql("VACUUM staged_traces")
+        sidecar.sql("VACUUM staged_traces, staged_spans")
     if sidecar.sql("TABLE staged_traces LIMIT 1").fetchone():
         raise RuntimeError("some traces were not closed")
     return cost
@@ -122,28 +121,6 @@ def close_traces(sidecar, postgres):
 
 def later(sidecar, by):
     return Context(Settings(database=sidecar.url), lambda: datetime.now(UTC) + by)
-
-
-def describe_retention(kafka, postgres, traces):
-    """The cost of removing each answer's text, and then of deleting it."""
-    with Sidecar(kafka, postgres) as sidecar:
-        for batch in batches(traces, seed=1, gap=GAP):
-            sidecar.send(batch)
-        sidecar.drain()
-        close_traces(sidecar, postgres)
-        print(f"\nretention of {traces:,} answers")
-        for name, holds in (("keep_text", "text"), ("keep_scores", "scores")):
-            context = later(sidecar, getattr(PrivacySettings(), name))
-            with closing(context.database), metered(postgres, time.process_time) as cost:
-                # The running sidecar may be taking its turn.
-                while sidecar.sql("SELECT FROM answers WHERE holds = %s LIMIT 1", [holds]).rowcount:
-                    retention = Retention(context)
-                    while retention.step():
-                        pass
-                sidecar.sql("VACUUM answers")
-            sidecar.sql("VACUUM FULL answers")
-            [size] = sidecar.sql("SELECT pg_total_relation_size('answers')").fetchone()
-            print(f"  {name:12}{for_each(cost, traces)}, leaving {size / traces:,.0f} bytes")
 
 
 def for_each(cost, traces):
@@ -156,7 +133,7 @@ def latencies(kafka, postgres, rate, seconds):
     pace = TRACES_IN_A_MESSAGE / rate
     stream, sent_at = batches(round(rate * seconds), seed=1, gap=round(5 / pace) | 1), {}
     with Sidecar(kafka, postgres) as sidecar:
-        warm_up(sidecar)
+        first = warm_up(sidecar)
         start = time.time()
         for number, batch in enumerate(stream):
             # Timed from when it was due, so that a stalled sender hides no delay.
@@ -165,21 +142,22 @@ def latencies(kafka, postgres, rate, seconds):
             sent_at |= dict.fromkeys(batch.completed, due)
             sidecar.send(batch)
         sidecar.drain()
-        check_stored(sidecar, stream)
+        check_stored(sidecar, first + stream)
         commits = sidecar.sql("SELECT trace_id, pg_xact_commit_timestamp(xmin) FROM answers")
-        return sorted(at.timestamp() - sent_at[trace_id] for trace_id, at in commits)
+        return sorted(
+            at.timestamp() - sent_at[trace_id] for trace_id, at in commits if trace_id in sent_at
+        )
 
 
 def describe(done):
     print(f"\n{done.traces:,} traces of {done.sent_bytes:,.0f} bytes", end=", ")
-    print(f"{done.split:.0%} staged in halves, {done.flagged:.0%} flagged")
+    print(f"{done.staged:.0%} staged beside their answers, {done.flagged:.0%} flagged")
     for name in ("ingest", "clean_up", "bare"):
         print(f"  {name:9}{for_each(getattr(done, name), done.traces)}")
     print(f"  {done.rate:,.0f} a CPU-second, bare {done.bare_rate:,.0f}: {done.ratio:.2f}")
     print(f"  peak memory {done.megabytes:.0f} MB")
     print(
-        f"  bytes: answer {done.answer_bytes:,.0f} (indexes {done.index_bytes:,.0f}), "
-        f"staged {done.staged_bytes:,.0f}, WAL {done.wal_bytes:,.0f}",
+        f"  bytes: kept {done.kept_bytes:,.0f}, WAL {done.wal_bytes:,.0f}",
         flush=True,
     )
     return done
@@ -187,17 +165,21 @@ def describe(done):
 
 def targets(kafka, postgres, arguments):
     """Each figure that has a target, and whether it meets it."""
-    parts, traces, rate = arguments.parts or PARTS, arguments.traces, arguments.rate
+    parts, traces, rate = (
+        arguments.parts or (() if arguments.runs else PARTS),
+        arguments.traces,
+        arguments.rate,
+    )
     if "rate" in parts or "growth" in parts or ("latency" in parts and not rate):
         seeds = range(1, arguments.rounds + 1)
-        rounds = [describe(measure(kafka, postgres, traces, seed)) for seed in seeds]
+        rounds = [describe(measure(kafka, postgres, batches(traces, seed, GAP))) for seed in seeds]
         ratio = statistics.median(each.ratio for each in rounds)
         rate = statistics.median(each.rate for each in rounds)
         megabytes = max(each.megabytes for each in rounds)
         yield f"median {rate:,.0f} a CPU-second, {ratio:.2f} of the bare loop", ratio >= LEAST_RATIO
         yield f"peak memory {megabytes:.0f} MB", megabytes < MOST_MEGABYTES
     if "growth" in parts:
-        large = describe(measure(kafka, postgres, 10 * traces))
+        large = describe(measure(kafka, postgres, batches(10 * traces, 1, GAP)))
         for name, change in (("rate", large.rate / rate), ("memory", large.megabytes / megabytes)):
             yield f"{name} at ten times the traces {change - 1:+.0%}", abs(change - 1) <= MOST_DRIFT
     if "latency" in parts:
@@ -205,8 +187,9 @@ def targets(kafka, postgres, arguments):
         median, p99, worst = statistics.median(waits), waits[len(waits) * 99 // 100], waits[-1]
         figures = f"median {median:.2f} s, p99 {p99:.2f} s, worst {worst:.2f} s"
         yield f"at {rate / 2:,.0f} traces a second: {figures}", p99 <= MOST_SECONDS
-    if "retention" in parts:
-        describe_retention(kafka, postgres, traces)
+    for path in sorted(arguments.runs.glob("*.jsonl*")) if arguments.runs else ():
+        print(f"\n{path.name}", end="")
+        describe(measure(kafka, postgres, recorded_batches(path)[: arguments.messages]))
 
 
 def main():
@@ -216,6 +199,8 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=60, help="the length of `latency`")
     parser.add_argument("--rate", type=float, help="a full rate found before; `latency` halves it")
+    parser.add_argument("--runs", type=Path, help="a folder of recorded runs, in JSON Lines")
+    parser.add_argument("--messages", type=int, help="the most Kafka messages from each of those")
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -94,10 +94,11 @@ class Sidecar(ExitStack):
         self._sent += 1
 
     def drain(self):
-        """Wait until every message is acknowledged, and every flagged answer is notified."""
+        """Wait until every message is acknowledged, and all that follows from it is done."""
         self._producer.flush()
         eventually(lambda: self._acknowledged() == self._sent, PATIENCE, interval=0.2)
-        eventually(lambda: not self.sql("TABLE outbox LIMIT 1").fetchone(), PATIENCE, interval=0.2)
+        queued = "(SELECT 1 FROM outbox) UNION ALL (SELECT 1 FROM second_looks) LIMIT 1"
+        eventually(lambda: not self.sql(queued).fetchone(), PATIENCE, interval=0.2)
 
     def cpu_seconds(self):
         return cpu_seconds(self._process.pid)
