@@ -1,22 +1,30 @@
-"""For apps: adds what instrumentation drops to a span, and sends feedback and signals.
+"""For apps: adds what instrumentation drops to a span, checks replies, and sends feedback.
 
 It needs only OpenTelemetry and the standard library, so the file can be copied into an app.
-Nothing here raises: a function that fails logs a warning and returns None.
+Nothing here raises: a function that fails logs a warning and returns None, or lets the reply pass.
 """
 
+import asyncio
 import functools
 import json
 import logging
 import math
 import os
+import threading
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
 from typing import Any, Literal, ParamSpec, TypeVar
 
 from opentelemetry import trace
 
 __all__ = [
+    "CheckResult",
+    "ReplyFinding",
+    "check",
+    "check_async",
     "current_trace_id",
     "record_distribution",
     "record_logprobs",
@@ -28,7 +36,8 @@ __all__ = [
 
 DEFAULT_URL = "http://127.0.0.1:4318"
 
-_MAX_REPLY_BYTES = 2**16
+# A checked answer repeats its tools' results.
+_MAX_REPLY_BYTES = 2**26
 
 _log = logging.getLogger(__name__)
 
@@ -192,6 +201,92 @@ def send_signals(
     return _send("signals", address | {"signals": _signal_values(signals)}, url, timeout)
 
 
+@dataclass(frozen=True)
+class ReplyFinding:
+    """Something that is wrong with a reply, or with a step that led to it."""
+
+    code: str
+    message: str
+    quote: str | None
+    step: int | None
+    turns_ago: int
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    """True unless the reply was flagged. `error` says why it was not checked."""
+
+    flagged: bool | None = None
+    doubt: float | None = None
+    findings: tuple[ReplyFinding, ...] = ()
+    error: str | None = None
+
+    def __bool__(self) -> bool:
+        return not self.flagged
+
+
+def check(
+    messages: Iterable[Any], *, url: str | None = None, timeout: float = 1.0, **fields: Any
+) -> CheckResult:
+    """Judge the reply that ends `messages`, before the user sees it. Nothing is stored.
+
+    `fields` are those of a record, such as `service` and `model`. The reply passes if the sidecar
+    has not judged it within `timeout` seconds.
+    """
+    try:
+        return _begin_check(messages, fields, url, timeout).result(timeout)
+    except Exception as error:
+        return _unchecked(error, timeout)
+
+
+async def check_async(
+    messages: Iterable[Any], *, url: str | None = None, timeout: float = 1.0, **fields: Any
+) -> CheckResult:
+    """As `check`, and the event loop goes on meanwhile."""
+    try:
+        pending = asyncio.wrap_future(_begin_check(messages, fields, url, timeout))
+        return await asyncio.wait_for(pending, timeout)
+    except Exception as error:
+        return _unchecked(error, timeout)
+
+
+def _begin_check(
+    messages: Iterable[Any], fields: dict[str, Any], url: str | None, timeout: float
+) -> Future[CheckResult]:
+    """In a thread, since urllib's timeout bounds neither a name's look-up nor the whole call."""
+    record = json.dumps(_present(fields) | {"messages": list(messages)}, default=_plain)
+    outcome: Future[CheckResult] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def ask() -> None:
+        try:
+            outcome.set_result(_result_of(_post("score", record, url, timeout)))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=ask, name="sidecar check", daemon=True).start()
+    return outcome
+
+
+def _plain(value: Any) -> Any:
+    """Clients' messages are pydantic models, and an app's ids may be UUIDs."""
+    return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else str(value)
+
+
+def _result_of(answer: Any) -> CheckResult:
+    findings = tuple(
+        ReplyFinding(each["code"], each["message"], each["quote"], each["step"], each["turns_ago"])
+        for each in answer["findings"]
+    )
+    return CheckResult(answer["flagged"], answer["doubt"], findings)
+
+
+def _unchecked(error: Exception, timeout: float) -> CheckResult:
+    reason = f"no verdict within {timeout} s" if isinstance(error, TimeoutError) else str(error)
+    _log.warning("the reply passes unchecked: %s", reason)
+    return CheckResult(error=reason)
+
+
 def _address(
     answer_id: str | None, response_id: str | None, trace_id: str | None, span_id: str | None
 ) -> dict[str, Any]:
@@ -222,17 +317,17 @@ def _signal_values(signals: Mapping[str, Any]) -> dict[str, float]:
 
 
 def _send(route: str, body: dict[str, Any], url: str | None, timeout: float) -> str:
-    base = url or os.environ.get("SIDECAR_URL") or DEFAULT_URL
-    result = _post(f"{base.rstrip('/')}/v1/{route}", body, timeout)
+    result = _post(route, json.dumps(body), url, timeout)
     if result["status"] == "rejected":
         _log.warning("the sidecar rejected the %s: %s", route, result.get("reason"))
     return str(result["status"])
 
 
-def _post(url: str, body: dict[str, Any], timeout: float) -> Any:
-    if not url.startswith(("http://", "https://")):
+def _post(route: str, body: str, url: str | None, timeout: float) -> Any:
+    base = url or os.environ.get("SIDECAR_URL") or DEFAULT_URL
+    if not base.startswith(("http://", "https://")):
         raise ValueError(f"write the sidecar's URL like {DEFAULT_URL}")
-    request = urllib.request.Request(url, json.dumps(body).encode())
+    request = urllib.request.Request(f"{base.rstrip('/')}/v1/{route}", body.encode())
     request.add_header("Content-Type", "application/json")
     if token := _token():
         request.add_unredirected_header("Authorization", f"Bearer {token}")
