@@ -6,6 +6,14 @@ from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
 
+# How the messages begin that frameworks send in the user's role: results, and prompts to go on.
+NOT_THE_USER = (
+    *("Observation:", "<tool_response>"),
+    *("<turn_budget>", "[[ ## turn_budget ## ]]"),  # DSPy
+    *("For context: below is a transcript", "For context:\n["),  # Google ADK
+    "Now proceed and carry out this plan.",  # smolagents
+)
+
 
 class ToolCall(Struct, frozen=True, omit_defaults=True):
     name: str

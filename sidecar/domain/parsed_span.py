@@ -7,8 +7,16 @@ from msgspec import Struct
 from sidecar.domain.chat import Role, Token, ToolCall, ToolDefinition
 from sidecar.domain.steps import EarlyStop
 
-# Why the messages of a call are not the whole prompt.
-Flaw = Literal["start_dropped", "end_dropped", "end_cut", "server_history", "output_tool"]
+# Why the messages of a call are not the whole prompt, or would not give its reply again.
+Flaw = Literal[
+    "start_dropped",
+    "end_dropped",
+    "end_cut",
+    "server_history",
+    "output_tool",
+    "finishing_call",
+    "untraced",
+]
 Finish = Literal["tools", "stop", EarlyStop]
 
 
@@ -92,12 +100,18 @@ class SpanFacts(Struct, frozen=True, omit_defaults=True, kw_only=True):
     tool: ToolRun | None = None
     agent: bool = False
     check: bool = False  # A guardrail or an evaluator: what runs under it is no answer.
+    links: bool = False  # A framework's own step, which joins model calls to their agent.
+    one_request: bool = False  # Its library says that all under it serves a single request.
     # Of an agent or a check.
     name: str | None = None
     error: str | None = None
     # What an agent or a chain was given and gave back.
     question: str | None = None
     answer: str | None = None
+    # What an agent's span says of its model calls.
+    prompt: tuple[TracedMessage, ...] = ()  # That of the last.
+    model: str | None = None
+    definitions: tuple[ToolDefinition, ...] = ()
     seed: int | None = None
     session_id: str | None = None  # The one that its convention names.
     logprobs: tuple[Logprobs, ...] = ()

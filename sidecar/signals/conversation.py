@@ -7,16 +7,13 @@ from typing import Any
 
 import msgspec
 
-from sidecar.domain.chat import ChatRequest, Message
+from sidecar.domain.chat import NOT_THE_USER, ChatRequest, Message
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.parsing.literals import parse_value
 from sidecar.signals.words import quoted, sentences_in
 from sidecar.uncertainty import visible_text
 from sidecar.uncertainty.tools.failure import failure_of
-
-# Text-only agents send a tool's result back as a user message.
-_OBSERVATIONS = ("Observation:", "<tool_response>")
 
 
 @dataclass
@@ -111,7 +108,7 @@ def _split(messages: Sequence[Message]) -> list[list[Message]]:
     pieces: list[list[Message]] = []
     answered = True
     for message in messages:
-        if message.role == "user" and not (message.content or "").startswith(_OBSERVATIONS):
+        if message.role == "user" and not (message.content or "").startswith(NOT_THE_USER):
             if answered:
                 pieces.append([])
             answered = False

@@ -11,6 +11,9 @@ SDK_LOGPROBS = (
     "pass logprobs=True to the model, then call sidecar.sdk.record_logprobs(response) in any span "
     "of the turn"
 )
+ADD_CLIENT = (
+    "instrument the model's client too, for example with openinference-instrumentation-openai"
+)
 
 
 class Library(Struct, frozen=True, kw_only=True):
@@ -21,6 +24,8 @@ class Library(Struct, frozen=True, kw_only=True):
     content: str
     logprobs: str = SDK_LOGPROBS
     definitions: str = "set gen_ai.tool.definitions on the model call's span"
+    calls: str | None = None  # Set for a library that may trace an agent and not its model calls.
+    finishing_tools: tuple[str, ...] = ()  # Its agents reply by calling one of these.
 
 
 class Convention(Struct, frozen=True, kw_only=True):

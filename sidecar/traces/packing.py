@@ -59,7 +59,10 @@ class _ValueFields(Generic[S]):
         self.none = tuple(self.blank.values())
 
 
-_FACTS = _ValueFields(SpanFacts, "call tool logprobs declared agent check name seed session_id")
+_FACTS = _ValueFields(
+    SpanFacts,
+    "call tool logprobs declared agent check links one_request name model seed session_id",
+)
 _TOOL = _ValueFields(ToolRun, "name kind call_id result_state paused")
 _CALL = _ValueFields(
     Call,

@@ -32,11 +32,12 @@ def part_of_span(span: Span) -> ParsedSpan:
     for read in _SPAN_READERS if unusual else _readers_of(_MARKS.intersection(span.attributes)):
         if found := read(span):
             reading = _merge(reading, found) if reading else found
+    if reading is not None:
+        for amend in _AMENDERS:
+            reading = amend(span, reading)
     # Some libraries copy a session id onto every span, HTTP and database spans too.
-    if reading is None or reading == SpanFacts(session_id=reading.session_id):
+    if reading is None or _says_nothing(reading, span):
         return bare(span.link, span.attributes, span.resource)
-    for amend in _AMENDERS:
-        reading = amend(span, reading)
     if reading.call and (error := error_of(span, reading.call.finish in (None, "broken"))):
         reading = replace(reading, call=replace(reading.call, error=error))
     elif reading.agent or reading.check:
@@ -57,11 +58,11 @@ def part_of_span(span: Span) -> ParsedSpan:
 
 def part_of_log(log: Log) -> ParsedSpan | None:
     reading = next(filter(None, (read(log) for read in _LOG_READERS)), None)
-    if reading is None or reading.call is None:
+    if reading is None:
         return _ids_of_log(log)
     identity = digest(log.span_id, log.event.time, reading)
     about = identifiers_in(log.event.attributes, log.resource.identifiers)
-    whole_call = reading.call.response_id or reading.call.request_model
+    whole_call = reading.call and (reading.call.response_id or reading.call.request_model)
     if log.trace_id is None and not whole_call:
         raise InvalidInputError("it has no trace id, so it cannot be joined to its model call")
     return ParsedSpan(
@@ -77,7 +78,7 @@ def part_of_log(log: Log) -> ParsedSpan | None:
         log_index=log.index,
         session_ids=about.session_ids,
         user_ids=about.user_ids,
-        tags=about.tags,
+        tags=about.tags if reading.call else None,  # Elsewhere `prompt.id` names one message.
         resource_tags=log.resource.identifiers.tags,
     )
 
@@ -119,6 +120,11 @@ def evaluation_of(event: Event, trace_id: str | None, span_id: str | None) -> Ev
         time_ns=event.time,
         evaluator=name(get("gen_ai.evaluation.evaluator.type")),
     )
+
+
+def _says_nothing(facts: SpanFacts, span: Span) -> bool:
+    """A root has no span above it to link anything to."""
+    return facts == SpanFacts(session_id=facts.session_id, links=facts.links and span.link.root)
 
 
 @lru_cache(maxsize=256)

@@ -19,6 +19,10 @@ def measure(run: Run) -> Measurement:
     offered = {each.name: each for each in run.definitions if each.parameters}
     if not offered and any(not call.use.retriever for call in run.calls):
         return unmeasured("no_definitions")
+    # After a hand-over, an earlier agent may have had another tool of the same name.
+    for each in run.turn.call_request.tools if run.turn.call_request else ():
+        if offered.get(each.name, each).parameters != each.parameters:
+            del offered[each.name]
     checked = (_check(call, offered[call.name]) for call in run.calls if call.name in offered)
     return counted(filter(None, checked))
 

@@ -4,6 +4,12 @@ from collections.abc import Iterable
 
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
+from sidecar.traces.assembly.agent_spans import (
+    add_untraced_calls,
+    adopt_answer,
+    lend_definitions,
+    with_logged_answers,
+)
 from sidecar.traces.assembly.calls import find_calls
 from sidecar.traces.assembly.guardrails import attach_guardrail_calls, split_guardrail_calls
 from sidecar.traces.assembly.identities import identified
@@ -29,8 +35,13 @@ def _assemble(parts: Iterable[ParsedSpan], more_may_come: bool) -> list[Turn]:
     tree = Tree(parts)
     if not tree.readings:
         return []
+    tree = with_logged_answers(tree)
     unchecked, checks = split_guardrail_calls(tree)
-    threads = assign_to_threads(unchecked, find_calls(unchecked), more_may_come)
+    steps = add_untraced_calls(unchecked, find_calls(unchecked), more_may_come)
+    lend_definitions(unchecked, steps)
+    threads = assign_to_threads(unchecked, steps, more_may_come)
+    for thread in threads:
+        adopt_answer(unchecked, thread)
     if checks:
         attach_guardrail_calls(tree, threads, checks)
     ended = [(thread, parts_of(thread)) for thread in threads if not thread.ends_elsewhere]

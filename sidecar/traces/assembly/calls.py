@@ -30,6 +30,7 @@ class ModelCall(Struct):
     asks_for_tools: bool = False
     failed: bool = False
     awaited: bool = False  # Only the logs of its prompt have come.
+    handed_over: int = 0  # When its reply reached the user, if tools ran between its end and that.
 
     def __post_init__(self) -> None:
         call = self.call
@@ -67,6 +68,7 @@ def find_calls(tree: Tree) -> list[ModelCall]:
         elif reading.call:
             logs[part.parent_id].append((part, reading.call))
     by_id = {step.span.id: step for step in spans}
+    _end_at_hand_offs(tree, by_id)
     unjoined = [
         logged
         for records in logs.values()
@@ -75,6 +77,14 @@ def find_calls(tree: Tree) -> list[ModelCall]:
     ]
     steps = _merge_duplicates(tree, spans) + unjoined
     return sorted(steps, key=lambda step: (step.span.start, len(step.call.messages), step.span.id))
+
+
+def _end_at_hand_offs(tree: Tree, spans: dict[str, ModelCall]) -> None:
+    """A call's span may stay open while the agent that it handed over to works."""
+    for part, reading in tree.readings:
+        for step in map(spans.get, tree.ancestors(part)) if reading.agent else ():
+            if step and step.span.start <= part.start < step.span.end:
+                step.span = replace(step.span, end=part.start)
 
 
 def _logged_calls(tree: Tree, records: list[tuple[ParsedSpan, Call]]) -> list[ModelCall]:
@@ -150,9 +160,10 @@ def _is_same_call(tree: Tree, outer: ModelCall, inner: ModelCall) -> bool:
         return False
     ancestors = tree.ancestors(inner.span)
     if outer.span.id in ancestors:
-        # Unless a tool ran inside the outer span, and called a model of its own.
+        # Unless a tool or an agent ran inside the outer span, and called a model of its own.
         between = ancestors[: ancestors.index(outer.span.id)]
-        return not any(read.tool and part.id in between for part, read in tree.above(inner.span))
+        callers = (part for part, read in tree.above(inner.span) if read.tool or read.agent)
+        return not any(part.id in between for part in callers)
     if any(part.library == outer.span.library for part in inner.parts):
         return False
     if outer.call.response_id and inner.call.response_id:

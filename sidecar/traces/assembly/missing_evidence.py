@@ -6,7 +6,7 @@ from sidecar.domain.parsed_span import Call, Flaw, TracedMessage
 from sidecar.domain.turn import Gap, Turn
 from sidecar.traces.assembly.conversation import lacks_hosted_result, rounds_in
 from sidecar.traces.assembly.threads import Thread
-from sidecar.traces.convention import Library
+from sidecar.traces.convention import ADD_CLIENT, Library
 from sidecar.traces.conventions import library_of
 
 _COUNT_LIMIT = (
@@ -25,6 +25,7 @@ _FLAWS: dict[Flaw | None, str] = {
     "place of previous_response_id",
     "output_tool": "the reply is a call of an output tool, which is not replayed: use "
     "output_type=NativeOutput(...) or PromptedOutput(...)",
+    "finishing_call": "the agent replies through a finishing call, which is not replayed",
 }
 _NO_FINAL_CALL = (
     "no span of a final model call came: instrument the model's client, flush spans before the "
@@ -45,12 +46,15 @@ _NO_USER = "the prompt has no user message: send the question with the role user
 def find_missing_evidence(
     turn: Turn, thread: Thread, prompt: Sequence[TracedMessage]
 ) -> dict[Gap, str]:
+    library = library_of(turn.library)
     if not thread.replied:
         error = thread.steps[-1].call.error if thread.steps else None
         reason = f"the model call failed: {error}" if error else _NO_FINAL_CALL
+        if not thread.steps and library.calls:
+            reason = _untraced(library)
         missing: list[Gap] = ["answer", "logprobs", "request", "tools"]
         return dict.fromkeys(missing if turn.question else ["question", *missing], reason)
-    call, library = thread.steps[-1].call, library_of(turn.library)
+    call = thread.steps[-1].call
     gaps: dict[Gap, str] = {}
     if turn.question is None:
         has_user = not prompt or any(said.role == "user" for said in prompt)
@@ -89,7 +93,7 @@ def _tool_gaps(
         gaps["tools"] = _FLAWS.get(call.flaw, _LENGTH_LIMIT)
     elif "hidden" in states and not call.flaw and any(said.content for said in prompt):
         gaps["tools"] = _no_result(library)
-    elif "hidden" in states or not (prompt or accounted):
+    elif "hidden" in states or not (prompt or accounted or _is_stated(turn)):
         gaps["tools"] = _lost(call, library)
     called = bool(choosers) or any(said.tool_calls and not said.hosted for said in prompt)
     if choosers and turn.call_tokens is None:
@@ -101,10 +105,19 @@ def _tool_gaps(
     if any(each.definitions_cut for each in calls):
         gaps["tool_definitions"] = _LENGTH_LIMIT
     elif called and not any(each.definitions for each in calls):
-        gaps["tool_definitions"] = _FLAWS.get(call.flaw) or (
+        gaps["tool_definitions"] = (call.flaw != "finishing_call" and _FLAWS.get(call.flaw)) or (
             f"{library.name} recorded no tool definitions: {library.definitions}"
         )
     return gaps
+
+
+def _is_stated(turn: Turn) -> bool:
+    """An agent's span gave the question and the answer, so content is on, and tools would show."""
+    return turn.question is not None and turn.answer is not None and turn.partial_request is None
+
+
+def _untraced(library: Library) -> str:
+    return f"{library.name} traced no model call: {library.calls or ADD_CLIENT}"
 
 
 def _lost(call: Call, library: Library) -> str:
@@ -123,6 +136,10 @@ def _no_result(library: Library) -> str:
 def _no_logprobs(call: Call, library: Library, model: str | None) -> str:
     if "claude" in (model or "").lower():
         return "Anthropic's models give no logprobs: configure a backend, and use semantic entropy"
+    if call.flaw == "untraced":
+        return _untraced(library)
+    if call.flaw == "finishing_call":
+        return "the reply is the argument of a finishing call, and has no logprobs of its own"
     if call.response_cut:
         return _LENGTH_LIMIT
     if call.flaw == "start_dropped":
@@ -135,7 +152,7 @@ def _no_logprobs(call: Call, library: Library, model: str | None) -> str:
 def _no_request(thread: Thread, prompt: Sequence[TracedMessage], library: Library) -> str:
     call = thread.steps[-1].call
     if call.flaw:
-        return _FLAWS[call.flaw]
+        return _FLAWS.get(call.flaw) or _untraced(library)
     if any(said.cut for said in prompt):
         return _LENGTH_LIMIT
     if lacks_hosted_result(rounds_in(prompt)):
@@ -144,6 +161,8 @@ def _no_request(thread: Thread, prompt: Sequence[TracedMessage], library: Librar
         return _no_result(library)
     if any(said.media for said in prompt):
         return _MEDIA
+    if not prompt and call.reply and call.reply.content:
+        return f"{library.name} recorded the reply, but not the prompt"
     if not prompt or any(said.content is None and said.role != "assistant" for said in prompt):
         return _lost(call, library)
     return _NO_CALL if any(said.role == "user" for said in prompt) else _NO_USER

@@ -6,6 +6,8 @@ from itertools import pairwise
 from sidecar.domain.parsed_span import ParsedSpan, ToolRun
 from sidecar.traces.assembly.attached_evidence import attach_evidence
 from sidecar.traces.assembly.calls import CLOCK_SLACK, ModelCall
+from sidecar.traces.assembly.finishing import finish_calls
+from sidecar.traces.assembly.teamwork import join_teamwork
 from sidecar.traces.assembly.threads import Thread, find_threads
 from sidecar.traces.assembly.timeline import Timeline
 from sidecar.traces.assembly.tree import Tree
@@ -14,13 +16,14 @@ from sidecar.traces.shapes.steps import question_in
 
 def assign_to_threads(tree: Tree, steps: list[ModelCall], more_may_come: bool) -> list[Thread]:
     runs = [(part, reading.tool) for part, reading in tree.readings if reading.tool]
+    runs = finish_calls(tree, steps, runs)
     hosts = {step.span.id: _outermost_tool(tree, step.span) for step in steps} if runs else {}
     if steps and all(hosts.get(step.span.id) for step in steps):
         # No model asked for the tools that enclose every call: they are the app's entry points.
         entries = {span_id for step in steps for span_id in tree.ancestors(step.span)}
         runs, hosts = [run for run in runs if run[0].id not in entries], {}
     outside = [step for step in steps if not hosts.get(step.span.id)]
-    threads = find_threads(tree, outside, more_may_come)
+    threads = join_teamwork(tree, find_threads(tree, outside, more_may_come))
     owners = _give_runs(tree, threads, runs)
     for step in steps:
         if owner := owners.get(hosts.get(step.span.id) or ""):
@@ -126,5 +129,7 @@ def _give_enclosing(tree: Tree, threads: list[Thread]) -> None:
 
 def _unseen_reply(tree: Tree) -> list[Thread]:
     """An agent that answered, though no span of a model call or a tool has come."""
-    answered = [part for part, reading in tree.readings if reading.question and reading.answer]
+    answered = [
+        part for part, read in tree.readings if read.agent and read.question and read.answer
+    ]
     return [Thread(others=answered[:1])] if answered else []

@@ -1,6 +1,7 @@
 """Finds what the user asked, which is not always the last user message of the final call."""
 
 from sidecar.domain.parsed_span import ToolRun
+from sidecar.traces.assembly.agent_spans import own_spans
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.assembly.tree import Tree
 from sidecar.traces.shapes.steps import question_in, question_index
@@ -13,6 +14,10 @@ _DOCUMENT_OPENING = 80
 
 def question_of(tree: Tree, thread: Thread) -> str | None:
     message = next((step.question for step in thread.steps if step.question), None)
+    for _, facts in own_spans(tree, thread):
+        is_wrapped = facts.agent and message and facts.question and facts.question in message
+        if facts.question and (facts.one_request or is_wrapped):
+            return facts.question
     if message is None:
         own = (part.reading.question for part in thread.others if part.reading)
         return _from_cut_prompt(thread) or next(filter(None, own), None)

@@ -63,4 +63,5 @@ class Timeline:
 
 
 def _reply_time(thread: Thread) -> int:
-    return (thread.replied and thread.steps[-1].span.end) or _NEVER
+    last = thread.steps[-1]
+    return (thread.replied and max(last.span.end, last.handed_over)) or _NEVER

@@ -42,6 +42,11 @@ def distinct_runs(tree: Tree, spans: list[tuple[ParsedSpan, ToolRun]]) -> list[T
     return runs
 
 
+def is_same_tool(outer: str, inner: str) -> bool:
+    """Frameworks put the name of an MCP server in front of its tools' names."""
+    return outer == inner or outer.endswith((f"__{inner}", f"-{inner}", f".{inner}", f"/{inner}"))
+
+
 def _twin(alike: list[ToolExecution], run: ToolExecution) -> ToolExecution | None:
     """Another library's span of the same call. Where an id repeats, the arguments decide."""
     others = [each for each in reversed(alike[-LOOKBACK:]) if each.library != run.library]
@@ -83,10 +88,10 @@ def _absorb(outer: ToolExecution, inner: ToolRun) -> bool:
         return _absorb_retrieval(outer, inner)
     tool = outer.tool
     passed_on = isinstance(inner.result, dict | list) and inner.result == tool.result
-    if not passed_on and inner.name != tool.name:
+    if not passed_on and not is_same_tool(tool.name, inner.name):
         return False
     if tool.result_state != "whole" and inner.result_state == "whole":
-        tool = replace(tool, result=inner.result, result_state="whole")
+        tool = replace(tool, result=inner.result, result_state="whole", error=inner.error)
     outer.tool = replace(fill(tool, inner), error=tool.error)
     return True
 

@@ -14,9 +14,9 @@ from sidecar.parsing.literals import parse_value
 from sidecar.traces.assembly.calls import LOOKBACK, ModelCall
 from sidecar.traces.assembly.conversation import UNNAMED_TOOL, ToolExchange, exchanges_in
 from sidecar.traces.assembly.threads import Thread
-from sidecar.traces.assembly.tool_executions import ToolExecution, distinct_runs
+from sidecar.traces.assembly.tool_executions import ToolExecution, distinct_runs, is_same_tool
 from sidecar.traces.assembly.tree import Tree
-from sidecar.traces.shapes.tools import error_text, state_of
+from sidecar.traces.shapes.tools import error_text, fuller_error, state_of
 from sidecar.traces.shapes.values import mapping
 
 
@@ -30,9 +30,11 @@ class ToolEntry(Struct):
 
 
 def list_tools(tree: Tree, thread: Thread, in_prompt: Sequence[ToolExchange]) -> list[ToolEntry]:
-    """Those of the prompt come first, and learn which model call asked for them."""
+    """Those of the prompt learn which model call asked for them."""
     exchanges = list(in_prompt)
     _add_unlisted(exchanges, thread.steps + thread.inner)
+    if len(exchanges) > len(in_prompt):
+        _put_earliest_first(exchanges, len(in_prompt), thread)
     entries = [ToolEntry(use_of(each), _call_id(each), None, each) for each in exchanges]
     if runs := [(part, run) for part, run in thread.runs if not run.paused]:
         _add_runs(entries, distinct_runs(tree, runs))
@@ -78,6 +80,14 @@ def _add_unlisted(exchanges: list[ToolExchange], steps: list[ModelCall]) -> None
                 later_alike = sum(other.id == call.id for other in calls[place + 1 : LOOKBACK])
                 result = _result_of(call, later_alike, steps[position + 1 :])
                 exchanges.append(ToolExchange(call, result, step))
+
+
+def _put_earliest_first(exchanges: list[ToolExchange], listed: int, thread: Thread) -> None:
+    """After a hand-over, the prompt may lack what the agents before had called."""
+    askers = [each.step for each in exchanges[:listed]] or thread.steps[:1]
+    if askers[0]:
+        began = askers[0].span.start
+        exchanges.sort(key=lambda each: min(each.step.span.start, began) if each.step else began)
 
 
 def _add_hosted(exchanges: list[ToolExchange], hosted: ToolExchange) -> None:
@@ -127,6 +137,7 @@ def _add_runs(entries: list[ToolEntry], runs: list[ToolExecution]) -> None:
         lambda entry, run: run.name == entry.use.name and _same_id(entry, run),
         _same_id,
         lambda entry, run: run.name == entry.use.name,
+        lambda entry, run: is_same_tool(entry.use.name, run.name),
     )
     for test in tests:
         free, unmatched = [entry for entry in entries if entry.run is None], []
@@ -176,6 +187,7 @@ def _with_run(use: ToolUse, run: ToolRun) -> ToolUse:
         retriever=run.kind != "tool",
     )
     if error := run.error or use.error:
+        error = fuller_error(error, use.error or use.result)
         return replace(use, result=None, error=error, result_state="whole")
     if run.result_state == "whole" or use.result_state == "hidden":
         return replace(use, result=run.result, result_state=run.result_state)

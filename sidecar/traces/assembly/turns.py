@@ -6,6 +6,7 @@ from sidecar.domain.chat import ChatRequest, Token
 from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import Call, ParsedSpan, TracedMessage
 from sidecar.domain.turn import Turn
+from sidecar.traces.assembly.agent_spans import own_spans
 from sidecar.traces.assembly.calls import ModelCall
 from sidecar.traces.assembly.conversation import (
     Round,
@@ -58,7 +59,7 @@ def turn_of_thread(tree: Tree, thread: Thread, parts: list[ParsedSpan]) -> Turn:
         paused_calls=paused_calls(service, final) if final and not replied else (),
         resumed_calls=resumed_calls(service, final, rounds) if final else (),
         question=question,
-        answer=_answer(thread),
+        answer=_answer(tree, thread),
         tokens=_tokens(thread, final) if replied else None,
         call_tokens=_tokens(thread, chooser),
         tools=tuple(entry.use for entry in tools),
@@ -75,11 +76,11 @@ def _requested_earlier(thread: Thread, final: Call) -> str | None:
     return next((call.request_model for call in same_model if call.request_model), None)
 
 
-def _answer(thread: Thread) -> str | None:
+def _answer(tree: Tree, thread: Thread) -> str | None:
     if thread.replied and (reply := thread.steps[-1].call.reply) and reply.content is not None:
         return reply.content
-    outer = (part.reading.answer for part in thread.others if part.reading)
-    return next(filter(None, outer), None)
+    around = [part for part, _ in own_spans(tree, thread)] if thread.steps else thread.others
+    return next(filter(None, (part.reading.answer for part in around if part.reading)), None)
 
 
 def _tokens(thread: Thread, step: ModelCall | None) -> tuple[Token, ...] | None:

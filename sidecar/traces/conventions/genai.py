@@ -10,7 +10,7 @@ from sidecar.traces.otlp.items import Log, Span
 from sidecar.traces.shapes.calls import read_count, read_definitions, read_finish, read_stop
 from sidecar.traces.shapes.messages import read_messages, with_instructions
 from sidecar.traces.shapes.outputs import read_output
-from sidecar.traces.shapes.steps import question_in
+from sidecar.traces.shapes.steps import answer_in, question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import (
     decode,
@@ -26,9 +26,8 @@ from sidecar.traces.shapes.values import (
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 
 _CALLS = ("chat", "text_completion", "generate_content", "completion", "acompletion")
-_AGENTS = ("invoke_agent", "invoke_workflow")
+_AGENTS = ("invoke_agent", "invoke_workflow", "invoke_swarm", "invoke_graph")
 _CHECKS = ("guardrail", "apply_guardrail", "evaluate", "evaluation")
-_AGENT_DETAILS = ("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.request.seed")
 _CALL_EVIDENCE = (
     "gen_ai.input.messages",
     "gen_ai.output.messages",
@@ -42,6 +41,11 @@ _FINISH_KEYS = (
 _INPUT_COUNTS = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
 _OUTPUT_COUNTS = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
 _CAPTURE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+LATEST_CONTENT = (
+    "set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
+    f"{_CAPTURE}=SPAN_ONLY (EVENT_ONLY also needs the logs sent here)"
+)
+_KERNEL = "SEMANTICKERNEL_EXPERIMENTAL_GENAI_ENABLE_OTEL_DIAGNOSTICS_SENSITIVE"
 _UPGRADE = "use opentelemetry-instrumentation-genai-openai, which records tool definitions"
 
 
@@ -73,21 +77,26 @@ def read_span(span: Span) -> SpanFacts | None:
         return SpanFacts(tool=run, session_id=session)
     if operation in _CHECKS:
         return SpanFacts(check=True, session_id=session)
+    if operation == "execute_event_loop_cycle":  # Strands
+        return SpanFacts(links=True, session_id=session)
     if operation in _AGENTS:
-        agent = name(attributes.get("gen_ai.agent.name"))
-        if attributes.keys().isdisjoint(_AGENT_DETAILS):
-            return SpanFacts(agent=operation == "invoke_agent", name=agent, session_id=session)
-        outputs = read_messages(structure(attributes.get("gen_ai.output.messages")))
-        replies = [said.content for said in outputs if said.role == "assistant"]
-        return SpanFacts(
-            agent=operation == "invoke_agent",
-            name=agent,
-            question=question_in(structure(attributes.get("gen_ai.input.messages"))),
-            answer=replies[-1] if replies else None,
-            seed=integer(attributes.get("gen_ai.request.seed")),
-            session_id=session,
+        return replace(
+            _agent(attributes), agent=operation != "invoke_workflow", links=True, session_id=session
         )
     return None
+
+
+def _agent(attributes: dict[str, Any]) -> SpanFacts:
+    get = attributes.get
+    definitions, cut = read_definitions(get("gen_ai.tool.definitions"))
+    return SpanFacts(
+        name=name(get("gen_ai.agent.name")),
+        question=question_in(structure(get("gen_ai.input.messages"))),
+        answer=answer_in(structure(get("gen_ai.output.messages"))),
+        model=name(get("gen_ai.request.model")),
+        definitions=() if cut else definitions,
+        seed=integer(get("gen_ai.request.seed")),
+    )
 
 
 def read_log(log: Log) -> SpanFacts | None:
@@ -168,8 +177,7 @@ CONVENTION = Convention(
         Library(
             name="OpenTelemetry GenAI utilities",
             scopes=("opentelemetry.util.genai.",),
-            content="set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental and "
-            f"{_CAPTURE}=SPAN_ONLY (EVENT_ONLY also needs the logs sent here)",
+            content=LATEST_CONTENT,
             definitions=_UPGRADE,
         ),
         Library(
@@ -177,6 +185,35 @@ CONVENTION = Convention(
             scopes=("opentelemetry.instrumentation.openai_v2.",),
             content=f"set {_CAPTURE}=true, and send OTLP logs here as well as traces",
             definitions=_UPGRADE,
+        ),
+        Library(
+            name="Microsoft Agent Framework",
+            scopes=("agent_framework.",),
+            content="set ENABLE_SENSITIVE_DATA=true",
+            definitions="set ENABLE_SENSITIVE_DATA=true",
+        ),
+        Library(
+            name="Semantic Kernel",
+            scopes=("semantic_kernel.",),
+            content=f"set {_KERNEL}=true, and send OTLP logs here as well as traces",
+            calls=f"set {_KERNEL}=true",
+        ),
+        Library(
+            name="Strands Agents",
+            scopes=("strands.",),
+            content="leave the events of its spans in what is exported",
+            definitions="set OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_tool_definitions",
+        ),
+        Library(
+            name="OpenTelemetry for botocore",
+            scopes=("opentelemetry.instrumentation.botocore.bedrock-runtime.",),
+            content=f"set {_CAPTURE}=true, and send OTLP logs here as well as traces",
+        ),
+        Library(
+            name="AutoGen",
+            scopes=("autogen-core.",),
+            content="add openinference-instrumentation-autogen-agentchat",
+            calls="add openinference-instrumentation-autogen-agentchat",
         ),
         Library(
             name="the Anthropic client",

@@ -8,25 +8,45 @@ from sidecar.traces.otlp.items import Event, Log, Span
 from sidecar.traces.shapes.calls import call_of, merge_calls, read_finish, read_tokens
 from sidecar.traces.shapes.messages import read_messages
 from sidecar.traces.shapes.outputs import read_output
+from sidecar.traces.shapes.steps import answer_in, question_in
 from sidecar.traces.shapes.values import integer, mapping, structure
 
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_RESULT = "gen_ai.tool.message"
+_BOTOCORE = "opentelemetry.instrumentation.botocore"
 _CHOICE = "gen_ai.choice"
 
 
 def read_log(log: Log) -> SpanFacts | None:
-    call = _read_event(log.event.name, mapping(structure(log.body)))
+    body = mapping(structure(log.body))
+    # botocore logs each result again, with its status, in the user message that follows.
+    if log.event.name == _RESULT and log.library.startswith(_BOTOCORE) and "content" in body:
+        return None
+    call = _read_event(log.event.name, body)
     return SpanFacts(call=call) if call else None
 
 
 def read_span(span: Span) -> SpanFacts | None:
-    if not span.events or span.attributes.get("gen_ai.operation.name", "chat") != "chat":
+    operation = span.attributes.get("gen_ai.operation.name", "chat")
+    if span.events and str(operation).startswith("invoke_"):
+        return _agent(span)
+    if not span.events or operation != "chat":
         return None
     calls = [call for event in span.events if (call := _read_event(event.name, _body(event)))]
     if not calls:
         return None
     prompt = Call(messages=tuple(said for call in calls for said in call.messages))
     return SpanFacts(call=merge_calls(prompt, calls[-1]))
+
+
+def _agent(span: Span) -> SpanFacts:
+    last = {event.name: event for event in span.events}
+    asked, choice = last.get("gen_ai.user.message"), last.get(_CHOICE)
+    said = choice and choice.attributes.get("message")
+    return SpanFacts(
+        question=question_in([_body(asked) | {"role": "user"}]) if asked else None,
+        answer=answer_in(said) if isinstance(said, str) else None,
+    )
 
 
 def _body(event: Event) -> dict[str, Any]:

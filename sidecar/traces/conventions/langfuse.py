@@ -8,22 +8,16 @@ from sidecar.domain.parsed_span import Call, SpanFacts
 from sidecar.parsing.literals import parse_value
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
-from sidecar.traces.shapes import hosted
 from sidecar.traces.shapes.calls import (
-    call_of,
-    merge_calls,
     read_finish,
-    read_request,
-    read_response,
     read_usage,
 )
-from sidecar.traces.shapes.outputs import read_output
-from sidecar.traces.shapes.steps import is_short, question_in
+from sidecar.traces.shapes.dumps import read_dumped_call
+from sidecar.traces.shapes.steps import read_run
 from sidecar.traces.shapes.tools import error_of, error_text, retrieval, tool_run
-from sidecar.traces.shapes.values import decode, first, mapping, name, sequence, structure
+from sidecar.traces.shapes.values import first, mapping, name, structure
 
 _PREFIX = "langfuse.observation."
-_TOOL_ITEMS = ("mcp_list_tools", hosted.APPROVAL, *hosted.ITEMS)
 
 
 def read_span(span: Span) -> SpanFacts | None:
@@ -44,47 +38,24 @@ def read_span(span: Span) -> SpanFacts | None:
         return SpanFacts(tool=tool_run(span, span.name, None, given, output), session_id=session)
     if kind == "retriever":
         return SpanFacts(tool=retrieval(span, span.name, given, output), session_id=session)
-    question = question_in(structure(given)) if is_short(given) else None
-    if kind == "embedding" or not (question or kind == "agent"):
+    run = read_run(given, output, agent=kind == "agent")
+    if kind == "embedding" or not (run.question or run.agent):
         return None
-    return SpanFacts(
-        agent=kind == "agent", question=question, error=error_of(span), session_id=session
-    )
+    return replace(run, error=error_of(span), session_id=session)
 
 
 def _call(attributes: dict[str, Any], given: Any, output: Any) -> Call:
-    request, request_cut = decode(given)
     settings = mapping(structure(attributes.get(f"{_PREFIX}model.parameters")))
-    call = read_request(settings | (request if isinstance(request, dict) else {"input": request}))
-    response, response_cut = decode(output)
-    answered = read_response(_as_response(response))
-    if answered.reply is None or not _is_structured(response):
-        answered = call_of(read_output(output))  # The reply's own text, which may be JSON.
-    if answered.reply and response_cut:
-        answered = replace(answered, reply=replace(answered.reply, cut=True))
+    call = read_dumped_call(given, output, settings)
     reason = parse_value(attributes.get(f"{_PREFIX}metadata.finish_reason"))
     input_tokens, output_tokens = read_usage(structure(attributes.get(f"{_PREFIX}usage_details")))
     return replace(
-        merge_calls(call, answered),
-        flaw="end_cut" if request_cut else call.flaw,
-        finish=read_finish(reason) or answered.finish,
-        input_tokens=answered.input_tokens if input_tokens is None else input_tokens,
-        output_tokens=answered.output_tokens if output_tokens is None else output_tokens,
+        call,
+        finish=read_finish(reason) or call.finish,
+        input_tokens=call.input_tokens if input_tokens is None else input_tokens,
+        output_tokens=call.output_tokens if output_tokens is None else output_tokens,
         model=name(attributes.get(f"{_PREFIX}model.name")),
     )
-
-
-def _as_response(response: Any) -> Any:
-    """Of the Responses API, only the output items are recorded."""
-    items = sequence(response) or [response]
-    typed = ("message", "function_call", "reasoning", *_TOOL_ITEMS)
-    return {"output": items} if mapping(items[0]).get("type") in typed else response
-
-
-def _is_structured(response: Any) -> bool:
-    head = mapping((sequence(response) or [response])[0])
-    is_item = head.get("type") in _TOOL_ITEMS
-    return is_item or any(key in head for key in ("role", "choices", "call_id", "summary"))
 
 
 CONVENTION = Convention(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sidecar.domain.chat import Token
 from sidecar.domain.parsed_span import Call, Logprobs, SpanFacts, ToolRun, TracedMessage
 from sidecar.parsing.literals import parse_value
-from sidecar.traces.convention import Convention, Library
+from sidecar.traces.convention import ADD_CLIENT, Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import (
     merge_calls,
@@ -21,7 +21,7 @@ from sidecar.traces.shapes.calls import (
 from sidecar.traces.shapes.flattened import flaw_of
 from sidecar.traces.shapes.messages import read_messages
 from sidecar.traces.shapes.outputs import Output, read_output, read_reply
-from sidecar.traces.shapes.steps import is_short, question_in
+from sidecar.traces.shapes.steps import read_run
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import (
     decode,
@@ -96,6 +96,9 @@ def _call(span: Span) -> Call:
     # The provider's own request keeps what flattening loses, such as a tool's error flag.
     is_providers = "model" in mapping(request) and any(said.content for said in raw.messages)
     call = raw if is_providers else merge_calls(_flattened_request(span, limit), raw)
+    if failed := {said.tool_call_id for said in raw.messages if said.failed} - {None}:
+        marked = (replace(s, failed=True) if s.tool_call_id in failed else s for s in call.messages)
+        call = replace(call, messages=tuple(marked))
     call = merge_calls(call, _flattened_response(span, limit))
 
     answered = read_response(response)
@@ -157,6 +160,9 @@ def _message(fields: dict[str, Any]) -> dict[str, Any]:
     message = {"role": fields.get("message.role"), "content": fields.get("message.content")}
     if len(fields) == 2 and message["content"] is not None:
         return message
+    if results := unflatten(fields, "function."):  # AutoGen
+        parts = (mapping(structure(each.get(""))) for each in results.values())
+        return {"role": "tool", "content": [part | {"type": "tool_result"} for part in parts]}
     blocks = [
         {"type": block.get("message_content.type"), "text": block.get("message_content.text")}
         for block in unflatten(fields, "message.contents.").values()
@@ -201,14 +207,12 @@ def _documents(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]] 
     return sequence(listed) if usable else None
 
 
-def _step(span: Span, session: str | None, *, agent: bool) -> SpanFacts | None:
-    given = span.attributes.get("input.value")
-    question = question_in(structure(given)) if is_short(given) else None
-    echo = _echoed_logprobs(span, given)
-    if not (agent or question or echo):
-        return None
-    called = name(span.attributes.get("agent.name")) if agent else None
-    return SpanFacts(agent=agent, name=called, question=question, session_id=session, logprobs=echo)
+def _step(span: Span, session: str | None, *, agent: bool) -> SpanFacts:
+    get = span.attributes.get
+    run = read_run(get("input.value"), get("output.value"), agent=agent)
+    if agent:
+        run = replace(run, name=name(get("agent.name")), model=name(get("llm.model_name")))
+    return replace(run, session_id=session, logprobs=_echoed_logprobs(span, get("input.value")))
 
 
 def _echoed_logprobs(span: Span, given: Any) -> tuple[Logprobs, ...]:
@@ -227,16 +231,22 @@ _UNHIDE = (
     "unset OPENINFERENCE_HIDE_INPUTS, OPENINFERENCE_HIDE_OUTPUTS and the other "
     "OPENINFERENCE_HIDE_* variables (or the hide_* fields of TraceConfig)"
 )
+_LOGPROBS = "ask the model for logprobs, and leave the raw response in output.value"
 _RESPONSES = 'include=["message.output_text.logprobs"]'
 
 
-def _library(name: str, module: str, logprobs: str, definitions: str = _UNHIDE) -> Library:
+def library(
+    name: str, module: str, logprobs: str | None = None, definitions: str = _UNHIDE
+) -> Library:
+    """One with no advice on logprobs may see no model call, and needs the client's instrumentor."""
+    path = module and f"instrumentation.{module}."
     return Library(
         name=f"OpenInference {name}".strip(),
-        scopes=(f"openinference.{module}", f"@arizeai/openinference-{module}"),
+        scopes=(f"openinference.{path}", f"@arizeai/openinference-{path}"),
         content=_UNHIDE,
-        logprobs=logprobs,
+        logprobs=logprobs or _LOGPROBS,
         definitions=definitions,
+        calls=None if logprobs else ADD_CLIENT,
     )
 
 
@@ -245,24 +255,25 @@ CONVENTION = Convention(
     read_span=read_span,
     marks=("openinference.span.kind",),
     libraries=(
-        _library("", "", "ask the model for logprobs, and leave the raw response in output.value"),
-        _library(
+        library("", ""),
+        library("for Agno", "agno", ADD_CLIENT),
+        library(
             "for OpenAI",
-            "instrumentation.openai.",
+            "openai",
             f"pass logprobs=True to the call (Responses API: {_RESPONSES}), and leave "
             "OPENINFERENCE_GENAI_SEMCONV_ONLY and OPENINFERENCE_HIDE_OUTPUTS unset",
         ),
-        _library("for LangChain", "instrumentation.langchain.", "use ChatOpenAI(logprobs=True)"),
-        _library(
+        library("for LangChain", "langchain", "use ChatOpenAI(logprobs=True)"),
+        library(
             "for OpenAI Agents",
-            "instrumentation.openai_agents.",
+            "openai_agents",
             "use the Responses API (the default) with ModelSettings(top_logprobs=1), or add "
             "openinference-instrumentation-openai",
             "use the Responses API (the default), or add openinference-instrumentation-openai",
         ),
-        _library(
+        library(
             "for LlamaIndex",
-            "instrumentation.llama_index.",
+            "llama_index",
             "use OpenAI(logprobs=True, top_logprobs=1), and add "
             "openinference-instrumentation-openai",
         ),

@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from sidecar.domain.parsed_span import Logprobs, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import read_tokens
-from sidecar.traces.shapes.steps import is_short, question_in
+from sidecar.traces.shapes.steps import read_run
 from sidecar.traces.shapes.tools import retrieval, tool_run
 from sidecar.traces.shapes.values import first, mapping, name, structure
 
@@ -21,7 +23,7 @@ def read_span(span: Span) -> SpanFacts | None:
     session = name(first(attributes, *_SESSION_KEYS))
     if kind is None:
         return SpanFacts(session_id=session) if session else None
-    entity = attributes.get("traceloop.entity.name")
+    entity = first(attributes, "traceloop.entity.name", "gen_ai.tool.name")
     given = attributes.get("traceloop.entity.input")
     output = attributes.get("traceloop.entity.output")
     if attributes.get("gen_ai.operation.name") == "vector_db_retrieve":
@@ -32,14 +34,12 @@ def read_span(span: Span) -> SpanFacts | None:
     if kind in ("guardrail", "evaluator"):
         return SpanFacts(check=True, name=name(entity), session_id=session)
     outermost = kind in ("workflow", "agent")
-    question = question_in(structure(given)) if outermost and is_short(given) else None
     echo = _echoed_logprobs(span, output) or _echoed_logprobs(span, given)
     if not (outermost or echo):
         return None
     called = name(entity) if kind == "agent" else None
-    return SpanFacts(
-        agent=kind == "agent", name=called, question=question, session_id=session, logprobs=echo
-    )
+    run = read_run(given, output, agent=kind == "agent") if outermost else SpanFacts()
+    return replace(run, name=called, session_id=session, logprobs=echo)
 
 
 def _tool(span: Span, entity: Any, given: Any, output: Any, session: str | None) -> SpanFacts:

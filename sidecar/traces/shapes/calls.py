@@ -78,12 +78,19 @@ def read_response(body: Any) -> Call:
         tokens, reason = read_tokens(choice.get("logprobs")), choice.get("finish_reason")
         if reason is None and "finish_reason" in choice:
             reason = "aborted"  # A stream's last chunk has the reason, and it never came.
+    elif candidates := sequence(body.get("candidates")):  # Gemini
+        best = mapping(candidates[0])
+        said, tokens = read_output(best.get("content")), None
+        reason = first(best, "finish_reason", "finishReason")
+    elif "stopReason" in body:  # Bedrock's Converse
+        said, tokens = read_output(mapping(body.get("output")).get("message")), None
+        reason = body["stopReason"]
     elif output := sequence(body.get("output")):
         said, tokens, reason = read_items(output), _responses_tokens(output), _why_unfinished(body)
     else:
         said = read_output(body) if "role" in body else Output()
         tokens, reason = None, first(body, "stop_reason", "finish_reason")
-    input_tokens, output_tokens = read_usage(body.get("usage"))
+    input_tokens, output_tokens = read_usage(first(body, "usage", "usage_metadata"))
     return Call(
         hosted=said.hosted,
         reply=said.reply,
@@ -174,6 +181,8 @@ def read_definitions(value: Any) -> Definitions:
     if (tool_name := name(tool.get("name"))) is None:
         return (), False
     schema, cut = decode(first(tool, *_SCHEMA_KEYS))
+    if mapping(schema).keys() == {"json"}:  # Bedrock
+        schema = schema["json"]
     parameters = None if cut else clean(mapping(schema)) or None
     return (ToolDefinition(tool_name, text(tool.get("description")), parameters),), cut
 

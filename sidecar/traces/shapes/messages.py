@@ -137,6 +137,8 @@ def _read_message(item: dict[str, Any]) -> list[TracedMessage]:
     kind = item.get("type")
     if kind in _CALLS or kind in _RESULTS or kind in hosted.ITEMS:
         return _read_assistant([item], {})
+    if item.get("role") == "tool-response":
+        return _observation(item)
     role = _ROLES.get(name(item.get("role") or kind))
     if role is None:
         return []
@@ -148,6 +150,12 @@ def _read_message(item: dict[str, Any]) -> list[TracedMessage]:
         content = item.get("refusal")
     parts = content if isinstance(content, list) else [content]
     return _read_assistant(parts, item) if role == "assistant" else _read_parts(role, parts, item)
+
+
+def _observation(item: dict[str, Any]) -> list[TracedMessage]:
+    """smolagents sends results and errors as the user's text, with no call that they belong to."""
+    said = (_result_text(item.get("content")) or "").removeprefix("Observation:\n")
+    return [TracedMessage("user", f"Observation:\n{said}")]
 
 
 def _read_assistant(parts: list[Any], item: dict[str, Any]) -> list[TracedMessage]:

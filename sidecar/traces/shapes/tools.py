@@ -24,7 +24,7 @@ MAX_ERROR_LENGTH = 1000
 
 _CONTENT_KEYS = ("content", "page_content", "pageContent", "text")
 _DOCUMENT_KEYS = frozenset({"id", "score", "metadata", "type", *_CONTENT_KEYS})
-_CALL_WRAPPER = frozenset({"args", "kwargs"})
+_CALL_WRAPPER = frozenset({"args", "kwargs", "sanitize_inputs_outputs"})
 # Frameworks raise these to wait for a person or to hand over. Tracers record them as errors.
 _PAUSE = re.compile(
     r"\W*(?:[\w.]+\.)?(?:(?:Graph|Node)?Interrupt|ApprovalRequired|CallDeferred|ParentCommand)"
@@ -42,6 +42,7 @@ def tool_run(span: Span, tool: Any, call_id: Any, arguments: Any, output: Any) -
         error, result, hidden = None, None, True
     elif failed or inner_failed or _is_marked_failed(span, wrapper):
         error = error or error_text(result)
+    error = error and fuller_error(error, result)
     return ToolRun(
         name=name(tool) or name(span.name) or "tool",
         call_id=name(call_id or wrapper.get("tool_call_id")),
@@ -105,8 +106,24 @@ def error_of(span: Span, unfinished: bool = False) -> str | None:
     if span.status_error is None and not kind and not raised:
         return None
     message = raised[-1].get("exception.message") if raised else None
-    status = (span.status_error or "").partition("Traceback (most recent call last)")[0].strip()
-    return error_text(message or status or kind)
+    return error_text(_before_traceback(message) or _before_traceback(span.status_error) or kind)
+
+
+def _before_traceback(message: Any) -> Any:
+    if not isinstance(message, str):
+        return message
+    before, found, _ = message.partition("Traceback (most recent call last)")
+    return before.strip() or (found and message.strip().rpartition("\n")[2])
+
+
+def fuller_error(error: str, result: Any) -> str:
+    """A span may give only a code, such as TOOL_ERROR, where the tool's result has the message."""
+    message = first(result, "error", "message") if isinstance(result, dict) else result
+    return (
+        error_text(message)
+        if error.isidentifier() and isinstance(message, str) and message
+        else error
+    )
 
 
 def error_text(value: Any) -> str:
@@ -127,6 +144,10 @@ def _is_marked_failed(span: Span, wrapper: dict[str, Any]) -> bool:
 
 
 def _unwrap_result(value: Any) -> tuple[Any, dict[str, Any]]:
+    if isinstance(value, list) and len(value) == 1:  # A block of Bedrock's, as Strands has it.
+        block = mapping(value[0])
+        if block.keys() in ({"text"}, {"json"}):
+            return first(block, "text", "json"), block
     if not isinstance(value, dict):
         return value, {}
     if "raw_output" in value and "tool_name" in value:  # LlamaIndex
