@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from sidecar.answers.arrival_log import ArrivalLog
 from sidecar.answers.calibrations import Calibrations
 from sidecar.answers.conversations.repeats import without_repeats
 from sidecar.answers.database_collector import DatabaseCollector
@@ -41,6 +42,7 @@ class Context:
         self.clock = clock
         self.database = Database(settings.database.get_secret_value())
         self.in_flight = InFlight(settings.ingest.max_bytes_in_flight)
+        self.arrivals = ArrivalLog(self.database)
         self.calibrations = Calibrations(self.database)
         self.reports = Reports(self.database, settings, clock)
         self.scorer = Scorer(settings, self.calibrations.fitted)

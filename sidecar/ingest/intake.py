@@ -53,6 +53,7 @@ def accept_payloads(context: Context, payloads: Sequence[Payload]) -> list[list[
     too_large = store_parts(context, (part for payload in payloads for part in payload.parts))
     for payload, reasons in zip(payloads, refusals, strict=True) if too_large else ():
         reasons += [str(too_large[p.trace_id]) for p in payload.parts if p.trace_id in too_large]
+    context.arrivals.note(payloads, context.clock())
 
     records = [(index, record) for index, item in enumerate(payloads) for record in item.records]
     for chunk in _chunks(records):

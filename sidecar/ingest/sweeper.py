@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
+from sidecar.answers.arrival_log import KEPT_FOR
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.storing import describe_fault, store_dead_letters
 from sidecar.answers.feedback import own_signals
@@ -11,7 +12,7 @@ from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import settle_overdue
 from sidecar.domain.errors import UnavailableError
 from sidecar.ingest.staging import TRACES_AT_ONCE, score_quiet
-from sidecar.store import feedback, traces
+from sidecar.store import arrivals, feedback, traces
 from sidecar.store.dead_letters import DeadLetter
 from sidecar.traces.packing import as_document
 
@@ -51,6 +52,7 @@ class Sweeper:
             expired = feedback.expire_pending(tx.connection, now - settings.feedback.pending_for)
             tx.changes.feedback["expired"] += len(expired)
             own_signals.expire(tx)
+            arrivals.expire(tx.connection, now - KEPT_FOR)
         self._limits_checked = now
 
     def _sweep(self, since: datetime, closing: bool) -> bool:

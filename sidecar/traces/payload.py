@@ -9,6 +9,7 @@ from typing import Any, Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.domain.arrival import Arrival
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import Evaluation
 from sidecar.domain.parsed_span import ParsedSpan, TracedMessage
@@ -38,6 +39,7 @@ class Payload(Struct):
     records: list[Record] = []
     evaluations: list[Evaluation] = []
     rejected: list[str] = []  # One reason for each span, log record or record that was refused.
+    sources: set[Arrival] = set()  # Who sent its spans, read or not.
 
 
 def read_payload(
@@ -84,7 +86,7 @@ def _decode(data: bytes, signal: str | None, encoding: str | None, by_trace: boo
 
 
 def _trace_of(item: Item) -> str | None:
-    if isinstance(item, RefusedItem):
+    if isinstance(item, RefusedItem | Arrival):
         return None
     return item.link.trace_id if isinstance(item, Span) else item.trace_id
 
@@ -137,6 +139,8 @@ def _add_items(payload: Payload, items: Iterable[Item]) -> None:
     for item in items:
         if isinstance(item, ParsedSpan):
             payload.parts.append(item)
+        elif isinstance(item, Arrival):
+            payload.sources.add(item)
         elif isinstance(item, RefusedItem):
             payload.rejected.append(item.reason)
         else:

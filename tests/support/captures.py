@@ -30,6 +30,7 @@ class Body:
 @dataclass(frozen=True)
 class Capture:
     name: str  # library/scenario
+    root: Path = ROOT
 
     def __str__(self):
         return self.name
@@ -37,7 +38,7 @@ class Capture:
     @property
     def files(self):
         """Traces, then logs, each in arrival order."""
-        folder = ROOT / self.name
+        folder = self.root / self.name
         return sorted(folder.glob("traces-*")) + sorted(folder.glob("logs-*"))
 
     @property
@@ -51,7 +52,11 @@ class Capture:
     @property
     def expected(self):
         """The expected answers, oldest first."""
-        return json.loads((ROOT / self.name / "expected.json").read_text())["answers"]
+        return self.about["answers"]
+
+    @property
+    def about(self):
+        return json.loads((self.root / self.name / "expected.json").read_text())
 
     @property
     def model_requests(self):
@@ -61,6 +66,16 @@ class Capture:
 CAPTURES = [
     Capture(path.parent.relative_to(ROOT).as_posix())
     for path in sorted(ROOT.glob("*/*/expected.json"))
+]
+
+
+def agent_capture(name):
+    """One of an agent library. Its `expected` is what the app did, and not only what was traced."""
+    return Capture(name, ROOT.with_name("agents"))
+
+
+AGENT_CAPTURES = [
+    agent_capture(path.parent.name) for path in sorted(ROOT.parent.glob("agents/*/expected.json"))
 ]
 
 

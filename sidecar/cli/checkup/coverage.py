@@ -11,7 +11,8 @@ from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import SCORE_NAMES
-from sidecar.traces import library_name
+from sidecar.review.tracing_problems import TracingProblem
+from sidecar.traces import Misreading, library_name, misreadings_of
 from sidecar.uncertainty.tools.failure import failure_of
 
 _REASONS_SHOWN = 4
@@ -27,6 +28,12 @@ _TOOL_ADVICE = {
 }
 
 
+def unanswered(problem: TracingProblem) -> CheckResult:
+    return CheckResult(
+        "missing", "spans", f"{problem.service}: {problem.symptom}", (problem.cause,)
+    )
+
+
 class Coverage:
     """Keeps counts only, so it can take a file of any size."""
 
@@ -36,6 +43,10 @@ class Coverage:
 
     def __bool__(self) -> bool:
         return bool(self._groups)
+
+    @property
+    def services(self) -> set[str]:
+        return {service for service, _ in self._groups}
 
     def add(self, scored: StoredAnswer) -> None:
         turn = scored.turn
@@ -56,12 +67,14 @@ class _Group:
         self._free = FreeSignalTally()
         self._states: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._misreadings: Counter[Misreading] = Counter()
         self._tools: Counter[tuple[str, str]] = Counter()
 
     def add(self, scored: StoredAnswer, settings: Settings) -> None:
         self.answers += 1
         turn = scored.turn
         lost = [turn.gaps[gap] for gap in ("question", "answer") if gap in turn.gaps]
+        self._misreadings.update(misreadings_of(turn))
         self._count("question, answer", "blocked" if lost else "present", lost)
         if not turn.replied:
             return
@@ -72,7 +85,7 @@ class _Group:
             self._tools[use.name, "failed" if failure_of(use) is not None else reading.kind] += 1
 
     def findings(self) -> list[CheckResult]:
-        findings = [self._finding("question, answer"), *self._free.findings()]
+        findings = [self._finding("question, answer"), *self._misread(), *self._free.findings()]
         scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
         if self._free.works and any(each.state == "missing" for each in scores):
             findings.append(CheckResult("note", "the papers' scores", _NOT_NEEDED))
@@ -83,6 +96,14 @@ class _Group:
             kinds = ", ".join(f"{name}: {kind} ({count:,})" for (name, kind), count in common)
             findings.append(CheckResult("note", "tools", kinds, self._tool_advice()))
         return findings
+
+    def _misread(self) -> list[CheckResult]:
+        return [
+            CheckResult(
+                "suspect", "reading", f"{count:,} of {self.answers:,} {each.symptom}", (each.cause,)
+            )
+            for each, count in self._misreadings.most_common()
+        ]
 
     def _count(self, name: str, state: str, reasons: list[str]) -> None:
         self._states[name][state] += 1

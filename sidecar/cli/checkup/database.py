@@ -6,17 +6,19 @@ from pathlib import Path
 
 from sqlalchemy import Connection, exc
 
-from sidecar.cli.checkup.coverage import Coverage
+from sidecar.cli.checkup.coverage import Coverage, unanswered
 from sidecar.cli.checkup.results import CheckGroup, CheckResult
 from sidecar.cli.terminal import counted
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SidecarError
+from sidecar.review.tracing_problems import unanswered_services
 from sidecar.store import answers, dead_letters
 from sidecar.store.database import Database
 from sidecar.store.schema import current_version, known_versions
 
 RECENT_ANSWERS = 500
 
+_SERVICES_SHOWN = 10
 _LETTERS_SHOWN = 3
 _LETTERS_RECENT = timedelta(days=1)
 _UNREACHABLE = "check `database` in the settings, SIDECAR_DATABASE or --database"
@@ -38,7 +40,7 @@ def check_database(settings: Settings, *, with_answers: bool) -> list[CheckGroup
             with database.read() as connection:
                 findings += [_server(database, connection), _schema(connection)]
                 if with_answers and findings[-1].state == "ok":
-                    findings += [_recent(connection, coverage, settings), *_refused(connection)]
+                    findings += [*_recent(connection, coverage, settings), *_refused(connection)]
     except SidecarError as error:
         findings.append(CheckResult("failed", "connection", str(error), (_UNREACHABLE,)))
     except exc.DatabaseError as error:
@@ -77,19 +79,19 @@ def _schema(connection: Connection) -> CheckResult:
     )
 
 
-def _recent(connection: Connection, coverage: Coverage, settings: Settings) -> CheckResult:
+def _recent(connection: Connection, coverage: Coverage, settings: Settings) -> list[CheckResult]:
+    silent = unanswered_services(connection, datetime.now(UTC))
+    problems = list(map(unanswered, silent[:_SERVICES_SHOWN]))
     listed = answers.newest(connection, [], RECENT_ANSWERS)
     if not listed:
-        return CheckResult(
-            "missing", "answers", "none yet", (_SEND_TRACES.format(settings.listen),)
-        )
+        fixes = () if problems else (_SEND_TRACES.format(settings.listen),)
+        return [CheckResult("missing", "answers", "none yet", fixes), *problems]
     for item in listed:
         # A list leaves out the requests, which say whether tools were offered.
         coverage.add(answers.get(connection, item.id) or item)
     newest = f"{listed[0].time:%Y-%m-%d %H:%M:%S} UTC"
-    return CheckResult(
-        "ok", "answers", f"looked at {counted(len(listed), 'answer')}, up to {newest}"
-    )
+    detail = f"looked at {counted(len(listed), 'answer')}, up to {newest}"
+    return [CheckResult("ok", "answers", detail), *problems]
 
 
 def _refused(connection: Connection) -> list[CheckResult]:

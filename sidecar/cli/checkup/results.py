@@ -12,12 +12,13 @@ from msgspec import Struct
 from sidecar.cli.terminal import printable
 
 # Only "failed" makes the command fail: a set-up may lack a score by choice.
-State = Literal["ok", "partly", "missing", "optional", "note", "failed"]
+State = Literal["ok", "partly", "missing", "suspect", "optional", "note", "failed"]
 
 _COLOURS: dict[State, str] = {
     "ok": "green",
     "partly": "yellow",
     "missing": "yellow",
+    "suspect": "yellow",
     "optional": "blue",
     "note": "blue",
     "failed": "red",

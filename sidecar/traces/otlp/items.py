@@ -1,5 +1,6 @@
 """Spans and log records, whatever their encoding. Their text is not cleaned yet."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain
@@ -8,6 +9,7 @@ from typing import Any, TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
+from sidecar.domain.arrival import Arrival
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.traces.identifiers import Identifiers, identifiers_in
@@ -19,8 +21,10 @@ UNKNOWN_SERVICE = "unknown_service"
 STATUS_ERROR = 2
 TRACE_ID_BYTES = 16
 SPAN_ID_BYTES = 8
+KEYS_LOOKED_AT = 20  # To tell whether a span speaks of a model.
 
 _REMOTE_PARENT = 0x300  # Both "is known" and "is remote".
+_OF_A_MODEL = re.compile(r"(?<![a-z])(?:llm|prompt|completion)s?(?![a-z])")
 _MAX_TIME = 2**63 - 1
 
 
@@ -66,7 +70,16 @@ class RefusedItem(Struct):
 
 
 # A bare Part is the link left by a span that no convention has a use for.
-Item = Span | Log | ParsedSpan | RefusedItem
+Item = Span | Log | ParsedSpan | RefusedItem | Arrival
+
+
+def source_of(service: Any, library: str, keys: Iterable[str]) -> Arrival:
+    """Who sent some spans, and whether the keys of the first of them speak of a model."""
+    joined = " ".join(keys).lower()
+    of_a_model = _OF_A_MODEL.search(joined) and "embed" not in joined
+    return Arrival(
+        name(service) or UNKNOWN_SERVICE, name(library) or "", "unread" if of_a_model else "other"
+    )
 
 
 def link(

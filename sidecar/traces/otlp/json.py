@@ -12,6 +12,7 @@ from sidecar.domain.errors import InvalidInputError, TooLargeError
 from sidecar.traces.identifiers import KEYS
 from sidecar.traces.otlp import items
 from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Resource, Span
+from sidecar.traces.shapes.values import mapping, sequence
 
 _SIGNALS = ("resourceSpans", "resourceLogs", "resource_spans", "resource_logs")
 _MALFORMED = (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError)
@@ -38,12 +39,21 @@ def decode(
             yield RefusedItem(f"span {str(span.get('name'))[:80]!r}: {error}")
         except _MALFORMED as error:
             yield RefusedItem(f"a span is not valid OTLP JSON: {error!r:.200}")
+    yield from _sources(document)
     for resource, library, index, log in _entries(document, "Logs", "logRecords"):
         try:
             if found := _log(log, resource, library, index, prefixes):
                 yield found
         except _MALFORMED as error:
             yield RefusedItem(f"a log record is not valid OTLP JSON: {error!r:.200}")
+
+
+def _sources(document: dict[str, Any]) -> Iterator[Item]:
+    for resource, library, index, span in _entries(document, "Spans", "spans"):
+        if index == 0:
+            pairs = sequence(mapping(span).get("attributes"))[: items.KEYS_LOOKED_AT]
+            keys = [str(mapping(pair).get("key")) for pair in pairs]
+            yield items.source_of(resource.service, library, keys)
 
 
 def _entries(document: Any, signal: str, key: str) -> Iterator[tuple[Resource, str, int, Any]]:

@@ -6,7 +6,7 @@ Short repeated fields are sliced into lists: protobuf ends a loop over one with 
 import math
 from collections.abc import Iterable, Iterator
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -57,7 +57,17 @@ def _as_traces(
     if data and not (fits or (resources and not scopes)):
         return None
     spans = _entries(resources)
-    return _spans(items.by_trace(spans, _trace_of) if by_trace else spans, prefixes)
+    ordered = items.by_trace(spans, _trace_of) if by_trace else spans
+    return chain(_sources(resources), _spans(ordered, prefixes))
+
+
+def _sources(resources: Iterable[trace_pb2.ResourceSpans]) -> Iterator[Item]:
+    for resource in resources:
+        service = _text(resource.resource.attributes, "service.name")
+        for scope in resource.scope_spans[:]:
+            for span in scope.spans[:1]:
+                keys = [pair.key for pair in span.attributes[: items.KEYS_LOOKED_AT]]
+                yield items.source_of(service, scope.scope.name, keys)
 
 
 def _as_logs(data: bytes, prefixes: tuple[str, ...], mend: bool) -> Iterator[Item] | None:

@@ -15,6 +15,7 @@ from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.advice import advise
 from sidecar.web.pages.rendering import page_router, render
+from sidecar.web.pages.tracing_notice import tracing_problems
 from sidecar.web.pages.traffic import PERIODS, PeriodName, TrafficSummary, chart_of, read_traffic
 from sidecar.web.rights import needs
 
@@ -51,13 +52,20 @@ def show_overview(
         reports = [snapshot.report for snapshot in snapshots.summaries(connection)]
     if traffic is None:
         address = context.settings.public_url or str(request.base_url)
-        return render(request, "overview_empty", service=service, address=address.rstrip("/"))
+        return render(
+            request,
+            "overview_empty",
+            service=service,
+            address=address.rstrip("/"),
+            tracing_problems=tracing_problems(context, service),
+        )
     groups = _groups(traffic, reports)
     waiting = queue.waiting(context, service)
     reports = [group.report for group in groups if group.report]
     return render(
         request,
         "overview",
+        tracing_problems=tracing_problems(context, service),
         period=period,
         periods=PERIODS,
         service=service,
