@@ -53,6 +53,7 @@ def make_traffic(features, wrong, flagged, **columns):
     defaults = {
         "bought": {},
         "first_flag": np.full(size, -1),
+        "verdict": np.zeros(size, dtype=np.intp),
         "mass": np.ones(size),
         "uniform": np.ones(size, dtype=bool),
         "audit": np.zeros(size, dtype=bool),

@@ -25,7 +25,7 @@ from sidecar.parsing.json_values import clean, clean_text, parse_json
 from sidecar.parsing.records import batch_of, read_record
 from sidecar.review.label_files.csv_rows import read_sheet
 from sidecar.traces import assemble, read_payload
-from sidecar.web.pages.answer_view import view_of
+from sidecar.web.pages.conversation.answer_view import view_of
 
 CODECS = ("gzip", "zstd", "lz4", "snappy")
 LIMIT = 2**20

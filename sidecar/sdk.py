@@ -167,22 +167,32 @@ def send_feedback(
     response_id: str | None = None,
     trace_id: str | None = None,
     span_id: str | None = None,
+    session_id: str | None = None,
+    service: str | None = None,
     reviewer: str | None = None,
     comment: str | None = None,
     true_label: str | None = None,
+    step: int | None = None,
+    turns_ago: int | None = None,
+    category: str | None = None,
     url: str | None = None,
     timeout: float = 2.0,
 ) -> str:
     """Say whether an answer was right. Gives "applied", "pending" or "rejected".
 
-    With no id, the answer is that of the current span. `url` defaults to SIDECAR_URL, and the
-    token comes from SIDECAR_TOKEN or SIDECAR_TOKEN_FILE.
+    With no id, the answer is that of the current span. With `session_id` alone, the verdict is on
+    that whole conversation. `url` defaults to SIDECAR_URL, and the token comes from SIDECAR_TOKEN
+    or SIDECAR_TOKEN_FILE.
     """
-    address = _address(answer_id, response_id, trace_id, span_id)
+    if session_id is None or answer_id or response_id or trace_id:
+        address = _address(answer_id, response_id, trace_id, span_id)
+    else:
+        address = _texts({"session_id": session_id, "service": service})
     if correct not in (True, False):
         raise ValueError(f"correct is True or False, not {correct!r}")
     words = _texts({"reviewer": reviewer, "comment": comment, "true_label": true_label})
-    return _send("feedback", address | words | {"correct": bool(correct)}, url, timeout)
+    mistake = _present({"step": step, "turns_ago": turns_ago}) | _texts({"category": category})
+    return _send("feedback", address | words | mistake | {"correct": bool(correct)}, url, timeout)
 
 
 @_never_raises

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sidecar.answers.context import Transaction
 from sidecar.answers.conversations.batch import AnswerBatch
 from sidecar.answers.conversations.rechecks import plan_rechecks, save_others
-from sidecar.answers.feedback import labelling, own_signals
+from sidecar.answers.feedback import labelling, own_signals, verdicts
 from sidecar.answers.planning import awaiting, plan
 from sidecar.answers.settling import note_new_findings, settle, skipped
 from sidecar.answers.text.storable import waits_for_late_spans, without_expired_text
@@ -42,7 +42,9 @@ def save_answers(
     save_others(tx, batch)
     plan_rechecks(tx, batch, (scored.id for scored in (*new, *revised)))
     tx.changes.new.extend(new)
-    labelling.join_pending(tx, [scored.turn for scored in (*new, *revised)])
+    turns = [scored.turn for scored in (*new, *revised)]
+    labelling.join_pending(tx, turns)
+    verdicts.apply_verdicts(tx, {turn.session_id for turn in turns if turn.session_id})
 
 
 def _measured(

@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 from sidecar.calibration.features import DOUBT_FEATURE, REPLACED, feature_name, free_name
 from sidecar.calibration.traffic import (
     FLAGGED,
+    JUDGED_RIGHT,
+    JUDGED_WRONG,
+    NO_VERDICT,
     UNFLAGGED,
     UNJUDGED,
     Floats,
@@ -30,6 +33,7 @@ _free_scores = msgspec.json.Decoder(Scores).decode
 def traffic_of(columns: Columns) -> Traffic:
     """Columns have the names that they have in the `answers` table; times are in seconds."""
     flagged = _numbers(columns["flagged"])
+    verdict = _numbers(columns["conversation_verdict"])
     features, bought = _features(columns)
     return Traffic(
         features=features,
@@ -37,6 +41,7 @@ def traffic_of(columns: Columns) -> Traffic:
         wrong=1 - _numbers(columns["label"]),
         flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
         first_flag=np.nan_to_num(_numbers(columns["first_flag"]), nan=-1).astype(np.intp),
+        verdict=np.select([verdict == 1, verdict == 0], [JUDGED_RIGHT, JUDGED_WRONG], NO_VERDICT),
         mass=np.ones(len(flagged)),
         uniform=np.ones(len(flagged), dtype=bool),
         audit=_numbers(columns["audit"]) == 1,

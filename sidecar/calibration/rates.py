@@ -7,7 +7,16 @@ from scipy.special import betaincinv, ndtr
 
 from sidecar.calibration.features import measure_of
 from sidecar.calibration.results import Estimate
-from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED, Floats, Mask, Traffic
+from sidecar.calibration.traffic import (
+    FLAGGED,
+    JUDGED_WRONG,
+    NO_VERDICT,
+    UNFLAGGED,
+    UNJUDGED,
+    Floats,
+    Mask,
+    Traffic,
+)
 from sidecar.calibration.weights import Weighting, lead_feature, weigh_by_lead
 
 _TAIL = 0.025
@@ -128,6 +137,20 @@ def audit_disagreement(traffic: Traffic) -> str | None:
 def trusted(traffic: Traffic) -> Traffic:
     """With the audit's labels alone, if the others prove to depend on being right or wrong."""
     return traffic.keep_labels(traffic.audit) if audit_disagreement(traffic) else traffic
+
+
+def without_one_sided_verdicts(traffic: Traffic) -> Traffic:
+    """For learning. Labels that came with verdicts count only when the rest have labels too.
+
+    A conversation that was judged right labels its turns at once, and one that was judged wrong
+    only when somebody has reviewed it. Until then the labels would be too good to be true.
+    """
+    if not traffic.verdict.any():
+        return traffic
+    unseen, reported = ~weigh_by_lead(traffic).covered, traffic.verdict == JUDGED_WRONG
+    if max(traffic.share(unseen), traffic.share(unseen, reported)) > _NOTABLE_SHARE:
+        return traffic.keep_labels(traffic.verdict == NO_VERDICT)
+    return traffic
 
 
 def label_warnings(traffic: Traffic, weighting: Weighting) -> list[str]:

@@ -14,8 +14,8 @@ from sidecar.calibration.fitted import Logistic, Ranking
 from sidecar.calibration.inputs import inputs_for, numbers
 from sidecar.calibration.logistic import ColumnLayout, Examples
 from sidecar.calibration.model import MAX_DEVIATIONS, Input, RiskModel
-from sidecar.calibration.rates import trusted
-from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join
+from sidecar.calibration.rates import trusted, without_one_sided_verdicts
+from sidecar.calibration.traffic import Floats, Integers, Mask, Traffic, join, totals
 from sidecar.calibration.weights import effective_size, strength, weigh_by_lead
 from sidecar.calibration.word_components import directions_of, effects
 from sidecar.domain.scores import MEASURES
@@ -111,6 +111,7 @@ def leading_features(risk: Risk) -> list[str]:
 
 
 def _learn(traffic: Traffic, own: int, words: bool) -> Risk:
+    traffic = without_one_sided_verdicts(traffic)
     nothing = np.full(len(traffic), np.nan)
     usable = traffic.judged & traffic.labelled
     if reason := shortfall(traffic.wrong[usable]):
@@ -179,6 +180,11 @@ def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Float
     for rows, most in ((~borrowed, np.inf), (borrowed, _BORROWED_WORTH)):
         if count := rows.sum():
             tempered = weights[rows] ** (count / (count + _HALF_WEIGHT_LABELS))
+            # Verdicts choose turns by their outcome, so that much of the weights takes full effect.
+            verdicts = traffic.verdict[used][rows]
+            if verdicts.any():
+                full, part = (totals(verdicts, w)[verdicts] for w in (weights[rows], tempered))
+                tempered *= full / part
             weights[rows] = tempered * min(effective_size(tempered), most) / tempered.sum()
     return weights
 

@@ -15,6 +15,8 @@ Integers = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 UNJUDGED, UNFLAGGED, FLAGGED = 0, 1, 2
+# What was said of an answer's whole conversation, where that has several turns.
+NO_VERDICT, JUDGED_RIGHT, JUDGED_WRONG = 0, 1, 2
 
 # Other answers must have a resampled score this often, next to the audit, to count with it.
 _FULL_COVERAGE = 0.95
@@ -27,6 +29,7 @@ class Traffic:
     wrong: Floats  # 1, 0, or NaN without a label.
     flag: Integers  # As it is shown: UNJUDGED, UNFLAGGED or FLAGGED.
     first_flag: Integers  # What was shown before `sidecar rescore` changed it; else -1.
+    verdict: Integers  # NO_VERDICT, JUDGED_RIGHT or JUDGED_WRONG.
     mass: Floats  # How many answers the row stands for.
     uniform: Mask  # Rows that were drawn whatever their label and age.
     audit: Mask

@@ -41,6 +41,8 @@ def weigh(traffic: Traffic, score: Floats) -> Weighting:
     bare = np.full(len(traffic), -1, dtype=np.intp)
     # Where a flag has been changed, labels were chosen under both.
     shown = (traffic.group * 3 + traffic.flag) * 4 + traffic.first_flag + 1
+    # A verdict on a conversation brings labels to its turns, and says much about them.
+    shown = shown * 3 + traffic.verdict
     ranges = (each for level in _split(shown) for each in _ranges_of_doubt(traffic, level))
     levels = (rows[part] for rows in ranges for part in _split(np.isnan(score[rows])))
     for number, rows in enumerate(levels):

@@ -42,18 +42,34 @@ def feedback(
     ] = None,
     comment: Annotated[str | None, typer.Option(help="A comment, for rows that have none.")] = None,
     true_label: Annotated[str | None, typer.Option(help="The right class, with ID.")] = None,
+    step: Annotated[
+        int | None, typer.Option(min=0, help="The step at which it went wrong, with ID.")
+    ] = None,
+    turns_ago: Annotated[
+        int | None, typer.Option(min=0, help="How many turns before the answer that step is.")
+    ] = None,
+    category: Annotated[str | None, typer.Option(help="The kind of mistake, with ID.")] = None,
+    session: Annotated[
+        bool, typer.Option("--session", help="ID is a session id: judge that whole conversation.")
+    ] = False,
+    service: Annotated[
+        str | None, typer.Option(help="With --session, if several services have that id.")
+    ] = None,
     url: UrlOption = DEFAULT_URL,
 ) -> None:
-    """Say whether answers were right."""
+    """Say whether answers, or whole conversations, were right."""
+    of_one = {"step": step, "turns_ago": turns_ago, "category": category, "service": service}
+    of_one = {name: value for name, value in of_one.items() if value is not None}
     given = {"reviewer": reviewer, "comment": comment, "true_label": true_label}
     details = clean({name: value for name, value in given.items() if value})
-    if file and not (identifier or verdict or true_label):
+    if file and not (identifier or verdict or true_label or of_one or session):
         succeeded = _send_file(Client(url), file, details)
     elif identifier and verdict and not file:
         correct = read_verdict(verdict)
         if correct is None:
             raise typer.BadParameter(f"write correct or incorrect, not {verdict!r}")
-        label = clean({"id": identifier.strip(), "correct": correct})
+        kind = "session_id" if session else "id"
+        label = clean({kind: identifier.strip(), "correct": correct, **of_one})
         succeeded = _send_one(Client(url), label | details)
     else:
         raise typer.BadParameter("give either ID and correct or incorrect, or --file")
@@ -67,6 +83,8 @@ def _send_one(client: Client, label: dict[str, Any]) -> bool:
         tell(f"rejected: {_why(result)}")
         return False
     outcome = _PENDING if result.status == "pending" else f"answer {result.answer_id}"
+    if result.turns:
+        outcome = f"a conversation of {counted(result.turns, 'turn')}"
     typer.echo(printable(f"{result.status}: {outcome}"))
     return True
 

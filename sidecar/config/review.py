@@ -10,6 +10,11 @@ from sidecar.config.section import Duration, Section
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _PLACEHOLDERS = ("trace_id", "service", "session_id", "start_ms", "end_ms")
+_CATEGORIES = (
+    *("wrong_tool", "wrong_arguments", "ignored_result", "made_up"),
+    *("against_policy", "misunderstood", "incomplete", "other"),
+)
+_Category = Annotated[str, Field(min_length=1, max_length=64)]
 
 
 def _trace_url(template: str) -> str:
@@ -35,6 +40,8 @@ class ReviewSettings(Section):
     """The share of the queue's answers that come from the audit sample, while both kinds wait."""
     lease: Annotated[Duration, Field(ge=timedelta(seconds=5))] = timedelta(minutes=10)
     """How long an answer is kept from other reviewers after its reviewer has left the page."""
+    categories: tuple[_Category, ...] = Field(_CATEGORIES, max_length=9)
+    """The kinds of mistake that the keys 1 to 9 stand for."""
     search_depth: int = Field(10_000, ge=1, le=1_000_000)
     """How many answers a search looks through before it offers to go on."""
     sign_in_for: Duration = timedelta(days=7)

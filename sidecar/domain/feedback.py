@@ -1,4 +1,4 @@
-"""Whether an answer was right."""
+"""Whether an answer, or a whole conversation, was right."""
 
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
@@ -10,12 +10,17 @@ from sidecar.domain.ids import canonical_trace_id
 from sidecar.domain.record import Identifier
 
 TARGETS = ("answer_id", "response_id", "trace_id", "id")
+SESSION = "session_id"
+LABEL_TARGETS = (*TARGETS, SESSION)
+
+Ordinal = Annotated[int, Meta(ge=0, le=1_000_000)]
+Category = Annotated[str, Meta(max_length=64)]
 
 
 class AnswerAddress(NamedTuple):
     """How a label or a signal names its answer."""
 
-    target_kind: str  # One of `TARGETS`.
+    target_kind: str  # One of `LABEL_TARGETS`.
     target: str
     span_id: str | None = None
 
@@ -24,6 +29,7 @@ class Feedback(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     """A label for one answer, named by `answer_id`, `response_id` or `trace_id`.
 
     `id` is tried as each of those in turn. `correct: null` withdraws the reviewer's label.
+    With `session_id` and no other id, it is a verdict on that whole conversation.
     """
 
     correct: bool | None
@@ -35,9 +41,18 @@ class Feedback(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tr
     reviewer: Identifier | None = None
     comment: Annotated[str, Meta(max_length=10_000)] | None = None
     true_label: Annotated[str, Meta(max_length=1000)] | None = None
+    step: Ordinal | None = None  # Where it went wrong, in the turn `turns_ago` before the answer's.
+    turns_ago: Ordinal = 0
+    category: Category | None = None
+    session_id: Identifier | None = None
+    service: Identifier | None = None  # Picks one conversation from a session that has several.
 
     def __post_init__(self) -> None:
-        address_of(self)
+        is_verdict = address_of(self).target_kind == SESSION
+        if is_verdict and (self.step is not None or self.true_label or self.span_id):
+            raise ValueError("step, true_label and span_id are about one answer: send its id")
+        if self.turns_ago and self.step is None:
+            raise ValueError("turns_ago says which turn `step` is in: send the step too")
 
 
 class OwnSignals(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -56,9 +71,10 @@ class OwnSignals(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
 
 def address_of(given: Feedback | OwnSignals) -> AnswerAddress:
     """The most exact of the ids that it gives is the one that counts."""
-    kind = next((target for target in TARGETS if getattr(given, target)), None)
+    kind = next((target for target in LABEL_TARGETS if getattr(given, target, None)), None)
     if kind is None:
-        raise ValueError("name the answer with answer_id, trace_id or response_id")
+        whole = ", or a conversation with session_id" if isinstance(given, Feedback) else ""
+        raise ValueError(f"name the answer with answer_id, trace_id or response_id{whole}")
     target = getattr(given, kind)
     return AnswerAddress(
         kind,
@@ -72,6 +88,7 @@ class FeedbackResult(Struct, frozen=True, omit_defaults=True):
     answer_id: str | None = None
     reason: str | None = None
     candidates: tuple[str, ...] = ()  # The answers that an ambiguous id could mean.
+    turns: int | None = None  # How many answers a verdict on a conversation is about.
 
     @property
     def fault(self) -> str | None:
@@ -91,18 +108,23 @@ class Evaluation(Struct, frozen=True):
     response_id: str | None = None
     time_ns: int = 0
     evaluator: str | None = None  # Its kind, where the tool says: `human`, `llm_judge` and so on.
+    session_id: str | None = None
 
 
 class FeedbackEvent(Struct, frozen=True, kw_only=True):
-    """One piece of feedback in an answer's history."""
+    """One piece of feedback in the history of an answer or a conversation."""
 
-    target_kind: str  # One of `TARGETS`.
+    target_kind: str  # One of `LABEL_TARGETS`.
     target: str
     span_id: str | None = None
     reviewer: str | None = None
     correct: bool | None
     comment: str | None = None
     true_label: str | None = None
+    step: int | None = None
+    turns_ago: int = 0
+    category: str | None = None
+    service: str | None = None  # Only of a verdict on a conversation.
     source: str
     # These two order statements, and stay the same when Kafka delivers one again.
     given_at: datetime
@@ -111,6 +133,11 @@ class FeedbackEvent(Struct, frozen=True, kw_only=True):
     @property
     def order(self) -> tuple[datetime, int]:
         return self.given_at, self.position
+
+    @property
+    def is_verdict(self) -> bool:
+        """Whether it is about a whole conversation."""
+        return self.target_kind == SESSION
 
     @property
     def address(self) -> AnswerAddress:
@@ -131,12 +158,17 @@ class SentSignals(Struct, frozen=True):
 
 
 def event_of(feedback: Feedback, source: str, given_at: datetime, position: int) -> FeedbackEvent:
+    address = address_of(feedback)
     return FeedbackEvent(
-        **address_of(feedback)._asdict(),
+        **address._asdict(),
         reviewer=feedback.reviewer,
         correct=feedback.correct,
         comment=feedback.comment,
         true_label=feedback.true_label,
+        step=feedback.step,
+        turns_ago=feedback.turns_ago,
+        category=feedback.category and feedback.category.strip(),
+        service=feedback.service if address.target_kind == SESSION else None,
         source=source,
         given_at=given_at,
         position=position,

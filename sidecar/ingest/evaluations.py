@@ -48,6 +48,7 @@ class LangfuseScore(Struct, frozen=True, rename="camel"):
     data_type: str | None = None
     trace_id: str | None = None
     observation_id: str | None = None
+    session_id: str | None = None
     comment: str | None = None
     source: str | None = None
     author_user_id: str | None = None
@@ -128,6 +129,7 @@ def _read_score(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
         explanation=score.comment,
         trace_id=score.trace_id,
         span_id=score.observation_id,
+        session_id=score.session_id,
         evaluator=_LANGFUSE_EVALUATORS.get(score.source or ""),
     )
     given = _judgement(evaluation, names, score.author_user_id)
@@ -149,6 +151,7 @@ def _judgement(
             "correct": _meaning(evaluation, word),
             "reviewer": _reviewer(evaluation, author)[:200],
             "comment": (evaluation.explanation or "")[:10_000] or None,
+            "session_id": evaluation.session_id or None,
         }
         return read_feedback(ids | label)
     value = evaluation.value

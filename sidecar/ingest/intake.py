@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sidecar.answers.context import Context
 from sidecar.answers.feedback import addressing, own_signals
-from sidecar.answers.feedback.labelling import store_feedback
+from sidecar.answers.feedback.verdicts import store_labels_and_verdicts
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import (
     AnswerAddress,
@@ -154,7 +154,7 @@ def _store(
     of_labels: list[FeedbackResult] = []
     for statements in _chunks([item for item in items if isinstance(item, FeedbackEvent)]):
         with context.transaction() as tx:
-            of_labels += store_feedback(tx, statements)
+            of_labels += store_labels_and_verdicts(tx, statements)
     of_signals: list[FeedbackResult] = []
     for sent in _chunks([item for item in items if isinstance(item, SentSignals)]):
         with context.transaction() as tx:

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from sidecar.answers.arrival_log import KEPT_FOR
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.storing import describe_fault, store_dead_letters
-from sidecar.answers.feedback import own_signals
+from sidecar.answers.feedback import own_signals, verdicts
 from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import settle_overdue
 from sidecar.domain.errors import UnavailableError
@@ -53,6 +53,8 @@ class Sweeper:
             tx.changes.feedback["expired"] += len(expired)
             own_signals.expire(tx)
             arrivals.expire(tx.connection, now - KEPT_FOR)
+        with self._context.transaction() as tx:
+            verdicts.apply_again(tx, self._limits_checked or now - _CHECK_LIMITS_EVERY, now)
         self._limits_checked = now
 
     def _sweep(self, since: datetime, closing: bool) -> bool:

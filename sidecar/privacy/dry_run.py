@@ -42,7 +42,7 @@ def unknown_ids(database: Database, names: Names) -> set[str]:
     given = {name for _, name in names}
     with database.read() as connection:
         stored = _stored(connection, given) & names
-        waiting = erasures.waiting_labels(connection, label_targets(names))
+        waiting = erasures.waiting_labels(connection, _awaited(names))
     return given - {name for _, name in stored} - set(map(canonical_trace_id, waiting))
 
 
@@ -51,12 +51,17 @@ def survey(database: Database, names: Names) -> Erased:
     with database.read() as connection:
         reached, answer_ids = _reach(connection, names)
         labels = erasures.count_labels(connection, answer_ids)
-        labels += len(erasures.waiting_labels(connection, label_targets(reached)))
+        labels += len(erasures.waiting_labels(connection, _awaited(reached)))
         staged = traces.existing(connection, of_kind(reached, "trace"))
     letters = dict(dead_letters_holding(database, {name for _, name in names}, also_erased=reached))
     unknown = unknown_ids(database, names).difference(*letters.values())
     counts = len(answer_ids), labels, len(staged), len(letters)
     return Erased(*counts, not_found=tuple(sorted(unknown)), dry_run=True)
+
+
+def _awaited(names: Names) -> set[str]:
+    """The ids for which a label or a verdict may wait."""
+    return label_targets(names) | of_kind(names, "session")
 
 
 def _reach(connection: Connection, names: Names) -> tuple[Names, set[str]]:

@@ -12,7 +12,7 @@ from msgspec.structs import asdict, replace
 from sidecar.answers.presenting import present
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.feedback import FeedbackEvent
-from sidecar.domain.labels import label_of, standing
+from sidecar.domain.labels import NO_DETAILS, label_of, mistake_of, standing
 from sidecar.domain.scores import MEASURES
 from sidecar.review.label_files.rows import cells_of, key_of
 from sidecar.store import feedback
@@ -27,7 +27,7 @@ _COLUMNS = (
     *("time", "answer_id", "correct", "true_label", "service", "model", "question", "answer"),
     *("tools", "predicted_class", "flagged", "stage_in_doubt", "audit", "p_correct", *MEASURES),
     *("trace_id", "labelled_by", "remarks"),
-    *("doubt", "finding_codes", "tags", "signals", "export_key"),
+    *("doubt", "finding_codes", "tags", "signals", "step", "turns_ago", "category", "export_key"),
 )
 # What starts a formula, full-width forms included. An apostrophe is doubled so that it survives.
 _LOOKS_LIKE_A_FORMULA = re.compile(r"['=+\-@\s\uff1d\uff0b\uff0d\uff20]")
@@ -75,8 +75,9 @@ def _with_label(scored: StoredAnswer, history: list[FeedbackEvent]) -> StoredAns
 
 
 def _document(scored: StoredAnswer, history: list[FeedbackEvent]) -> dict[str, Any]:
-    fields = ("reviewer", "correct", "true_label", "comment", "source", "given_at")
+    fields = ("reviewer", "correct", *NO_DETAILS, "source", "given_at")
     return asdict(present(scored)) | {
+        **mistake_of(history)._asdict(),
         "paraphrases": [vote.question for vote in scored.evidence.votes if vote.question],
         "feedback": [{name: getattr(each, name) for name in fields} for each in standing(history)],
         "export_key": str(key_of(scored.id, history)),

@@ -1,55 +1,89 @@
-"""A reviewer's desk: deals answers from the queue, and takes labels that can be undone."""
+"""Deals answers to reviewers, each to one at a time."""
 
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from functools import cached_property
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection
 
 from sidecar.answers.context import Context
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.errors import InvalidInputError, NotFoundError
-from sidecar.domain.feedback import Feedback, FeedbackEvent
-from sidecar.ingest.intake import FeedbackMessage, accept_feedback
-from sidecar.store import answers, feedback, review_queue
+from sidecar.domain.errors import NotFoundError
+from sidecar.domain.feedback import FeedbackEvent
+from sidecar.store import answers, feedback, review_queue, search
 from sidecar.store.database import lock
 from sidecar.store.review_queue import Count, ReviewPool
+from sidecar.store.search import Filters
 
 _SKIP_FOR = timedelta(days=1)
-_TICK = timedelta(microseconds=1)
+_MOST_MATCHES = 500
+# These ask for labelled answers, of which the queue has none.
+_OF_LABELS = {"label": None, "category": None, "confident_wrong": False}
 
 
 class Waiting(Struct, frozen=True):
     flagged: Count
     audit: Count
+    reported: Count = Count(0, exact=True)  # The other turns of conversations judged wrong.
 
     @property
     def total(self) -> Count:
-        return Count(self.flagged.value + self.audit.value, self.flagged.exact and self.audit.exact)
+        counts = self.flagged, self.audit, self.reported
+        return Count(sum(each.value for each in counts), all(each.exact for each in counts))
+
+
+@dataclass(frozen=True)
+class QueueMatches:
+    """The unlabelled answers that a narrowed queue deals, the most doubtful first."""
+
+    ids: list[str]
+    has_more: bool
+    has_unread: bool  # Older answers lie beyond the search's depth.
+
+
+def without_label_filters(filters: Filters) -> Filters:
+    return filters.model_copy(update=_OF_LABELS)
 
 
 @dataclass(frozen=True)
 class ReviewerQueue:
-    """The queue as one browser sees it. `service` narrows it to one service's answers."""
+    """The queue as one browser sees it. Any filter but `service` makes it a search's matches."""
 
     context: Context
     holder: str
-    service: str | None = None
+    filters: Filters = field(default_factory=Filters)
+
+    @property
+    def service(self) -> str | None:
+        return self.filters.service
+
+    @cached_property
+    def matches(self) -> QueueMatches | None:
+        """None for the whole queue, of every service or of one."""
+        filters = without_label_filters(self.filters)
+        if filters.parameters().keys() <= {"service"}:
+            return None
+        # The audit sample is left to the whole queue, where it comes in random order.
+        if not (filters.flagged or filters.audit or filters.conversation or filters.session_id):
+            filters = filters.model_copy(update={"flagged": "true"})
+        waits = review_queue.unlabelled(_since(self.context))
+        depth = self.context.settings.review.search_depth
+        with self.context.database.read() as connection:
+            ids, unread = search.ids_by_doubt(connection, filters, waits, _MOST_MATCHES + 1, depth)
+        return QueueMatches(ids[:_MOST_MATCHES], len(ids) > _MOST_MATCHES, unread)
 
     def deal(self) -> StoredAnswer | None:
-        """The answer in hand; or else the most doubtful flagged one, or one of the audit sample.
-
-        The audit sample is dealt at random. Any other order, even newest first, could favour
-        wrong answers in a way that the labels' weights cannot undo.
-        """
+        """The answer in hand, or else the next."""
+        matches = self.matches  # Searched before the others are made to wait.
         with self._leases() as connection:
-            answer_id = review_queue.held_by(
-                connection, self.holder, _since(self.context), self.service
-            ) or self._draw(connection)
+            if matches:
+                answer_id = review_queue.first_free(connection, matches.ids, self.holder)
+            else:
+                answer_id = self._draw(connection)
             if answer_id is None:
                 return None
             review_queue.hold(connection, answer_id, self.holder, self._lease_end(), dealt=True)
@@ -70,15 +104,34 @@ class ReviewerQueue:
             review_queue.unskip(connection, self.holder, answer_id)
 
     def skipped(self) -> int:
+        matches, since = self.matches, _since(self.context)
         with self.context.database.read() as connection:
-            since = _since(self.context)
+            if matches:
+                return review_queue.skipped_among(connection, self.holder, matches.ids)
             return review_queue.count_skipped(connection, self.holder, since, self.service)
 
     def _draw(self, connection: Connection) -> str | None:
+        """The audit sample is dealt at random, and a reported conversation whole.
+
+        Any other order, even newest first, and stopping at a conversation's first mistake, could
+        favour wrong answers in a way that the labels' weights cannot undo.
+        """
+        since, service, holder = _since(self.context), self.service, self.holder
+        if begun := (
+            review_queue.held_by(connection, holder, since, service)
+            or review_queue.next_of_conversation(connection, since, service, holder)
+        ):
+            return begun
+        pools = random.sample(["flagged", "reported"], 2)
         audit_first = random.random() < self.context.settings.review.audit_share
-        for audit in (audit_first, not audit_first):
-            pool = ReviewPool(audit, _since(self.context), self.service)
-            if found := review_queue.pick(connection, pool, self.holder, random.random()):
+        for name in ("audit", *pools) if audit_first else (*pools, "audit"):
+            if name == "reported":
+                reported = review_queue.reported_conversations(connection, since, service, holder)
+                found = random.choice(reported)[0] if reported else None
+            else:
+                pool = ReviewPool(name == "audit", since, service)
+                found = review_queue.pick(connection, pool, holder, random.random())
+            if found:
                 return found
         return None
 
@@ -100,7 +153,8 @@ def waiting(context: Context, service: str | None) -> Waiting:
             review_queue.size(connection, ReviewPool(audit, _since(context), service))
             for audit in (False, True)
         )
-    return Waiting(flagged, audit)
+        reported = review_queue.count_reported(connection, _since(context), service)
+    return Waiting(flagged, audit, reported)
 
 
 def find(context: Context, answer_id: str) -> StoredAnswer:
@@ -114,28 +168,6 @@ def find(context: Context, answer_id: str) -> StoredAnswer:
 def history(context: Context, answer_id: str) -> list[FeedbackEvent]:
     with context.database.read() as connection:
         return feedback.histories(connection, [answer_id])[answer_id]
-
-
-def label(context: Context, given: Feedback) -> Feedback:
-    """Store a label, and give the feedback that would undo it."""
-    answer_id = find(context, given.answer_id or "").id
-    own = [each for each in history(context, answer_id) if each.reviewer == given.reviewer]
-    # Another replica's clock may be ahead of this one, and the reviewer's last word must win.
-    given_at = max([context.clock(), *(each.given_at + _TICK for each in own)])
-    message = FeedbackMessage([msgspec.to_builtins(given)], given_at)
-    [[result]] = accept_feedback(context, [message], "review")
-    if result.status == "rejected":
-        raise InvalidInputError(result.reason)
-    if not own:
-        return Feedback(None, answer_id, reviewer=given.reviewer)
-    before = own[-1]
-    return Feedback(
-        before.correct,
-        answer_id,
-        reviewer=given.reviewer,
-        comment=before.comment,
-        true_label=before.true_label,
-    )
 
 
 def _since(context: Context) -> datetime:

@@ -93,7 +93,7 @@ def request_of(turn: Turn) -> ChatRequest:
 
 def turns_of(turn: Turn, stored: Sequence[Turn]) -> list[RunTurn]:
     """Oldest first, ending with the answer's own. Stored turns replace a history that is poorer."""
-    pieces = _split(request_of(turn).messages)
+    pieces = split_turns(request_of(turn).messages)
     own = pieces.pop() if pieces else []
     earlier = [_from_messages(piece, len(pieces) - n) for n, piece in enumerate(pieces)]
     usable = [each for each in stored if not each.text_removed]
@@ -103,7 +103,7 @@ def turns_of(turn: Turn, stored: Sequence[Turn]) -> list[RunTurn]:
     return [*earlier, _from_turn(turn, 0, own)]
 
 
-def _split(messages: Sequence[Message]) -> list[list[Message]]:
+def split_turns(messages: Sequence[Message]) -> list[list[Message]]:
     """A turn starts where the user speaks after the assistant has."""
     pieces: list[list[Message]] = []
     answered = True
@@ -148,14 +148,14 @@ def _from_messages(messages: Sequence[Message], turns_ago: int) -> RunTurn:
         elif message.role == "assistant":
             turn.reply = "" if message.tool_calls else visible_text(message.content or "")
             turn.reply_step = step
-            for use in _uses(message, messages, place + 1):
+            for use in uses_of(message, messages, place + 1):
                 step += 1
                 turn.calls.append(RunCall(use, step, turns_ago, turn.reply_step))
             step += 1
     return turn
 
 
-def _uses(asking: Message, messages: Sequence[Message], start: int) -> Iterator[ToolUse]:
+def uses_of(asking: Message, messages: Sequence[Message], start: int) -> Iterator[ToolUse]:
     following = messages[start : start + len(asking.tool_calls)]
     results = [each for each in following if each.role == "tool"]
     by_id = {each.tool_call_id: each for each in results if each.tool_call_id}

@@ -15,6 +15,7 @@ from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
 from sidecar.store.outbox import outbox
 from sidecar.store.receipts import early_text
+from sidecar.store.review_actions import actions
 from sidecar.store.review_queue import leases, skips
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
@@ -68,7 +69,8 @@ def delete(
         return 0
     keys = {"ids": [scored.id for scored in locked]}
     twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
-    for table in (jobs, second_looks, outbox, leases, skips, aliases, sent_signals, early_text):
+    of_reviewers = leases, skips, actions
+    for table in (jobs, second_looks, outbox, aliases, sent_signals, early_text, *of_reviewers):
         connection.execute(table.delete().where(in_list(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(in_list(feedback.c.answer_id, "ids")), keys)
     connection.execute(answers.delete().where(in_list(answers.c.id, "ids")), keys)

@@ -1,5 +1,6 @@
 """The answers that wait for a label, and which reviewer holds each."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -19,10 +20,19 @@ from sqlalchemy import (
     text,
 )
 
+from sidecar.store.batches import in_list
 from sidecar.store.database import insert
-from sidecar.store.tables import TO_REVIEW, TO_REVIEW_BY_DOUBT, UtcTime, answers, metadata
+from sidecar.store.tables import (
+    TO_REVIEW,
+    TO_REVIEW_BY_DOUBT,
+    TO_TRACK_DOWN,
+    UtcTime,
+    answers,
+    metadata,
+)
 
 _COUNTED_EXACTLY = 500
+_READY = (answers.c.settled, answers.c.status != "incomplete")
 
 # A holder is one browser. A lease outlives the label, so that the label can be undone in peace.
 leases = Table(
@@ -80,9 +90,7 @@ def pick(connection: Connection, pool: ReviewPool, holder: str, start: float) ->
     `start` is a random number in [0, 1).
     """
     free = select(answers.c.id, answers.c.p_correct, answers.c.doubt).where(
-        *pool.conditions(),
-        ~exists().where(leases.c.answer_id == answers.c.id, leases.c.holder != holder),
-        ~exists().where(skips.c.answer_id == answers.c.id, skips.c.holder == holder),
+        *pool.conditions(), *_free_for(holder)
     )
     drawn = _next_on_circle(connection, free.where(text(TO_REVIEW)), start)
     if drawn is None or pool.audit:
@@ -101,6 +109,77 @@ def pick(connection: Connection, pool: ReviewPool, holder: str, start: float) ->
     return str(connection.scalar(first) or drawn.id)
 
 
+def first_free(connection: Connection, ids: Sequence[str], holder: str) -> str | None:
+    """The first of these that is still unlabelled and free, unless the holder has one in hand."""
+    query = select(
+        answers.c.id, exists().where(*_dealt_to(holder), leases.c.answer_id == answers.c.id)
+    )
+    query = query.where(in_list(answers.c.id, "ids"), answers.c.label.is_(None), *_free_for(holder))
+    in_hand = dict(connection.execute(query, {"ids": ids}).all())
+    free = [key for key in ids if key in in_hand]
+    return next((key for key in free if in_hand[key]), next(iter(free), None))
+
+
+def count_reported(connection: Connection, since: datetime, service: str | None) -> Count:
+    """The turns that wait only because their conversations were judged wrong."""
+    only = ~answers.c.audit, answers.c.flagged.is_not(True)
+    some = select(answers.c.id).where(*_reported(since, service), *only).limit(_COUNTED_EXACTLY + 1)
+    count = connection.scalar(select(func.count()).select_from(some.subquery())) or 0
+    return Count(count, exact=count <= _COUNTED_EXACTLY)
+
+
+def reported_conversations(
+    connection: Connection, since: datetime, service: str | None, holder: str
+) -> list[list[str]]:
+    """The free turns of the newest conversations that were judged wrong, most doubtful first."""
+    query = select(*answers.c["service", "session_id", "id", "doubt"])
+    query = query.where(*_reported(since, service), *_free_for(holder))
+    rows = connection.execute(query.order_by(answers.c.received_at.desc()).limit(_COUNTED_EXACTLY))
+    found: dict[tuple[str, str], list[str]] = {}
+    for row in sorted(rows, key=lambda row: -(row.doubt or 0)):
+        found.setdefault((row.service, row.session_id), []).append(row.id)
+    return list(found.values())
+
+
+def next_of_conversation(
+    connection: Connection, since: datetime, service: str | None, holder: str
+) -> str | None:
+    """The next turn of a conversation, judged wrong, in which the holder has labelled a turn."""
+    dealt = answers.c.id.in_(select(leases.c.answer_id).where(*_dealt_to(holder)))
+    begun = select(answers.c.service, answers.c.session_id).distinct()
+    for own in connection.execute(begun.where(dealt, ~answers.c.conversation_verdict)).all():
+        query = select(answers.c.id).where(
+            answers.c.session_id == own.session_id,
+            answers.c.service == own.service,
+            *_reported(since, service),
+            *_free_for(holder),
+        )
+        doubt = func.coalesce(answers.c.doubt, 0)
+        if found := connection.scalar(query.order_by(doubt.desc(), answers.c.time).limit(1)):
+            return str(found)
+    return None
+
+
+def unlabelled(since: datetime) -> list[ColumnElement[bool]]:
+    """Conditions for an answer that could be dealt, whatever its flag."""
+    return [answers.c.label.is_(None), *_READY, *_waiting(since, None)]
+
+
+def _reported(since: datetime, service: str | None) -> list[Any]:
+    return [text(TO_TRACK_DOWN), *_READY, *_waiting(since, service)]
+
+
+def _dealt_to(holder: str) -> list[ColumnElement[bool]]:
+    return [leases.c.holder == holder, leases.c.dealt]
+
+
+def _free_for(holder: str) -> list[ColumnElement[bool]]:
+    return [
+        ~exists().where(leases.c.answer_id == answers.c.id, leases.c.holder != holder),
+        ~exists().where(skips.c.answer_id == answers.c.id, skips.c.holder == holder),
+    ]
+
+
 def _next_on_circle(
     connection: Connection, query: Select[*tuple[Any, ...]], start: float
 ) -> Row[*tuple[Any, ...]] | None:
@@ -117,7 +196,7 @@ def held_by(
     connection: Connection, holder: str, since: datetime, service: str | None
 ) -> str | None:
     """An answer that the holder was dealt and has not labelled."""
-    dealt = select(leases.c.answer_id).where(leases.c.holder == holder, leases.c.dealt)
+    dealt = select(leases.c.answer_id).where(*_dealt_to(holder))
     query = select(answers.c.id).where(
         answers.c.id.in_(dealt), answers.c.label.is_(None), *_waiting(since, service)
     )
@@ -157,6 +236,11 @@ def count_skipped(connection: Connection, holder: str, since: datetime, service:
         answers.c.id.in_(own), answers.c.label.is_(None), *_waiting(since, service)
     )
     return connection.scalar(query) or 0
+
+
+def skipped_among(connection: Connection, holder: str, ids: Sequence[str]) -> int:
+    query = select(func.count()).where(skips.c.holder == holder, in_list(skips.c.answer_id, "ids"))
+    return connection.scalar(query, {"ids": ids}) or 0
 
 
 def expire(connection: Connection, now: datetime) -> None:

@@ -51,6 +51,10 @@ def partial_index(name: str, *columns: str, where: str) -> Index:
 TO_REVIEW = "label IS NULL AND (audit OR flagged) AND settled AND status <> 'incomplete'"
 # The flagged ones outside the audit sample, which it deals most doubtful first.
 TO_REVIEW_BY_DOUBT = f"{TO_REVIEW} AND NOT audit"
+# The turns of conversations that were judged wrong. They wait whatever their flags.
+TO_TRACK_DOWN = "label IS NULL AND NOT conversation_verdict"
+# The feedback that is about a whole conversation.
+IS_VERDICT = "target_kind = 'session_id'"
 # Indexes on these shares of the answers let the overview read a sample of any period.
 SAMPLED_SHARES = (1 / 16, 1 / 256)
 
@@ -107,6 +111,8 @@ answers = Table(
     Column("label", Boolean),
     Column("true_label", Text),
     Column("labelled_at", UtcTime),
+    # Of a conversation of several turns: false if anybody holds that it went wrong.
+    Column("conversation_verdict", Boolean),
     # What retention still keeps it for: `text`, then `scores`, then `label`.
     Column("holds", Text, nullable=False, server_default="text"),
     # The start of each text, for lists and search.
@@ -145,6 +151,8 @@ answers = Table(
     partial_index("answers_labelled", "service", "model", "time", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
     partial_index("answers_labelled_by_time", "time", "id", where="label IS NOT NULL"),
+    partial_index("answers_judged_whole", "time", "id", where="conversation_verdict IS NOT NULL"),
+    partial_index("answers_to_track_down", "received_at", "service", where=TO_TRACK_DOWN),
     partial_index(
         "answers_to_review", "audit", "sample_key", "received_at", "service", where=TO_REVIEW
     ),
@@ -184,7 +192,8 @@ groups = Table(
     Column("label_version", BigInteger, nullable=False),  # Rises when a labelled answer changes.
 )
 
-# Every statement about an answer's correctness; rows are only added.
+# Every statement about an answer's correctness; rows are only added. A verdict on a conversation
+# is kept with the last answer that it is about, and so is erased and expires with that.
 feedback = Table(
     "feedback",
     metadata,
@@ -197,12 +206,18 @@ feedback = Table(
     Column("correct", Boolean),  # Null withdraws the reviewer's label.
     Column("comment", Text),
     Column("true_label", Text),
+    Column("step", Integer),
+    Column("turns_ago", Integer, nullable=False, server_default="0"),
+    Column("category", Text),
+    Column("service", Text),
     Column("source", Text, nullable=False),
     Column("given_at", UtcTime, nullable=False),
     Column("position", BigInteger, nullable=False),
     Column("received_at", UtcTime, nullable=False),
     Index("feedback_by_answer", "answer_id"),
     partial_index("feedback_pending", "target", where="answer_id IS NULL"),
+    partial_index("feedback_verdicts", "target", where=IS_VERDICT),
+    partial_index("feedback_verdicts_by_age", "received_at", where=IS_VERDICT),
 )
 
 dead_letters = Table(

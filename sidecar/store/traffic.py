@@ -34,7 +34,7 @@ _NAMES = (
     *MEASURES,
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "sample_key", "time"),
     *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label", "first_flag"),
-    *("signals", "fixed_doubt", "p_correct", "terms"),
+    *("signals", "fixed_doubt", "p_correct", "terms", "conversation_verdict"),
 )
 _HAS_TRUE_SHARE = answers.c.true_label.is_not(None) & answers.c.ensemble_certainty.is_not(None)
 _COLUMNS = (*answers.c[_NAMES], case((_HAS_TRUE_SHARE, answers.c.assessment)).label("assessment"))

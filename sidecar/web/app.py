@@ -12,6 +12,7 @@ from sidecar.config.settings import Role
 from sidecar.web import (
     answer_routes,
     calibration_routes,
+    conversation_routes,
     dead_letter_routes,
     erasure_routes,
     errors,
@@ -40,6 +41,7 @@ _ROUTERS: dict[Role, list[APIRouter]] = {
     "api": [
         *_INGEST,
         answer_routes.router,
+        conversation_routes.router,
         resample_routes.router,
         erasure_routes.router,
         calibration_routes.router,

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from sidecar.domain.answer import Answer
-from sidecar.domain.feedback import TARGETS, Feedback
+from sidecar.domain.feedback import LABEL_TARGETS, TARGETS, Feedback
 from sidecar.domain.record import Record
 
 PUBLISHED = {"record": Record, "answer": Answer, "feedback": Feedback}
@@ -57,8 +57,9 @@ def _content(shape: Any) -> dict[str, Any]:
 def _with_rules(definitions: dict[str, Any]) -> dict[str, Any]:
     """Add the rules that a type cannot state."""
     for name in definitions.keys() & {"Feedback", "OwnSignals"}:
+        targets = LABEL_TARGETS if name == "Feedback" else TARGETS
         definitions[name]["anyOf"] = [
-            {"required": [target], "properties": {target: {"type": "string"}}} for target in TARGETS
+            {"required": [target], "properties": {target: {"type": "string"}}} for target in targets
         ]
     if "Record" in definitions:
         text, chat = {"type": "string"}, {"type": "array", "minItems": 1}

@@ -2,6 +2,7 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
+from sidecar import sdk
 from sidecar.cli.main import app
 from sidecar.domain.errors import InvalidInputError
 
@@ -67,3 +68,20 @@ def test_wrong_usage_has_status_two(arguments):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidInputError, match=r"absent\.csv: No such file"):
         feedback("--file", str(tmp_path / "absent.csv"))
+
+
+def test_a_step_a_category_and_a_conversation_from_the_command_line_and_the_sdk(url):
+    turns = [{"id": name, "question": name, "answer": "A", "session_id": "7"} for name in "bc"]
+    httpx.post(f"{url}/v1/answers", json=turns).raise_for_status()
+    feedback("a1", "incorrect", "--step", "0", "--category", "made_up", "--url", url)
+    sent = {"step": 4, "turns_ago": 1, "category": "other", "url": url, "timeout": 20}
+    assert sdk.send_feedback(False, answer_id="a2", **sent) == "applied"
+    said = [httpx.get(f"{url}/v1/feedback?answer_id={key}").json()[0] for key in ("a1", "a2")]
+    assert [(each["step"], each["turns_ago"], each["category"]) for each in said] == [
+        (0, 0, "made_up"),
+        (4, 1, "other"),
+    ]
+    whole = feedback("--session", "7", "correct", "--url", url)
+    assert (whole.stdout, stored(url, "b")[0]) == ("applied: a conversation of 2 turns\n", True)
+    assert sdk.send_feedback(False, session_id=7, url=url, timeout=20) == "applied"
+    assert httpx.get(f"{url}/v1/conversations/7").json()["correct"] is False

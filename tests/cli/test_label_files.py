@@ -13,7 +13,16 @@ from sidecar.domain.errors import InvalidInputError
 from tests.support.doubt import store, sure
 from tests.support.running import all_rows, client_of
 
-NEW_COLUMNS = ("doubt", "finding_codes", "tags", "signals", "export_key")
+NEW_COLUMNS = (
+    "doubt",
+    "finding_codes",
+    "tags",
+    "signals",
+    "step",
+    "turns_ago",
+    "category",
+    "export_key",
+)
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 both_releases = pytest.mark.parametrize("released", [False, True], ids=["keyed", "released"])
 
@@ -337,3 +346,45 @@ def test_the_csv_has_doubt_findings_tags_and_signals(api, context):
     assert set(row["finding_codes"].split(", ")) == {each["code"] for each in answer["findings"]}
     assert json.loads(row["tags"]) == {"release": "7"}
     assert json.loads(row["signals"])["policy"] == 0.4
+
+
+def mistake(api, answer_id):
+    row = exported(api)[answer_id]
+    return row["step"], row["turns_ago"], row["category"]
+
+
+@on_sqlite
+def test_a_sheet_gives_steps_categories_and_verdicts_on_conversations(api, context, send):
+    store(context, sure("a"), sure("b", session_id="s"), sure("c", session_id="s"))
+    sheet = "answer_id,Session ID,correct,step,category\na,s,no,1.0,made_up\n,s,yes,,\na,,no,x,\n"
+    result = send(sheet)
+    assert result.stdout == "2 applied, 0 pending, 1 rejected\n"
+    assert "line 4: its step is 'x', not a whole number" in result.stderr
+    assert mistake(api, "a") == ("1", "", "made_up")
+    assert (label(api, "b"), label(api, "c")) == (True, True)
+
+
+@on_sqlite
+def test_an_exported_step_and_category_can_be_edited(api, context, send):
+    store(context, sure("a"))
+    say(api, "a", False, "ann", step=3, turns_ago=2, category="made_up")
+    row = exported(api)["a"]
+    assert "1 unchanged" in send([row]).stdout
+    send([row | {"step": "0", "turns_ago": ""}], "--reviewer", "bob")
+    assert mistake(api, "a") == ("0", "", "made_up")
+    line = json.loads(api.get("/v1/export").text)
+    assert "1 unchanged" in send(json.dumps(line)).stdout
+    send(json.dumps(line | {"category": "other"}), "--reviewer", "bob")
+    assert mistake(api, "a") == ("0", "", "other")
+
+
+@on_sqlite
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_a_step_and_a_category_travel_to_an_answer_with_no_feedback(api, context, send, form):
+    store(context, sure("a"))
+    say(api, "a", False, "ann", step=3, turns_ago=2, category="made_up")
+    file = api.get(f"/v1/export?format={form}").content
+    with context.database.transaction() as connection:
+        connection.exec_driver_sql("DELETE FROM feedback")
+    assert send(file).exit_code == 0
+    assert mistake(api, "a") == ("3", "2", "made_up")

@@ -2,20 +2,17 @@
 
 import random
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
 
 import pytest
 from msgspec.structs import replace
 from scipy import stats
 
-from sidecar.answers.context import Context
-from sidecar.domain.errors import NotFoundError
-from sidecar.domain.feedback import Feedback
 from sidecar.domain.ids import draw
 from sidecar.review import queue
 from sidecar.review.queue import ReviewerQueue
 from sidecar.store import answers
 from sidecar.store.review_queue import Count
+from sidecar.store.search import Filters
 from tests.support.doubt import classified, doubtful, label, store, sure
 
 
@@ -44,7 +41,9 @@ def test_old_and_unsettled_answers_and_other_services_are_not_dealt(context, clo
     with context.transaction() as tx:
         [busy] = answers.lock(tx.connection, ["busy"])
         answers.save(tx.connection, [replace(busy, status="resampling", settled=False)])
-    assert [scored.id for scored in drain(ReviewerQueue(context, "ann", "clinic"))] == ["due"]
+    assert [
+        scored.id for scored in drain(ReviewerQueue(context, "ann", Filters(service="clinic")))
+    ] == ["due"]
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -76,7 +75,7 @@ def test_flagged_answers_are_dealt_most_doubtful_first_to_all_reviewers(make_con
     assert (ann.deal().id, bob.deal().id) == ("a0", "a1")
     ann.skip("a0")
     assert ann.deal().id == "a2"
-    assert ReviewerQueue(context, "cy", "s1").deal().id == "a3"
+    assert ReviewerQueue(context, "cy", Filters(service="s1")).deal().id == "a3"
     assert [scored.id for scored in drain(bob)] == ["a1", "a0", "a4", "a5", "a6", "a7"]
 
 
@@ -144,30 +143,15 @@ def test_a_long_queue_is_estimated_and_says_so(context):
     assert total.value == pytest.approx(600, rel=0.25)
 
 
-def test_undo_restores_what_the_reviewer_had_said(context):
-    store(context, doubtful("a"))
-    first = Feedback(False, "a", reviewer="ann", comment="no", true_label="virginica")
-    withdrawal = queue.label(context, first)
-    for _ in range(2):  # The second is a repeat, which adds nothing to the history.
-        undo = queue.label(context, Feedback(True, "a", reviewer="ann"))
-        assert queue.find(context, "a").label is True
-        queue.label(context, undo)
-        assert queue.label(context, first) == first
-    assert queue.find(context, "a").true_label == "virginica"
-    queue.label(context, withdrawal)
-    assert queue.find(context, "a").label is None
-
-
-def test_undo_works_on_a_replica_whose_clock_is_behind(context, clock, cleanup):
-    behind = Context(context.settings, lambda: clock() - timedelta(seconds=30))
-    cleanup.callback(behind.database.close)
-    store(context, doubtful("a"))
-    queue.label(behind, queue.label(context, Feedback(True, "a")))
-    assert queue.find(context, "a").label is None
-
-
-def test_a_label_for_an_unknown_answer_does_not_wait_for_it(context):
-    with pytest.raises(NotFoundError):
-        queue.label(context, Feedback(True, "a"))
-    store(context, doubtful("a"))
-    assert queue.find(context, "a").label is None
+def test_a_narrowed_queue_deals_the_flagged_matches_of_its_search(make_context):
+    context = make_context(flag={"audit_rate": 1})
+    tagged = {"tags": {"release": "7"}}
+    store(context, *(classified(f"a{n}", 0.5 + n / 100, **tagged) for n in (2, 0, 1)))
+    store(context, doubtful("other"), sure("audited", **tagged))
+    filters = Filters(tag="release:7", tool="CLASSIFY", q="which")
+    assert ReviewerQueue(context, "bob", filters).deal().id == "a0"
+    ann = ReviewerQueue(context, "ann", filters)
+    assert ann.deal().id == ann.deal().id == "a1"
+    assert [scored.id for scored in drain(ann)] == ["a1", "a2"]
+    unflagged = ReviewerQueue(context, "ann", Filters(flagged="false", label="correct"))
+    assert unflagged.deal().id == "audited"

@@ -53,7 +53,30 @@ def test_an_id_finds_its_answers(context):
     )
     assert ids(context, q=f" {TRACE.upper()} ") == {"a", "b"}
     assert ids(context, q="r1") == {"b"}
-    assert ids(context, q="c") == {"c"}
+    assert "c" in ids(context, q="c")
+
+
+def test_a_word_that_is_also_an_id_finds_both_and_a_session_is_found_at_any_age(context):
+    store(context, sure("refund"), sure("old", session_id="chat-9"))
+    store(context, sure("x", answer="A refund."), *(sure(f"z{n}") for n in range(3)))
+    assert ids(context, q="refund") == {"refund", "x"}
+    with context.database.read() as connection:
+        first = search(connection, Filters(q="chat-9"), None, limit=5, depth=2)
+        rest = search(connection, Filters(q="chat-9"), first.next, limit=5, depth=100)
+    assert ([scored.id for scored in first.answers], rest.answers) == (["old"], [])
+
+
+def test_a_search_finds_what_was_meant_however_it_was_typed(context):
+    reply = "I can\u2019t find your\n**order** \u201cA\u20117\u201d at the cafe\u0301. It's late."
+    store(context, sure("a", answer=reply, tools=[{"name": "Get_Order"}]), sure("b"))
+    for typed in (
+        *("can't", "it\u2019s", '"find your order"', "\u201cfind  your order\u201d", "a-7"),
+        *('"find', "caf\u00e9", "GET_order", " ".join(reply.split() * 3)),
+        "I can't find your order at the cafe It's late can fin you ord lat caf",
+    ):
+        assert ids(context, q=typed) == {"a"}, typed
+    assert ids(context, q="\u201corder your\u201d") == set()
+    assert ids(context, tool="get_order") == {"a"}
 
 
 def test_each_filter_narrows_the_answers(context):
@@ -75,6 +98,10 @@ def test_each_filter_narrows_the_answers(context):
     assert ids(context, tool="Search") == set()
     assert ids(context, until=date(2026, 3, 1)) == {"missed"}
     assert ids(context, since=date(2026, 3, 2), until=date(2026, 3, 2)) == {"right"}
+    assert ids(context, since="2026-03-02T00:59:59+01:00", until="2026-03-01T23:59:59") == {
+        "missed"
+    }
+    assert ids(context, **{"class": "setosa"}) == {"flagged", "missed", "right"}
     assert len(ids(context, since=date.min, until=date.max)) == 4
 
 

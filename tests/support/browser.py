@@ -1,5 +1,6 @@
 """A real browser, and a reviewer who uses it."""
 
+import httpx
 import pytest
 
 _QUIET = [
@@ -8,7 +9,8 @@ _QUIET = [
 ]
 # Playwright's own waiting polls ever more slowly, which adds up over many keys.
 _UNTIL_IDLE = """async () => {
-    while (document.querySelector("main[aria-busy]")) await new Promise(go => setTimeout(go, 10));
+    while (document.querySelector("main[aria-busy], .unseen"))
+        await new Promise(go => setTimeout(go, 10));
 }"""
 
 
@@ -20,6 +22,17 @@ def browser(chromium):
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=_QUIET)
+
+
+def labels_in(service, **options):
+    found = httpx.get(f"{service.url}/v1/answers?limit=1000", **options).json()["answers"]
+    return {each["id"]: each["label"] for each in found if each["label"] is not None}
+
+
+def history_of(service, answer_id, **options):
+    return httpx.get(
+        f"{service.url}/v1/feedback", params={"answer_id": answer_id}, **options
+    ).json()
 
 
 class Reviewer:

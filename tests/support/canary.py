@@ -21,7 +21,8 @@ from tests.support.sending import send
 PLACES = {
     *(f"answers.{name}" for name in ("question", "reply", "turn", "request", "true_label")),
     *("answers.evidence", "answers.assessment", "staged_spans.texts", "paraphrases.variants"),
-    *("feedback.comment", "feedback.true_label", "dead_letters.payload", "dead_letters.reason"),
+    *("feedback.comment", "feedback.true_label", "feedback.category"),
+    *("dead_letters.payload", "dead_letters.reason"),
 }
 
 
@@ -140,6 +141,8 @@ class Person:
         said = {"correct": False, "comment": words, "true_label": words}
         targets = [{"answer_id": voted}, *({"trace_id": key} for key in self.traces[:2])]
         site.post("/v1/feedback", [target | said for target in targets])
+        whole = {"correct": False, "comment": words, "category": self._address}
+        site.post("/v1/feedback", whole | {"session_id": self.session, "service": "clinic"})
         deliver(site.context, as_protobuf(self.broken.spans)[:-9])
         unknown_field = self._record(queued) | {words: 1}
         deliver(site.context, unknown_field)

@@ -74,7 +74,7 @@ def test_the_feedback_command_reads_the_csv_back(api, context):
 
 @pytest.mark.parametrize(
     ("query", "cause"),
-    [("format=xlsx", "format"), ("servce=a", "servce"), ("q=" + "a+" * 13, "12 words")],
+    [("format=xlsx", "format"), ("servce=a", "servce"), ("since=soon", "a day or a time")],
 )
 def test_a_mistake_is_refused_before_the_file_starts(api, query, cause):
     reply = api.get(f"/v1/export?{query}")

@@ -33,7 +33,7 @@ NEEDS = {
     ],
     "review": [
         "POST /v1/answers/x/resample",
-        *(f"POST /queue/{name}" for name in ("label", "hold", "skip", "unskip")),
+        *(f"POST /queue/{name}" for name in ("label", "undo", "hold", "skip", "unskip")),
     ],
 }
 LONG = "0123456789abcdef01234567"

@@ -10,15 +10,19 @@ from sidecar.answers.feedback import addressing, own_signals
 from sidecar.answers.text.storable import storable_feedback
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.feedback import AnswerAddress, FeedbackEvent, FeedbackResult
-from sidecar.domain.labels import is_repeat, label_of
+from sidecar.domain.labels import completed, is_repeat, label_of
 from sidecar.domain.turn import Turn
 from sidecar.store import answers, feedback, retention
 
 
 def store_feedback(tx: Transaction, statements: Sequence[FeedbackEvent]) -> list[FeedbackResult]:
-    """One result for each statement. A repeat is acknowledged and changes nothing."""
+    """One result for each statement about an answer. A repeat changes nothing."""
     results, locked = addressing.lock_addressed(tx, [each.address for each in statements])
-    results = _within_pending_limit(tx, results)
+    results = [
+        _missing_step(statement, locked.get(result.answer_id or "")) or result
+        for statement, result in zip(statements, results, strict=True)
+    ]
+    results = within_pending_limit(tx, results)
     statements = [
         storable_feedback(tx.settings, statement, locked.get(result.answer_id or ""))
         for statement, result in zip(statements, results, strict=True)
@@ -31,6 +35,7 @@ def store_feedback(tx: Transaction, statements: Sequence[FeedbackEvent]) -> list
             tx.changes.feedback["rejected"] += 1
             continue
         history = histories[result.answer_id] if result.answer_id else waiting[statement.address]
+        statement = completed(statement, history)
         if not is_repeat(statement, history):
             history.append(statement)
             fresh.append((result.answer_id, statement))
@@ -96,7 +101,16 @@ def _remove_words(tx: Transaction, bare: Sequence[StoredAnswer]) -> None:
     feedback.reword(tx.connection, changed)
 
 
-def _within_pending_limit(tx: Transaction, results: list[FeedbackResult]) -> list[FeedbackResult]:
+def _missing_step(statement: FeedbackEvent, scored: StoredAnswer | None) -> FeedbackResult | None:
+    """Late spans may still add steps to an answer that is not whole."""
+    steps = len(scored.turn.steps) if scored and scored.status != "incomplete" else 0
+    if not steps or statement.turns_ago or (statement.step or 0) < steps:
+        return None
+    reason = f"the answer has no step {statement.step}: its steps are 0 to {steps - 1}"
+    return FeedbackResult("rejected", reason=reason)
+
+
+def within_pending_limit(tx: Transaction, results: list[FeedbackResult]) -> list[FeedbackResult]:
     limit = tx.settings.feedback.max_pending
     asked = sum(result.status == "pending" for result in results)
     if not asked or feedback.count_pending(tx.connection) + asked <= limit:

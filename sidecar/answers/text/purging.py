@@ -33,6 +33,7 @@ _KINDS: dict[str, tuple[Kind, ...]] = {
     "response_id": ("response",),
     "trace_id": ("trace",),
     "id": ("answer", "response", "trace"),
+    "session_id": ("session",),
 }
 
 
@@ -132,6 +133,8 @@ def record_erased_ids(tx: Transaction, names: Names) -> None:
     erasures.add(tx.connection, names, tx.now)
     targets = label_targets(names)
     tx.changes.removed["labels", "erasure"] += feedback.drop_pending(tx.connection, targets)
+    verdicts = feedback.drop_pending_verdicts(tx.connection, of_kind(names, "session"))
+    tx.changes.removed["labels", "erasure"] += verdicts
     sent_signals.drop_waiting(tx.connection, targets)
 
 

@@ -51,11 +51,16 @@ def storable_feedback(
 ) -> FeedbackEvent:
     """A label's words last as long as its answer's text. `scored` is None while it waits."""
     if patterns := settings.privacy.patterns:
-        comment, label = Redactor(patterns).value([event.comment, event.true_label])
-        event = replace(event, comment=comment, true_label=label)
+        words = [event.comment, event.true_label, event.category]
+        comment, label, category = Redactor(patterns).value(words)
+        event = replace(event, comment=comment, true_label=label, category=category)
     if scored and scored.turn.text_removed:
-        return replace(event, comment=None, true_label=concealed_label(event.true_label, scored))
-    return event if settings.privacy.store_text else replace(event, comment=None)
+        event = replace(event, true_label=concealed_label(event.true_label, scored))
+    elif settings.privacy.store_text:
+        return event
+    # A category that the settings do not list may be anybody's words.
+    listed = event.category in settings.review.categories
+    return replace(event, comment=None, category=event.category if listed else None)
 
 
 def at_rest(settings: Settings, settled: StoredAnswer) -> StoredAnswer:

@@ -10,11 +10,12 @@ from sidecar.answers.context import Transaction
 from sidecar.answers.feedback import addressing
 from sidecar.answers.feedback.addressing import COLUMNS
 from sidecar.answers.feedback.labelling import store_feedback
+from sidecar.answers.feedback.verdicts import store_verdicts
 from sidecar.answers.text.storable import storable_feedback
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import FeedbackEvent, address_of, event_of
-from sidecar.domain.labels import CORRECTION, is_person, label_of, rank, standing
+from sidecar.domain.feedback import SESSION, FeedbackEvent, address_of, event_of
+from sidecar.domain.labels import CORRECTION, is_person, label_of, mistake_of, rank, standing
 from sidecar.parsing import spreadsheets
 from sidecar.review.label_files import edits
 from sidecar.review.label_files.rows import (
@@ -22,6 +23,7 @@ from sidecar.review.label_files.rows import (
     LabelRow,
     RowResult,
     cells_of,
+    mistake_in,
     text_start,
     verdict_cell,
 )
@@ -34,8 +36,14 @@ _REMEDY = 'import that column as text, or write an id that is right as ="ID"'
 def store_rows(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
     """One result for each row. Sending the same rows again changes nothing."""
     checked = with_true_ids(tx, rows)
-    results = iter(_store(tx, [each for each in checked if isinstance(each, LabelRow)]))
-    return [next(results) if isinstance(each, LabelRow) else each for each in checked]
+    usable = {place: row for place, row in enumerate(checked) if isinstance(row, LabelRow)}
+    given = {place: event_of(row.feedback, "api", tx.now, place) for place, row in usable.items()}
+    verdicts = {place: each for place, each in given.items() if each.is_verdict}
+    labels = {place: row for place, row in usable.items() if place not in verdicts}
+    results = dict(zip(labels, _store(tx, list(labels.values())), strict=True))
+    for place, result in zip(verdicts, store_verdicts(tx, list(verdicts.values())), strict=True):
+        results[place] = RowResult(**asdict(result))
+    return [row if isinstance(row, RowResult) else results[n] for n, row in enumerate(checked)]
 
 
 def _store(tx: Transaction, rows: Sequence[LabelRow]) -> list[RowResult]:
@@ -90,10 +98,13 @@ def _corrections(
     if not is_person(given.reviewer):
         raise InvalidInputError(f"only a person can correct a label, not {given.reviewer!r}")
     cells = cells_of(history)._replace(**edits)
+    if edits.get("correct") == "true":  # The old mistake is no longer one.
+        cells = cells._replace(step="", category="")._replace(**edits)
     correction = replace(
         given,
         source=CORRECTION,
         true_label=cells.true_label or None,
+        **mistake_in(cells)._asdict(),
         comment="\n".join(filter(None, (cells.remarks, given.comment))) or None,
         # Another replica's clock may be ahead of this one.
         given_at=max(tx.now, *(each.given_at + _TICK for each in history)),
@@ -104,12 +115,13 @@ def _corrections(
             "its remarks cannot be stored, since the answer's text is not kept ([privacy]): "
             "empty that cell"
         )
-    return [] if cells_of([*history, kept])[:3] == cells_of(history)[:3] else [correction]
+    return [] if cells_of([*history, kept])[:-1] == cells_of(history)[:-1] else [correction]
 
 
 def _restored(given: FeedbackEvent, exported: ExportedCells) -> list[FeedbackEvent]:
     """The labels that another sidecar exported, under the names of those who gave them."""
     label = replace(given, true_label=exported.true_label or None, comment=exported.remarks or None)
+    label = replace(label, **mistake_in(exported)._asdict())
     if not exported.votes:
         names = [name for name in (exported.labelled_by or "").split(", ") if name]
         deciding = ", ".join(name for name in names if rank(name) == max(map(rank, names)))
@@ -122,6 +134,7 @@ def _restored(given: FeedbackEvent, exported: ExportedCells) -> list[FeedbackEve
         verdict_cell(label.correct),
         label.true_label or "",
     )
+    same &= exported.step is None or mistake_of(votes) == mistake_in(exported)
     if same or (not exported.key and edits.is_outranked(given.correct, votes)):
         return votes
     return [*votes, replace(label, source=CORRECTION)]
@@ -135,13 +148,14 @@ def with_true_ids(tx: Transaction, rows: Sequence[LabelRow]) -> list[LabelRow | 
     """Each row with the id that it means, or its refusal."""
     wanted = [_spellings(row) for row in rows]
     names = set().union(*wanted)
+    columns_of = COLUMNS | {SESSION: (SESSION,)}
     stored = {
         column: erasures.stored_as(tx.connection, column, names) if names else set()
-        for column in COLUMNS["id"]
+        for column in (*COLUMNS["id"], SESSION)
     }
     checked: list[LabelRow | RowResult] = []
     for row, spellings in zip(rows, wanted, strict=True):
-        columns = COLUMNS[address_of(row.feedback).target_kind]
+        columns = columns_of[address_of(row.feedback).target_kind]
         found = {name for column in columns for name in spellings & stored[column]}
         checked.append(_checked(tx, row, found) if spellings else row)
     return checked

@@ -11,12 +11,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import TARGETS, Feedback, address_of
+from sidecar.domain.feedback import LABEL_TARGETS, SESSION, TARGETS, Feedback, address_of
 from sidecar.parsing import spreadsheets
 from sidecar.parsing.encodings import decode_file
 from sidecar.parsing.json_values import clean_text
 from sidecar.parsing.records import read_feedback
-from sidecar.review.label_files.rows import ExportedCells, id_in, text_start
+from sidecar.review.label_files.rows import ExportedCells, id_in, mistake_cells, text_start
 
 _SEPARATORS = ",;\t|: "
 _MAX_TITLE_ROWS = 100
@@ -26,6 +26,8 @@ _HEADERS = {
     "response_id": ("responseid", "completionid"),
     "trace_id": ("traceid", "trace"),
     "id": ("id", "recordid"),
+    "session_id": ("sessionid", "conversationid"),
+    "service": ("service",),
     "span_id": ("spanid",),
     "correct": (
         *("correct", "iscorrect", "wascorrect", "answercorrect", "correctness", "correctyn"),
@@ -34,6 +36,9 @@ _HEADERS = {
     "reviewer": ("reviewer", "reviewedby", "annotator", "labeler", "labeller", "labelledby"),
     "comment": ("comment", "comments", "note", "notes", "remarks"),
     "true_label": ("truelabel", "trueclass", "correctlabel", "groundtruth"),
+    "step": ("step",),
+    "turns_ago": ("turnsago",),
+    "category": ("category",),
 }
 # The columns of our export that say what became of a row, and those that only mark it as ours.
 _EXPORTED = {
@@ -52,6 +57,7 @@ _VERDICTS = {
 _ONE_OR_ZERO = re.compile(r"([01])(?:[.,]0+)?(?:e\+0+)?")
 # A column of numeric ids with a gap in it becomes a column of floats.
 _WHOLE_FLOAT = re.compile(r"(\d{1,15})[.,]0+")
+_COUNT = re.compile(r"(\d{1,15})(?:[.,]0+)?")
 _SEPARATOR_LINE = re.compile(r'"?sep=([^"])"?[,;\t ]*', re.IGNORECASE)
 _FORMULA_TEXT = re.compile(r'="(.*)"', re.DOTALL)
 _GUARDED = re.compile(r"'(?=['=+\-@\s\d\uff1d\uff0b\uff0d\uff20])")
@@ -105,6 +111,18 @@ def columns_of(header: Sequence[str]) -> dict[str, int]:
     }
 
 
+def feedback_of(fields: dict[str, Any]) -> Feedback:
+    """From a row's filled cells. Beside an answer's id, a session and a service say nothing."""
+    if not fields.keys().isdisjoint(TARGETS):
+        fields = {name: each for name, each in fields.items() if name not in (SESSION, "service")}
+    numbers = {}
+    for name in fields.keys() & {"step", "turns_ago"}:
+        if not (number := _COUNT.fullmatch(str(fields[name]))):
+            raise InvalidInputError(f"its {name} is {str(fields[name])[:40]!r}, not a whole number")
+        numbers[name] = int(number[1])
+    return read_feedback(fields | numbers)
+
+
 def converted(value: Any, shape: Any) -> Any:
     try:
         return msgspec.convert(value, shape)
@@ -140,8 +158,8 @@ def _find_layout(lines: list[str]) -> _Layout:
     best = max(layouts, key=lambda layout: _fit(top, layout))
     if not any(best.header) and not _is_plain_list(top, best):
         raise InvalidInputError(
-            "no header row names both an id column (answer_id, response_id, trace_id or id) "
-            "and a `correct` column"
+            "no header row names both an id column (answer_id, response_id, trace_id, id or "
+            "session_id) and a `correct` column"
         )
     return best
 
@@ -149,7 +167,7 @@ def _find_layout(lines: list[str]) -> _Layout:
 def _headers(lines: list[str], separator: str, start: int) -> Iterator[_Layout]:
     for _, end, cells in _records(lines, separator, start):
         columns = columns_of(cells or ())
-        if cells and "correct" in columns and not columns.keys().isdisjoint(TARGETS):
+        if cells and "correct" in columns and not columns.keys().isdisjoint(LABEL_TARGETS):
             yield _as_export(_Layout(separator, columns, cells, end))
 
 
@@ -241,8 +259,8 @@ def _row(line: int, cells: list[str], layout: _Layout) -> FileRow:
         target, identifier, exact = "answer_id", id_in(key, values.get("answer_id")), True
     else:
         target, identifier, exact = _id_of(values, cells, layout)
-    kept = {field: text for field, text in values.items() if field not in TARGETS}
-    feedback = read_feedback(kept | {target: identifier, "correct": correct})
+    kept = {field: text for field, text in values.items() if field not in LABEL_TARGETS}
+    feedback = feedback_of(kept | {target: identifier, "correct": correct})
     if layout.exported is None:
         return FileRow(line, feedback, exact_id=exact)
     if not key and "key" in exported:  # A row that was added to an export.
@@ -251,6 +269,7 @@ def _row(line: int, cells: list[str], layout: _Layout) -> FileRow:
         return FileRow(line, replace(added, reviewer=reviewer), exact_id=exact)
     if "true_label" in layout.columns:
         exported["true_label"] = feedback.true_label or ""
+    exported |= {n: cell for n, cell in mistake_cells(feedback).items() if n in layout.columns}
     if feedback.comment:
         exported["remarks"] = f"{exported.get('remarks', '')}\n{feedback.comment}".lstrip("\n")
     texts = {name: text_start(exported.pop(name, "")) or None for name in ("question", "answer")}
@@ -265,8 +284,8 @@ def _values(cells: list[str], columns: dict[str, int]) -> dict[str, str]:
 
 def _id_of(values: dict[str, str], cells: list[str], layout: _Layout) -> tuple[str, str, bool]:
     """The first usable id: its kind, its text, and whether it was guarded from a spreadsheet."""
-    targets = [target for target in TARGETS if target in values]
-    if not targets:
+    targets = [target for target in TARGETS if target in values] or [SESSION]
+    if targets[0] not in values:
         raise InvalidInputError("it has a label and no id")
     for target in targets:
         identifier = values[target]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sidecar.domain.errors import ConflictError, InvalidInputError
 from sidecar.domain.feedback import FeedbackEvent
-from sidecar.domain.labels import counted, is_person, standing
+from sidecar.domain.labels import Mistake, counted, is_person, standing, voter
 from sidecar.parsing.spreadsheets import may_be_saved_as
 from sidecar.review.label_files.rows import (
     ExportedCells,
@@ -36,12 +36,12 @@ def edits_of(correct: bool, exported: ExportedCells, history: Sequence[FeedbackE
     """The edited cells that differ from the answer's. Raises where they cannot be applied."""
     cells = {"correct": verdict_cell(correct)} | {
         name: cell
-        for name in ("true_label", "remarks")
+        for name in ("true_label", "remarks", *Mistake._fields)
         if (cell := getattr(exported, name)) is not None
     }
     if exported.votes is not None and not _were_cast(exported.votes, history):
         raise InvalidInputError(
-            "its `feedback` is not this answer's. Edit `label`, `true_label` or a `comment`"
+            "its `feedback` is not this answer's. Edit the label beside it, or a `comment`"
         )
     if exported.key:
         return _by_key(read_key(exported.key), cells, exported.labelled_by, history)
@@ -107,5 +107,5 @@ def _earlier_states(exported: ExportedCells, history: Sequence[FeedbackEvent]) -
 
 
 def _were_cast(votes: Sequence[ExportedVote], history: Sequence[FeedbackEvent]) -> bool:
-    cast = {(each.reviewer, each.correct) for each in history}
-    return all((vote.reviewer, vote.correct) in cast for vote in votes)
+    cast = {(voter(each.reviewer), each.correct) for each in history}
+    return all((voter(vote.reviewer), vote.correct) in cast for vote in votes)

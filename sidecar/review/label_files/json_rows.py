@@ -6,11 +6,18 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import TARGETS
+from sidecar.domain.feedback import LABEL_TARGETS
+from sidecar.domain.labels import Mistake
 from sidecar.parsing.json_stream import BETWEEN_OBJECTS, read_objects
 from sidecar.parsing.json_values import clean
 from sidecar.parsing.records import is_langfuse_score, read_feedback
-from sidecar.review.label_files.csv_rows import FileRow, columns_of, converted, verdict_of
+from sidecar.review.label_files.csv_rows import (
+    FileRow,
+    columns_of,
+    converted,
+    feedback_of,
+    verdict_of,
+)
 from sidecar.review.label_files.rows import (
     ExportedCells,
     ExportedVote,
@@ -52,12 +59,13 @@ def _row(line: int, value: dict[str, Any]) -> FileRow:
     if verdict == "" or (verdict is None and "correct" not in value):
         return FileRow(line)
     given = {name: _text(each) for name, each in fields.items() if each not in (None, "")}
-    if given.keys().isdisjoint(TARGETS):
+    if given.keys().isdisjoint(LABEL_TARGETS):
         raise InvalidInputError("it has a label and no id")
     correct = None if verdict is None else verdict_of(str(verdict))
     # A table library that wrote an id as a number has dropped its zeros, as a spreadsheet would.
-    exact = not any(isinstance(fields.get(target), int | float) for target in TARGETS)
-    return FileRow(line, read_feedback(given | {"correct": correct}), exact_id=exact)
+    feedback = feedback_of(given | {"correct": correct})
+    named = (fields[target] for target in LABEL_TARGETS if getattr(feedback, target))
+    return FileRow(line, feedback, exact_id=not any(isinstance(n, int | float) for n in named))
 
 
 def _exported(line: int, answer: dict[str, Any]) -> FileRow:
@@ -68,6 +76,8 @@ def _exported(line: int, answer: dict[str, Any]) -> FileRow:
             raise InvalidInputError('its label is null: to withdraw yours, send "correct": null')
         return FileRow(line)
     cells = {"key": key, "true_label": _text(answer["true_label"]) or ""}
+    written = {name: _text(answer[name]) or "" for name in Mistake._fields if name in answer}
+    cells |= written | ({"turns_ago": ""} if written.get("turns_ago") == "0" else {})
     if "feedback" in answer:
         votes = converted(answer["feedback"], tuple[ExportedVote, ...])
         cells |= {"votes": answer["feedback"], "remarks": remarks_of(votes)}

@@ -8,15 +8,16 @@ from urllib.parse import quote, unquote
 from msgspec import Meta, Struct
 
 from sidecar.domain.errors import InvalidInputError
-from sidecar.domain.feedback import Feedback, FeedbackEvent
+from sidecar.domain.feedback import Category, Feedback, FeedbackEvent, Ordinal
 from sidecar.domain.ids import digest
-from sidecar.domain.labels import counted, is_person, label_of, standing
+from sidecar.domain.labels import Mistake, counted, is_person, label_of, mistake_of, standing
 from sidecar.domain.record import MAX_BATCH, Identifier
 from sidecar.parsing.json_values import clean_text
 from sidecar.parsing.spreadsheets import may_be_saved_as, plain
 
-_KEY = re.compile(r"k:([\w.~%-]+):(\d{1,9})((?::[0-9a-f]{8}){4})", re.ASCII)
+_KEY = re.compile(r"k:([\w.~%-]+):(\d{1,9})((?::[0-9a-f]{8}){7})", re.ASCII)
 _TEXT_COMPARED = 200
+_Digits = Annotated[str, Meta(pattern="^[0-9]{0,6}$")]
 
 
 class ExportedVote(Struct, frozen=True, omit_defaults=True):
@@ -26,6 +27,9 @@ class ExportedVote(Struct, frozen=True, omit_defaults=True):
     reviewer: Identifier | None = None
     true_label: Annotated[str, Meta(max_length=1000)] | None = None
     comment: Annotated[str, Meta(max_length=100_000)] | None = None
+    step: Ordinal | None = None
+    turns_ago: Ordinal = 0
+    category: Category | None = None
 
 
 class ExportedCells(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -34,6 +38,9 @@ class ExportedCells(Struct, frozen=True, omit_defaults=True, forbid_unknown_fiel
     key: str | None = None
     true_label: Annotated[str, Meta(max_length=1000)] | None = None
     remarks: Annotated[str, Meta(max_length=100_000)] | None = None
+    step: _Digits | None = None
+    turns_ago: _Digits | None = None
+    category: Category | None = None
     labelled_by: str | None = None
     votes: Annotated[tuple[ExportedVote, ...], Meta(max_length=MAX_BATCH)] | None = None
     # Without a key, these tell apart the answers whose ids a spreadsheet saves alike.
@@ -55,6 +62,7 @@ class RowResult(Struct, frozen=True, omit_defaults=True):
     answer_id: str | None = None
     reason: str | None = None
     candidates: tuple[str, ...] = ()
+    turns: int | None = None
 
 
 class LabelCells(NamedTuple):
@@ -63,6 +71,9 @@ class LabelCells(NamedTuple):
     correct: str
     true_label: str
     remarks: str
+    step: str
+    turns_ago: str
+    category: str
     labelled_by: str
 
 
@@ -79,7 +90,25 @@ class ExportKey(NamedTuple):
 
 def cells_of(history: Sequence[FeedbackEvent]) -> LabelCells:
     votes, (label, true_label) = standing(history), label_of(history)
-    return LabelCells(verdict_cell(label), true_label or "", remarks_of(votes), reviewers_of(votes))
+    return LabelCells(
+        *(verdict_cell(label), true_label or "", remarks_of(votes)),
+        **mistake_cells(mistake_of(history)),
+        labelled_by=reviewers_of(votes),
+    )
+
+
+def mistake_cells(given: Mistake | Feedback | FeedbackEvent) -> dict[str, str]:
+    return {
+        "step": "" if given.step is None else str(given.step),
+        "turns_ago": str(given.turns_ago or ""),
+        "category": given.category or "",
+    }
+
+
+def mistake_in(cells: LabelCells | ExportedCells) -> Mistake:
+    if not cells.step:
+        return Mistake(category=cells.category or None)
+    return Mistake(int(cells.step), int(cells.turns_ago or 0), cells.category or None)
 
 
 def verdict_cell(label: bool | None) -> str:

@@ -1,6 +1,7 @@
 """How the pages write numbers, times and traced values."""
 
 import json
+import re
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from sidecar.store.review_queue import Count
 
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60))
+# What a reason says after this is for whoever runs the app or the sidecar.
+_REMEDY = re.compile(r"[:;] | \(?\[\w+[\].]| \(?\[\[")
 
 
 def percent(share: float) -> str:
@@ -55,6 +58,11 @@ def sentence(text: str) -> str:
     return f"{start}{text[1:].rstrip('.')}."
 
 
+def cause(reason: str) -> str:
+    """A reason without its remedy, which names settings."""
+    return _REMEDY.split(reason, 1)[0]
+
+
 def value(traced: Any, indent: int | None = None) -> str:
     return (
         traced if isinstance(traced, str) else json.dumps(traced, ensure_ascii=False, indent=indent)
@@ -73,6 +81,7 @@ FILTERS: dict[str, Callable[..., str]] = {
     "ago": ago,
     "duration": duration,
     "sentence": sentence,
+    "cause": cause,
     "value": value,
     "cut": cut,
 }

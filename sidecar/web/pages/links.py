@@ -15,11 +15,12 @@ def link(path: str, **parameters: object) -> str:
     return f"{path}?{urlencode(given)}" if given else path
 
 
-def answer(answer_id: str) -> str:
+def answer(answer_id: str, **filters: object) -> str:
+    """`filters` choose the queue that a label on it leads on to."""
     # Browsers take these two for steps in the path, however they are quoted.
     if answer_id in (".", ".."):
-        return link("/answers/", id=answer_id)
-    return f"/answers/{quote(answer_id, safe='')}"
+        return link("/answers/", id=answer_id, **filters)
+    return link(f"/answers/{quote(answer_id, safe='')}", **filters)
 
 
 def trace(template: str | None, scored: StoredAnswer) -> str | None:

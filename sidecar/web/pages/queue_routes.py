@@ -1,11 +1,13 @@
-"""The queue, the answer page, and what their keys do."""
+"""The queue, the page of an answer in its conversation, and what their keys do."""
 
 import re
 import secrets
-from typing import Annotated, Any
+from datetime import timedelta
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from fastapi import Depends, Query, Request, Response
+from fastapi.responses import RedirectResponse
 from msgspec import Struct
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -14,18 +16,21 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.record import Identifier
 from sidecar.evidence import jobs
 from sidecar.parsing.json_values import parse_json
-from sidecar.parsing.records import read_feedback
-from sidecar.review import queue
+from sidecar.review import conversations, queue, voting
 from sidecar.review.queue import ReviewerQueue
 from sidecar.store import overview
+from sidecar.store.search import Filters
 from sidecar.web.common import Body, ContextParameter, Text, json_response
-from sidecar.web.pages import links
-from sidecar.web.pages.answer_view import view_of
-from sidecar.web.pages.choices import services
+from sidecar.web.pages import choices, links
+from sidecar.web.pages.conversation.answer_view import view_of
 from sidecar.web.pages.rendering import page_router, render
 from sidecar.web.rights import needs
 
-_DESK_COOKIE = "sidecar_desk"
+T = TypeVar("T")
+
+# Tells one browser from another until its reviewer signs out.
+DESK_COOKIE = "sidecar_desk"
+_DESK_LASTS = timedelta(days=365)
 
 
 class _AnyText(PathConvertor):
@@ -41,13 +46,23 @@ class _Target(Struct):
     answer_id: Identifier | None = None
 
 
+class _Undo(Struct):
+    answer_id: Identifier
+    action: Identifier
+    confirmed: bool = True
+
+
+async def _holder(request: Request) -> str:
+    holder = request.cookies.get(DESK_COOKIE, "")
+    return holder if re.fullmatch("[0-9a-f]{32}", holder) else secrets.token_hex(16)
+
+
 async def _desk(
-    request: Request, context: ContextParameter, service: Text | None = None
+    context: ContextParameter,
+    holder: Annotated[str, Depends(_holder)],
+    filters: Annotated[Filters, Query()],
 ) -> ReviewerQueue:
-    holder = request.cookies.get(_DESK_COOKIE, "")
-    if not re.fullmatch("[0-9a-f]{32}", holder):
-        holder = secrets.token_hex(16)
-    return ReviewerQueue(context, holder, service or None)
+    return ReviewerQueue(context, holder, queue.without_label_filters(filters))
 
 
 DeskParameter = Annotated[ReviewerQueue, Depends(_desk)]
@@ -65,21 +80,36 @@ def show_queue(request: Request, desk: DeskParameter) -> Response:
 
 @router.get("/answers/{answer_id:text}")
 @needs("review")
-def answer(
-    request: Request,
-    desk: DeskParameter,
-    answer_id: Text,
-    dots: Annotated[Text, Query(alias="id")] = "",
-) -> Response:
-    scored = queue.find(desk.context, answer_id or dots)
+def answer(request: Request, desk: DeskParameter, answer_id: Text) -> Response:
+    dots = request.query_params.get("id") in (".", "..") and request.query_params["id"]
+    scored = queue.find(desk.context, answer_id or dots or "")
     return _answer_page(request, desk, scored, dealt=False)
+
+
+@router.get("/conversations/{session_id:text}")
+@needs("review")
+def conversation(
+    context: ContextParameter, session_id: Text, service: Text | None = None
+) -> Response:
+    answer_id = conversations.most_doubtful_id(context, session_id, service)
+    return RedirectResponse(links.answer(answer_id, service=service), 303)
 
 
 @router.post("/queue/label")
 @needs("review")
-def label(body: Body, context: ContextParameter) -> Response:
-    """Posting `undo` back here restores what the reviewer had said before."""
-    return json_response({"undo": queue.label(context, read_feedback(parse_json(body)))})
+def label(body: Body, desk: DeskParameter) -> Response:
+    """Posting `undo` to the next route restores what the reviewer had said before."""
+    given = _read(body, voting.PageLabel)
+    voting.label(desk.context, desk.holder, given)
+    return json_response({"undo": _Undo(given.answer_id, given.action)})
+
+
+@router.post("/queue/undo")
+@needs("review")
+def undo(body: Body, context: ContextParameter) -> Response:
+    asked = _read(body, _Undo)
+    outcome = voting.undo(context, asked.answer_id, asked.action, asked.confirmed)
+    return json_response({"outcome": outcome})
 
 
 @router.post("/queue/hold")
@@ -98,35 +128,35 @@ def skip(body: Body, desk: DeskParameter) -> Response:
 @router.post("/queue/unskip")
 @needs("review")
 def unskip(body: Body, desk: DeskParameter) -> Response:
-    desk.unskip(_target(body))
+    desk.unskip(_read(body, _Target).answer_id)
     return json_response({})
 
 
-def _target(body: bytes) -> str | None:
+def _read(body: bytes, shape: type[T]) -> T:
     try:
-        return msgspec.convert(parse_json(body), _Target).answer_id
+        return msgspec.convert(parse_json(body), shape)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"not a valid request: {error}") from None
 
 
 def _stored_id(desk: ReviewerQueue, body: bytes) -> str:
-    return queue.find(desk.context, _target(body) or "").id
+    return queue.find(desk.context, _read(body, _Target).answer_id or "").id
 
 
 def _answer_page(
     request: Request, desk: ReviewerQueue, scored: StoredAnswer, dealt: bool
 ) -> Response:
-    settings = desk.context.settings
+    context, settings = desk.context, desk.context.settings
+    around, history = conversations.surroundings(context, scored), queue.history(context, scored.id)
     return _desk_page(
         request,
         desk,
         "answer",
         scored=scored,
-        view=view_of(scored, settings.flag.thresholds),
+        view=view_of(scored, around, history, settings.flag.thresholds),
         dealt=dealt,
-        history=queue.history(desk.context, scored.id),
         trace_url=links.trace(settings.review.trace_url, scored),
-        obstacle=jobs.refusal(scored, settings),
+        can_resample=jobs.refusal(scored, settings) is None,
         lease_ms=int(settings.review.lease.total_seconds() * 1000),
     )
 
@@ -135,10 +165,16 @@ def _desk_page(request: Request, desk: ReviewerQueue, template: str, **values: A
     page = render(
         request,
         template,
-        service=desk.service,
-        services=services(desk.context),
-        waiting=queue.waiting(desk.context, desk.service),
+        filters=desk.filters.parameters(),
+        services=choices.services(desk.context),
+        matches=desk.matches,
+        waiting=None if desk.matches else queue.waiting(desk.context, desk.service),
+        unnamed=voting.unnamed_reviewer(desk.holder),
+        categories=desk.context.settings.review.categories,
         **values,
     )
-    page.set_cookie(_DESK_COOKIE, desk.holder, httponly=True, samesite="lax")
+    # Setting it on every page would let one that was slow to load undo a sign-out.
+    if request.cookies.get(DESK_COOKIE) != desk.holder:
+        lasts, secure = int(_DESK_LASTS.total_seconds()), request.url.scheme == "https"
+        page.set_cookie(DESK_COOKIE, desk.holder, lasts, secure=secure, httponly=True)
     return page

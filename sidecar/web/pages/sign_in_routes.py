@@ -9,6 +9,7 @@ from fastapi.responses import RedirectResponse
 from sidecar.domain.errors import TooLargeError
 from sidecar.web.common import ContextParameter, client_of
 from sidecar.web.credentials import COOKIE, Credentials, TooManyGuessesError
+from sidecar.web.pages.queue_routes import DESK_COOKIE
 from sidecar.web.pages.rendering import page_router, render
 from sidecar.web.rights import needs
 
@@ -68,7 +69,8 @@ async def sign_in(request: Request, context: ContextParameter) -> Response:
 @needs("nothing")
 def sign_out() -> Response:
     reply = RedirectResponse(PATH, 303)
-    reply.delete_cookie(COOKIE)
+    for name in (COOKIE, DESK_COOKIE):
+        reply.delete_cookie(name)
     return reply
 
 

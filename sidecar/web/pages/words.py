@@ -19,6 +19,8 @@ DOUBTS: dict[Stage, str] = {
     "answer": "The model was unsure of its reply",
 }
 
+MESSAGES = {"reply": "the reply", "user": "the user's message", "system": "the instructions"}
+
 FINDINGS = {code: kind.title for code, kind in FINDING_KINDS.items()}
 
 
@@ -29,6 +31,21 @@ def score(name: str) -> str:
 
 def finding(code: str) -> str:
     return FINDINGS.get(code, code)
+
+
+def category(key: str) -> str:
+    spaced = key.replace("_", " ")
+    return spaced[:1].upper() + spaced[1:]
+
+
+def filter_text(name: str, value: object) -> str:
+    """One filter of a search, as a chip says it."""
+    if name in ("finding", "q", "tag"):
+        return {"finding": finding(str(value)), "q": f"“{value}”", "tag": str(value)}[name]
+    if name in ("flagged", "audit"):
+        state = {"true": "{}", "false": "not {}"}.get(str(value).lower(), "not measured")
+        return state.format("flagged" if name == "flagged" else "in the audit sample")
+    return f"{name.removesuffix('_id')} {value}"
 
 
 def is_note(code: str) -> bool:

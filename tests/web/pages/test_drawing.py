@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from sidecar.domain.chat import Token
 from sidecar.web.pages.charts import axis
+from sidecar.web.pages.conversation.shading import shade
 from sidecar.web.pages.formats import percent
-from sidecar.web.pages.shading import shade
 
 
 def shaded(reply, *tokens):

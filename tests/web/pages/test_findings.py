@@ -1,91 +1,23 @@
 """Doubt, findings and steps on the pages."""
 
-import html
 import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from msgspec.structs import replace
 
-from sidecar.domain.chat import Token
-from sidecar.domain.evidence import Evidence
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.steps import TurnStep
 from sidecar.domain.turn import ToolUse, Turn
-from sidecar.store import answers
-from sidecar.web.pages.passages import Passage
 from tests.support.doubt import store, sure
+from tests.support.pages import add, element, marks, page_of, plain
 from tests.support.refunds import refund
 from tests.support.running import client_of
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
-def plain(markup):
-    return " ".join(html.unescape(re.sub("<[^>]*>", " ", markup)).split())
-
-
-def page_of(api, path):
-    return api.get(path).raise_for_status().text
-
-
-def element(page, tag, element_id):
-    return re.search(rf'<{tag} [^>]*id="{element_id}".*?</{tag}>', page, re.S)[0]
-
-
-def marks(markup):
-    return list(
-        map(html.unescape, re.findall('<mark class="(?:quoted|noted)">(.*?)</mark>', markup, re.S))
-    )
-
-
 def listed(api, query):
-    return re.findall(r'<a href="/answers/([^"]+)" dir', page_of(api, f"/answers?{query}"))
-
-
-def add(context, turn, findings=None, **verdict):
-    with context.transaction() as tx:
-        scored = tx.scorer.score(turn, Evidence(), tx.now)
-        if findings is not None:
-            scored = replace(scored, assessment=replace(scored.assessment, findings=findings))
-        answers.add(tx.connection, [replace(scored, verdict=replace(scored.verdict, **verdict))])
-
-
-def quoted_in(text, quote, limit=1000):
-    passage = Passage("here", text, limit)
-    passage.mark(quote)
-    return [(piece.text, piece.quoted == "quoted") for piece in passage.pieces]
-
-
-def test_a_quote_is_marked_where_it_stands_by_itself():
-    assert quoted_in("1400 or 40.5 or 40.", "40") == [
-        ("1400 or 40.5 or ", False),
-        ("40", True),
-        (".", False),
-    ]
-    assert quoted_in("a40b", "40")[1] == ("40", True)
-    assert quoted_in("text", "(absent") == quoted_in("text", " ") == [("text", False)]
-
-
-def test_a_quote_is_found_in_json_that_is_laid_out_anew():
-    assert quoted_in('{\n  "a": 1\n}', '{"a":1}') == [('{\n  "a": 1\n}', True)]
-    assert quoted_in(r'["say \"hi\"\nnow"]', 'say "hi" now')[1] == (r"say \"hi\"\nnow", True)
-
-
-def test_a_quote_beyond_what_is_shown_of_a_long_text_is_still_shown():
-    pieces = quoted_in("word " * 1000 + "needle" + " word" * 1000, "needle", limit=20)
-    assert ("needle", True) in pieces
-    assert sum(len(text) for text, _ in pieces) < 200
-
-
-@given(st.text("ab .\\n", max_size=30), st.lists(st.text("ab .\\", max_size=4), max_size=3))
-def test_marks_and_shades_never_change_the_text(text, quotes):
-    passage = Passage("here", text, 100, [Token(-2.0, word) for word in text.split()])
-    for quote in quotes:
-        assert passage.mark(quote) or not quote.strip() or quote not in text or "\\" in quote
-    assert "".join(piece.text for piece in passage.pieces) == text
+    return re.findall(r'<a href="/answers/([^"?]+)[^"]*" dir', page_of(api, f"/answers?{query}"))
 
 
 @on_sqlite
@@ -100,11 +32,12 @@ def test_the_page_leads_with_findings_and_marks_their_words_at_their_steps(api, 
         assert "chance that" not in text
         assert text.index("reports success") < text.index("Please refund my order 7.")
         assert '<a href="#step-1">step 1, refund</a>' in page
-        assert "was sent" in "".join(marks(element(page, "p", "reply")))
-        step = element(page, "li", "step-1")
+        assert "was sent" in "".join(marks(element(page, "reply")))
+        step = element(page, "step-1")
         assert (marks(step), "Failed" in step) == (["Error: timed out"], True)
         assert "release: 7" in text
         assert "policy_match Your team's own signal. 0.42" in text
+        assert 'data-opens-at="step-1"' in page
         assert "logprobs" not in plain(re.sub("<details.*?</details>", "", page, flags=re.S))
         for anchor in re.findall('href="#([^"]+)"', page):
             assert page.count(f' id="{anchor}"') == 1
@@ -115,7 +48,7 @@ def test_documents_that_came_in_the_prompt_can_be_read(api, context):
     prompt = "Article: returns take 30 days. Question: How long?"
     messages = [{"role": "user", "content": prompt}]
     store(context, {"id": "a", "question": "How long?", "answer": "90 days.", "messages": messages})
-    assert f"User, as the model got it {prompt}" in plain(page_of(api, "/answers/a"))
+    assert f"How long? As the model got it {prompt}" in plain(page_of(api, "/answers/a"))
 
 
 @on_sqlite
@@ -125,7 +58,7 @@ def test_an_answer_whose_text_is_gone_keeps_its_findings_and_its_failed_step(mak
     api = client_of(context)
     page = page_of(api, "/answers/a")
     assert "Ignored failure" in page
-    assert "Failed" in element(page, "li", "step-1")
+    assert "Failed" in element(page, "step-1")
     assert "$40" not in page + page_of(api, "/answers") + page_of(api, "/")
 
 
@@ -143,7 +76,7 @@ def test_a_failed_tool_never_looks_sure_even_beside_a_sure_one(api, context, fai
     record = sure("a")
     record["tools"].append({"name": "save", **failure})
     store(context, record)
-    article = element(page_of(api, "/answers/a"), "article", "answer")
+    article = element(page_of(api, "/answers/a"), "answer")
     assert "A call failed" in article
     assert "Sure" not in article
     assert "chip correct" not in article
@@ -164,12 +97,14 @@ def test_steps_are_in_order_with_times_tokens_and_errors(api, context):
     )
     tools = (ToolUse("look", {"id": 7}, {"n": 1}),)
     add(context, Turn(id="a", service="s", answer="One.", tools=tools, steps=steps), findings=())
+    text = plain(page_of(api, "/answers/a")).replace(" Wrong here", "")
+    assert "The turn took 3.0 s · 1,230 tokens" in text
     assert (
-        "Steps 3.0 s · 1,230 tokens 0 Sub-agent planner took 2.0 s · 1,200 tokens in "
+        "0 Sub-agent planner took 2.0 s · 1,200 tokens in "
         "1 Model call big Failed took 1.5 s · 1,200 tokens in 429 "
-        '2 look at 1.5 s · took 250 ms {"id": 7} Result { "n": 1 } '
-        "3 The reply big Hit its length limit at 2.0 s · took 1.0 s · 30 tokens out"
-    ) in plain(page_of(api, "/answers/a"))
+        '2 look at 1.5 s · took 250 ms {"id": 7} {"n": 1} '
+        "3 Reply big Hit its length limit at 2.0 s · took 1.0 s · 30 tokens out One."
+    ) in text
 
 
 @on_sqlite
@@ -184,10 +119,10 @@ def test_findings_of_an_answer_with_no_steps_of_other_turns_and_of_lost_signals(
     )
     add(context, turn, findings)
     page = page_of(api, "/answers/a")
-    assert '<a href="#step-1">second</a>' in page
-    assert marks(element(page, "li", "step-1")) == ["down"]
-    assert marks(element(page, "p", "next")) == ["that is wrong"]
-    assert "Unsupported value 4 turns ago, step 2 No tool result" in plain(page)
+    assert '<a href="#step-3">step 3, second</a>' in page
+    assert marks(element(page, "step-3")) == ["down"]
+    assert marks(element(page, "next")) == ["that is wrong"]
+    assert "Unsupported value 4 turns ago No tool result" in plain(page)
     assert "retired" in plain(page)
 
 
@@ -200,7 +135,7 @@ def test_lists_show_doubt_and_findings_and_search_by_them(api, context, clock):
     for query in ("finding=ignored_failure", "tag=release:7:b", "session_id=s1&order=doubt"):
         assert listed(api, query) == ["bad"]
     assert "Ignored failure Your refund of $40 was sent." in plain(page_of(api, "/answers"))
-    assert "KEY:VALUE" in plain(api.get("/answers?tag=release").text)
+    assert "Apply Clear Write a tag as its name" in plain(api.get("/answers?tag=release").text)
 
 
 @on_sqlite

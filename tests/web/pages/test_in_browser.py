@@ -9,20 +9,11 @@ from playwright.sync_api import expect
 
 from sidecar.store import answers
 from sidecar.web.pages import links
+from tests.support.browser import history_of, labels_in
 from tests.support.doubt import classified, doubtful, label, store
 from tests.support.marked_up import FIELDS, marked, store_marked_up
 from tests.support.receiver import Receiver
-from tests.support.refunds import refund
 from tests.support.waiting import eventually
-
-
-def labels_in(service):
-    found = httpx.get(f"{service.url}/v1/answers?limit=1000").json()["answers"]
-    return {each["id"]: each["label"] for each in found if each["label"] is not None}
-
-
-def history_of(service, answer_id):
-    return httpx.get(f"{service.url}/v1/feedback", params={"answer_id": answer_id}).json()
 
 
 def tile(page, name):
@@ -71,22 +62,6 @@ def test_from_a_notification_to_twenty_labels_and_a_new_calibration(
     onlooker.reload()
     expect(tile(onlooker, "Labels")).to_have_text("19")
     assert person.faults == []
-
-
-@pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
-def test_two_reviewers_on_two_replicas_share_the_queue(serve, database_url, reviewer):
-    replicas = [serve(database=database_url, roles=["api"]) for _ in range(2)]
-    store(replicas[0].context, *(doubtful(f"a{number}") for number in range(6)))
-    people = [reviewer(f"{replica.url}/queue") for replica in replicas]
-    seen = []
-    for _ in range(3):
-        seen += [person.shown for person in people]
-        for person in people:
-            person.page.keyboard.press("c")
-        for person in people:
-            person.wait()
-    assert sorted(seen) == [f"a{number}" for number in range(6)]
-    assert [person.shown for person in people] == [None, None]
 
 
 def test_a_key_that_outruns_the_next_answer_labels_nothing_and_says_so(service, reviewer):
@@ -180,7 +155,7 @@ def test_resample_shows_why_it_cannot_run_or_its_result(serve, reviewer, cleanup
     store(able.context, doubtful("other", model="large"), doubtful("again", **old))
     person = reviewer(f"{able.url}/answers/other")
     person.press("r")
-    expect(person.page.get_by_role("alert")).to_contain_text("Not resampled: cannot resample")
+    expect(person.page.get_by_role("status")).to_contain_text("cannot be resampled")
 
     person.page.goto(f"{able.url}/answers/again")
     expect(person.page.locator("#answer")).to_have_attribute("data-status", "scored")
@@ -207,18 +182,6 @@ def test_signing_in_leads_to_the_link_that_was_opened(serve, reviewer):
     person.page.get_by_role("button", name="Sign out").click()
     person.page.goto(f"{service.url}/queue")
     expect(person.page.get_by_role("heading")).to_have_text("Sign in")
-
-
-def test_a_finding_leads_to_its_step_also_in_a_closed_earlier_turn(service, reviewer):
-    before = refund("earlier")["messages"]
-    store(service.context, refund("r", failed=False, before=before))
-    person = reviewer(f"{service.url}/answers/r", viewport={"width": 1000, "height": 500})
-    step = person.page.locator("#turn-1-step-1")
-    expect(step).to_be_hidden()
-    person.page.get_by_role("link", name="1 turn ago, step 1, refund").first.click()
-    expect(step).to_be_in_viewport()
-    person.press("x")
-    assert (labels_in(service), person.faults) == ({"r": False}, [])
 
 
 def test_odd_ids_are_opened_and_labelled(service, reviewer):

@@ -19,6 +19,9 @@ from sidecar.web.pages import calibration_routes, links
 from tests.support.doubt import classified, doubtful, label, store, sure
 from tests.support.running import client_of
 
+SETTINGS_SYNTAX = re.compile(
+    r"\[\[?(?:review|privacy|resample|backends|flag)\]|(?:OTEL|SIDECAR)_|sidecar\.sdk"
+)
 PAGES = ("/", "/queue", "/answers", "/calibration")
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -60,7 +63,8 @@ def test_an_answer_with_nothing_measured_shows_reasons_and_no_zeros(api, context
     add(context, Turn(id="a", service="default", gaps={"answer": "content capture is off"}))
     page = text_of(api, "/answers/a")
     assert "Its doubt could not be measured" in page
-    assert "Reply Content capture is off." in page
+    assert "The app did not record the text." in page
+    assert "Content capture is off." in page
     assert "Flagged Unknown" in text_of(api, "/")
     assert "Record the text of replies" in text_of(api, "/")
     assert "Not calibrated yet" in text_of(api, "/calibration?service=default")
@@ -72,7 +76,7 @@ def test_the_answer_page_tells_each_stage_in_plain_words(api, context):
     drawn = {"samples": ["Oak.", "oak", "Elm."], "votes": ["search", "search", "classify"]}
     store(context, {"id": "a", "question": "Which?", "answer": "Oak.", "tools": tools} | drawn)
     page = text_of(api, "/answers/a")
-    assert "2 of 3 votes went to “search”. The app went with “classify”, which lost." in page
+    assert "2 of 3 votes went to “search”. The app chose “classify”, which had fewer." in page
     assert "“classify” gave 55% to “oak” and 45% to “elm”." in page
     assert "3 samples had 2 meanings" in page
     assert "Oak. as served 2 of 3 oak Elm. 1 of 3" in page
@@ -88,7 +92,8 @@ def test_the_answers_of_every_tracing_library_are_shown(api):
     assert len(found) > 20
     for answer in found:
         page = text_of(api, links.answer(answer["id"])).replace(" ", "")
-        assert "".join((answer["answer"] or "").split()) in page
+        assert re.sub(r"\W", "", answer["answer"] or "") in re.sub(r"\W", "", page)
+        assert not SETTINGS_SYNTAX.findall(page)
     for path in PAGES:
         text_of(api, path)
 
@@ -190,6 +195,18 @@ def test_a_search_says_how_far_it_looked_and_offers_to_go_on(make_context):
     assert "A quagga." in text_of(api, onwards)
 
 
+def test_results_have_a_count_and_dates_and_lead_into_their_own_queue(api, context):
+    store(context, *(doubtful(f"a{n}", time=f"2026-03-01T10:{n:02}:00Z") for n in range(53)))
+    store(context, doubtful("other", service="shop"))
+    path = "/answers?service=clinic&label=none&q=which"
+    dates = "The 50 on this page are from 1 Mar 2026, 10:03 UTC to 1 Mar 2026, 10:52 UTC."
+    assert f"53 answers . {dates}" in text_of(api, path)
+    assert "clinic · 1 Mar 2026, 10:52 UTC" in text_of(api, path)
+    row = html.unescape(re.search(r'href="(/answers/a52[^"]*)"', api.get(path).text)[1])
+    assert 'id="queue" data-href="/queue?q=which&amp;service=clinic"' in api.get(row).text
+    assert "Nothing of this search waits" in text_of(api, "/queue?finding=loop&since=2026-03-01")
+
+
 def test_mistakes_and_outages_get_a_page_that_names_the_cause(api, context, monkeypatch):
     assert "No answer has the id 'a/\ufffd'" in text_of(api, "/answers/a%2F%00", 404)
     assert "There is no page at this address" in text_of(api, "/nothing", 404)
@@ -197,7 +214,7 @@ def test_mistakes_and_outages_get_a_page_that_names_the_cause(api, context, monk
     assert "cursor" in text_of(api, "/answers?cursor=x", 400)
     assert "No answer matches" in text_of(api, "/answers?q=%00&tool=%00")
     assert api.get("/v1/nothing", headers={"Accept": "text/html"}).json() == {"detail": "Not Found"}
-    for action in ("label", "hold", "skip", "unskip"):
+    for action in ("label", "undo", "hold", "skip", "unskip"):
         assert api.post(f"/queue/{action}", json=[]).status_code == 400
 
     def refuse():

@@ -37,3 +37,17 @@ addEventListener("click", (event) => {
   closePickers(event.target);
 });
 addEventListener("keydown", (event) => event.key === "Escape" && closePickers(null));
+
+// The next person at this browser is somebody else. Other tabs notice, and start anew.
+const SIGNED_OUT = "signed out";
+addEventListener("submit", (event) => {
+  if (event.target.id !== "sign-out") return;
+  remember("localStorage", "reviewer", "");
+  remember("localStorage", "desk", SIGNED_OUT);
+  remember("sessionStorage", "session", null);
+});
+addEventListener("storage", (event) => {
+  if (event.key !== "sidecar.desk" || recall("localStorage", "desk") !== SIGNED_OUT) return;
+  remember("sessionStorage", "session", null);
+  location.assign("/sign-in");
+});

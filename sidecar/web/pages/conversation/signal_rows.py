@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from sidecar.domain.answer import StoredAnswer
 from sidecar.signals.registry import FREE_SIGNALS, SIGNALS
 from sidecar.signals.wording import reason_text
-from sidecar.web.pages import words
+from sidecar.web.pages import formats, words
 
 
 @dataclass(frozen=True)
@@ -44,9 +44,9 @@ def signal_table(scored: StoredAnswer, thresholds: dict[str, float]) -> SignalTa
     rows.sort(key=lambda row: (not row.flags, row.name in FREE_SIGNALS, -parts.get(row.name, 0)))
     missing = defaultdict(list)
     for name, code in assessment.unmeasured.items():
-        missing[reason_text(name, code)].append(words.score(name))
+        missing[formats.cause(reason_text(name, code))].append(words.score(name))
     for name, reason in assessment.unavailable.items():
-        missing[reason].append(words.score(name))
+        missing[formats.cause(reason)].append(words.score(name))
     return SignalTable(rows, at_zero, dict(missing))
 
 
@@ -55,4 +55,9 @@ def _about(scored: StoredAnswer, name: str) -> str:
         return "Your team's own signal."
     method, note = scored.assessment.methods.get(name), scored.assessment.notes.get(name)
     unit = "in nats" if SIGNALS[name].unit == "nats" else None
-    return " · ".join(filter(None, (SIGNALS[name].description.rstrip("."), unit, method, note)))
+    return " · ".join(
+        filter(
+            None,
+            (SIGNALS[name].description.rstrip("."), unit, method, note and formats.cause(note)),
+        )
+    )

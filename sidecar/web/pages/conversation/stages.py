@@ -66,7 +66,7 @@ def _call(scored: StoredAnswer) -> str | None:
         share = f"All {total}" if most == total else f"{most} of {total}"
         sentences.append(f"{share} votes went to {_quoted(ensemble.prediction)}.")
         if ensemble.served is not None and ensemble.served != ensemble.prediction:
-            sentences.append(f"The app went with {_quoted(ensemble.served)}, which lost.")
+            sentences.append(f"The app chose {_quoted(ensemble.served)}, which had fewer.")
     if confidence is not None:
         sentences.append(f"The model gave its tool call a chance of {percent(confidence)}.")
     return " ".join(sentences) or None

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal
 
 from sidecar.domain.chat import Token
 
@@ -20,7 +19,6 @@ _MOST_SKIPPED = 16
 class ShadedText:
     text: str
     probability: float | None = None
-    quoted: Literal["quoted", "noted"] | None = None  # By a finding; it is a CSS class.
 
     @property
     def level(self) -> int:

@@ -1,0 +1,1 @@
+"""Arranges a conversation, and the answer under review in it, for its page."""
