@@ -100,8 +100,8 @@ def label_of(history: Iterable[FeedbackEvent]) -> tuple[bool | None, str | None]
 def mistake_of(history: Iterable[FeedbackEvent]) -> Mistake:
     """The last step and the last category that the deciding votes name."""
     votes = deciding(history)[::-1]
-    place = next(((v.step, v.turns_ago) for v in votes if v.step is not None), (None, 0))
-    return Mistake(*place, next((vote.category for vote in votes if vote.category), None))
+    placed = next((Mistake(v.step, v.turns_ago) for v in votes if v.step is not None), Mistake())
+    return placed._replace(category=next((v.category for v in votes if v.category), None))
 
 
 def last_word(reviewer: str | None, history: Iterable[FeedbackEvent]) -> FeedbackEvent | None:
