@@ -51,7 +51,7 @@ def test_nothing_of_a_person_is_left_and_all_of_another_is(open_site, tmp_path, 
     else:
         removed = erase(site.api, trace_ids=person.traces, answer_ids=person.records)
 
-    assert removed == {"answers": 4, "labels": 3, "staged_traces": 1, "dead_letters": 2}
+    assert removed == {"answers": 4, "labels": 4, "staged_traces": 1, "dead_letters": 2}
     assert site.places(person.canary, *ids) == set()
     assert (site.places(bystander.canary), stored(site.api)) == kept
     on_disk = b"".join(path.read_bytes() for path in tmp_path.glob("sidecar.db*"))

@@ -49,8 +49,8 @@ def test_text_goes_first_then_scores_then_labels(open_site):
     assert numbers(api) == before
     for answer in stored(api):
         assert (answer["text"], answer["question"]) == ("removed", None)
-        assert "keep_text" in api.get(f"/answers/{answer['id']}").raise_for_status().text
-        assert "keep_text" in api.post(f"/v1/answers/{answer['id']}/resample").json()["detail"]
+        assert "removed for its age" in api.get(f"/answers/{answer['id']}").raise_for_status().text
+        assert "removed for its age" in api.post(f"/v1/answers/{answer['id']}/resample").json()["detail"]
     for page in ("/queue", "/answers"):
         api.get(page).raise_for_status()
 
