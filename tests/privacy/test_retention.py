@@ -50,7 +50,7 @@ def test_text_goes_first_then_scores_then_labels(open_site):
     for answer in stored(api):
         assert (answer["text"], answer["question"]) == ("removed", None)
         assert "removed for its age" in api.get(f"/answers/{answer['id']}").raise_for_status().text
-        assert "removed for its age" in api.post(f"/v1/answers/{answer['id']}/resample").json()["detail"]
+        assert "keep_text" in api.post(f"/v1/answers/{answer['id']}/resample").json()["detail"]
     for page in ("/queue", "/answers"):
         api.get(page).raise_for_status()
 

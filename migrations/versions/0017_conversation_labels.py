@@ -3,8 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
-revision = "0016"
-down_revision = "0015"
+revision = "0017"
+down_revision = "0016"
 
 _IS_VERDICT = "target_kind = 'session_id'"
 _TO_TRACK_DOWN = "label IS NULL AND NOT conversation_verdict"
