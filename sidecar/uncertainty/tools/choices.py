@@ -29,7 +29,7 @@ def reading_of_choices(kind: ToolKind, choices: Sequence[Choice], **fields: Any)
 
 def known_entropy(readings: Sequence[ToolReading]) -> float:
     """The sum over the tools that could be read: a lower bound on the turn's tool entropy."""
-    return sum([reading.entropy or 0.0 for reading in readings])
+    return math.fsum([reading.entropy or 0.0 for reading in readings])
 
 
 def chance_all_right(readings: Sequence[ToolReading]) -> float | None:
