@@ -62,10 +62,13 @@ def _with_rules(definitions: dict[str, Any]) -> dict[str, Any]:
             {"required": [target], "properties": {target: {"type": "string"}}} for target in targets
         ]
     if "Record" in definitions:
-        text, chat = {"type": "string"}, {"type": "array", "minItems": 1}
+        texts = {name: {"type": "string"} for name in ("question", "answer")}
         definitions["Record"]["anyOf"] = [
-            {"required": list(fields), "properties": fields}
-            for fields in ({"question": text, "answer": text}, {"messages": chat})
+            {"required": list(texts), "properties": texts},
+            {
+                "required": ["messages"],
+                "properties": {"messages": {"type": "array", "minItems": 1}},
+            },
         ]
     return definitions
 

@@ -9,7 +9,6 @@ from kafka import KafkaProducer
 from sqlalchemy import inspect, text
 from typer.testing import CliRunner
 
-from sidecar.cli.checkup import kafka as kafka_check
 from sidecar.cli.main import app
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.signals.registry import FREE_SIGNALS
@@ -243,9 +242,8 @@ def test_kafkas_topics_are_checked_and_none_is_created(kafka, new_topic, monkeyp
     assert (without_spans.exit_code, finding(without_spans, absent)[0]) == (1, "failed")
 
 
-def test_brokers_that_are_down_fail(closed_port, monkeypatch):
-    monkeypatch.setattr(kafka_check, "_TIMEOUT_MS", 200)
-
+@pytest.mark.slow
+def test_brokers_that_are_down_fail(closed_port):
     result = doctor("--kafka", f"127.0.0.1:{closed_port}")
 
     assert (result.exit_code, finding(result, "brokers")[0]) == (1, "failed")

@@ -15,7 +15,6 @@ from sidecar.providers.model import EntailmentPair
 Pair = tuple[str, str]
 Encoded = dict[str, list[int]]
 
-_REMEMBERED = 50_000
 # A long question drowns out the answers, so that all of them seem to agree.
 _QUESTION_TOKENS = 64
 # Tokens can merge differently where texts are joined.
@@ -30,12 +29,14 @@ class NliJudge(InProcessModel):
         stop: threading.Event | None = None,
         *,
         loaded: Loaded | None = None,
+        cache_size: int = 50_000,
     ) -> None:
         super().__init__(name, loaded or load_classifier(name, device), stop)
         self._network, self._tokenizer = self.loaded
         self._entailment = _entailment_label(name, self._network.config)
         self._context = min(context_length(self.loaded), self._tokenizer.model_max_length)
         self._batch_tokens = 32_768 if self._network.device.type == "cuda" else 1024
+        self._cache_size = cache_size
         self._verdicts: OrderedDict[str, bool] = OrderedDict()
 
     def entails(self, claims: Sequence[EntailmentPair]) -> list[bool]:
@@ -50,7 +51,7 @@ class NliJudge(InProcessModel):
             verdicts = [self._verdicts[key] for key in keys]
             for key in keys:
                 self._verdicts.move_to_end(key)
-            while len(self._verdicts) > _REMEMBERED:
+            while len(self._verdicts) > self._cache_size:
                 self._verdicts.popitem(last=False)
         return verdicts
 

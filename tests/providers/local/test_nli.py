@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.domain.errors import SettingsError
-from sidecar.providers.local import NliJudge, nli
+from sidecar.providers.local import NliJudge
 from sidecar.providers.local.loading import Loaded
 from sidecar.providers.model import EntailmentPair
 from tests.support.tiny_models import byte_tokenizer, random_network
@@ -13,10 +13,10 @@ CAPITAL = "What is the capital of France?"
 CLAIMS = [EntailmentPair("ab" * size, f"{size} cm", "Why?") for size in range(1, 30)]
 
 
-def tiny_judge(*labels):
+def tiny_judge(*labels, **options):
     kind, names = transformers.AutoModelForSequenceClassification, dict(enumerate(labels))
     network = random_network("bert", kind, id2label=names, initializer_range=1.0)
-    return NliJudge("tiny", loaded=Loaded(network, byte_tokenizer()))
+    return NliJudge("tiny", loaded=Loaded(network, byte_tokenizer()), **options)
 
 
 def count_rows(judge):
@@ -48,9 +48,8 @@ def test_claims_are_batched_and_each_is_read_once():
     assert [alone.entails([claim])[0] for claim in CLAIMS] * 2 == verdicts
 
 
-def test_the_cache_of_verdicts_is_bounded(monkeypatch):
-    monkeypatch.setattr(nli, "_REMEMBERED", 5)
-    judge = tiny_judge("entailment", "other")
+def test_the_cache_of_verdicts_is_bounded():
+    judge = tiny_judge("entailment", "other", cache_size=5)
     judge.entails(CLAIMS)
     rows = count_rows(judge)
     judge.entails(CLAIMS)
