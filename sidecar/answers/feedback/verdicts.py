@@ -156,7 +156,7 @@ def _mark(tx: Transaction, turns: Sequence[SessionTurn], marks: dict[str, bool])
     locked = answers.lock(tx.connection, changed)
     for mark in (True, False, None):
         session_turns.set_verdict(tx.connection, [k for k in changed if marks.get(k) is mark], mark)
-    groups.touch(tx.connection, locked)
+    groups.touch(tx.connection, [scored for scored in locked if scored.label is not None])
 
 
 def _imply(tx: Transaction, ids: Sequence[str], labels: dict[str, bool]) -> set[str]:
