@@ -66,6 +66,7 @@ def judged(found):
     return [(each["signals"], each["findings"], each["doubt"], each["flagged"]) for each in found]
 
 
+@pytest.mark.slow
 def test_a_batch_gives_what_its_answers_give_one_by_one(context, api):
     post(context, *traffic(30, "batch"))
     for record in traffic(30, "single"):

@@ -42,6 +42,7 @@ def test_a_better_risk_takes_over_and_catches_more_at_no_higher_rate():
     assert risk[now].sum() > 1.5 * risk[before].sum()
 
 
+@pytest.mark.slow
 def test_a_risk_that_is_no_better_does_not_take_over_however_often_it_is_tested():
     assert not run("takeover-needless", 0)["ever took over"]
 

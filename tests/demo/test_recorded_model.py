@@ -1,5 +1,6 @@
 from collections import Counter
 
+import pytest
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from examples.iris_app import RecordedModel
@@ -7,6 +8,7 @@ from sidecar.demo.iris_app import IrisApp
 from sidecar.demo.recording import read_recording
 
 
+@pytest.mark.slow
 def test_the_app_answers_for_every_flower_as_it_did_when_it_was_recorded():
     def tally(outcomes):
         return Counter((each.question, each.species, each.answer) for each in outcomes)

@@ -12,6 +12,7 @@ from sidecar.demo.scripted.showing import show_scripted
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
+@pytest.mark.slow
 def test_the_counts_are_those_of_the_stored_answers_and_no_fault_is_sent(api):
     console = Console(file=io.StringIO(), width=300, markup=False)
     show_scripted(console, api)

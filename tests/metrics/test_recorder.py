@@ -135,6 +135,7 @@ def test_an_objection_is_counted_once_for_the_answer_that_had_settled(context, c
     assert seen.value("doubt_ratio_count") == seen.value("settled_total") == 2
 
 
+@pytest.mark.slow
 def test_past_the_room_for_zeros_a_finding_is_still_counted_under_its_own_service():
     clean = [scored(sure(f"a{n}", service=f"s{n % 200}", model=f"m{n // 200}")) for n in range(200)]
     seen = recorded([*clean, with_findings(clean[-1], StoredFinding("late", 0))])

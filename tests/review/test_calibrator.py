@@ -30,6 +30,7 @@ def threshold(context):
     return client_of(context).get("/v1/report").json()["groups"][0]["threshold"]
 
 
+@pytest.mark.slow
 def test_labels_give_new_answers_a_probability_on_every_replica(api, context, make_context):
     send(api, calibrated_answers(600))
     refit(context)

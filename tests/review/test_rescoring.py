@@ -125,6 +125,7 @@ def test_the_calibration_is_refitted_on_the_new_scores_before_it_is_applied(make
     assert found[-1]["p_correct"] < 0.8
 
 
+@pytest.mark.slow
 def test_labels_are_still_weighted_by_the_flag_that_people_saw(make_context):
     """All flagged answers are wrong and labelled; of the others, all right, one in ten is."""
     unsure = [({"votes": ["a", "b", "c"]}, False)] * 20

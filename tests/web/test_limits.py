@@ -150,6 +150,7 @@ def test_values_count_against_the_bytes_in_flight_but_a_lone_request_always_fits
         assert (reply.headers["Retry-After"], score(prose).status_code) == ("5", 200)
 
 
+@pytest.mark.slow
 def test_a_request_that_never_ends_does_not_keep_its_connection(serve, monkeypatch):
     url = serve().url
     monkeypatch.setattr(common, "BODY_SECONDS", 0.2)

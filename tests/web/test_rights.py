@@ -74,6 +74,7 @@ def test_every_route_states_the_right_that_it_should(locked):
         assert need in ([expected[route]] if route in expected else others), route
 
 
+@pytest.mark.slow
 def test_every_route_admits_its_right_and_no_other(locked):
     for method, path, need in routes_of(locked.app):
         if need == "nothing":

@@ -83,6 +83,7 @@ def test_the_answer_page_tells_each_stage_in_plain_words(api, context):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_the_answers_of_every_tracing_library_are_shown(api):
     captures = Path(__file__).parents[2] / "fixtures" / "traces"
     for file in sorted(captures.glob("*/[cr]*/traces*.pb")):  # Classifiers and retrievals.
@@ -140,6 +141,7 @@ def test_the_overview_counts_its_period_and_shows_the_error_rate(api, context, c
     assert "No answer is from the last 24 hours" in text_of(api, "/?service=shop")
 
 
+@pytest.mark.slow
 def test_heavy_traffic_is_estimated_and_says_so(api, context, monkeypatch):
     monkeypatch.setattr(overview, "_LEAST_SAMPLE", 20)
     monkeypatch.setattr(overview, "_MOST_SAMPLE", 40)
