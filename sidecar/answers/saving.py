@@ -72,7 +72,7 @@ def _route(tx: Transaction, scored: StoredAnswer, queued: list[Job]) -> StoredAn
     if decision:
         scored = skipped(scored, decision, tx.settings.resample)
     lacks_text = turn.replied and (turn.answer is None or turn.question is None)
-    if lacks_text or waits_for_late_spans(tx.settings, turn):
-        # Its text may be on the way as logs, and an answer is counted only once.
+    if lacks_text or turn.untraced_reply or waits_for_late_spans(tx.settings, turn):
+        # Its text or its tools may be on the way, and an answer is counted only once.
         return replace(scored, settle_by=tx.now + tx.settings.ingest.idle_timeout)
     return settle(tx, scored)

@@ -62,6 +62,7 @@ class Turn(Struct, frozen=True, omit_defaults=True, kw_only=True):
     # Lets it stand in for its trace's spans, when one comes late. It holds no text.
     outline: bytes = b""
     replied: bool = True  # False when the span of the final call never came.
+    untraced_reply: bool = False  # Only an agent's span shows the reply, and no model call's.
     # Digests of the tool calls that it stopped at, and of those that another trace asked for.
     # They join a turn that pauses in one trace and goes on in another.
     paused_calls: tuple[str, ...] = ()

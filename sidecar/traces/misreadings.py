@@ -11,7 +11,7 @@ from sidecar.traces.shapes.reprs import is_repr
 # What an agent writes for its framework to run. Code that is shown to a user is in a fence.
 _SCRIPT = re.compile(
     r"\A\s*(?:Thought:|<code>|<tool_call>|<function=|\[\[ ## \w+ ## \]\])"
-    r"|^\s*(?:final_answer\(|Action Input:)",
+    r"|^[ \t]{0,20}(?:final_answer\(|Action Input:)",
     re.M,
 )
 _RESPONSE = re.compile(r"""\s*\{["'](?:id|role|choices|generations|messages?)["']: ?""")

@@ -10,10 +10,12 @@ from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
 from sidecar.ingest.intake import accept_payloads
-from sidecar.traces import Payload, assemble, assemble_closed, misreadings_of
+from sidecar.ingest.sweeper import Sweeper
+from sidecar.traces import Payload, assemble, assemble_closed, misreadings_of, read_document
 from tests.support.captures import AGENT_CAPTURES, agent_capture
 from tests.support.databases import on_sqlite
-from tests.support.otlp import reshuffle
+from tests.support.otlp import Trace, export, reshuffle
+from tests.support.running import total
 from tests.support.turns import parts_by_trace, turns_in
 
 # These lack the text, or the names of their tools, and the sidecar must say so.
@@ -100,6 +102,26 @@ def test_spans_that_come_after_their_parents_are_still_joined_to_their_agent(nam
     assert sorted((a["question"], a["answer"]) for a in stored) == sorted(
         (each["question"], each["answer"]) for each in capture.expected
     )
+
+
+@on_sqlite
+def test_an_agents_answer_is_not_counted_as_flagged_before_its_tools_can_come(context, api, clock):
+    trace = Trace()
+    trace.tool("claim", {}, {"eur": 400, "fee": 35})
+    trace.tool("policy", {}, {"holder": "Ana"})
+    said = {"input.value": "Was it paid?", "output.value": "You get 400 euros, less 35 euros."}
+    trace.root({"openinference.span.kind": "AGENT", **said})
+    parts = read_document(export(trace.spans)).parts
+    accept_payloads(context, [Payload(parts=parts[1:])])
+    [early] = api.get("/v1/answers").json()["answers"]
+
+    accept_payloads(context, [Payload(parts=parts)])
+    clock.advance(seconds=11)
+    Sweeper(context).step()
+
+    assert early["flagged"]
+    assert api.get(f"/v1/answers/{early['id']}").json()["flagged"] is False
+    assert total(context, "sidecar_flagged_total") == 0
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,10 @@ class _Group:
             self._tools[use.name, "failed" if failure_of(use) is not None else reading.kind] += 1
 
     def findings(self) -> list[CheckResult]:
-        findings = [self._finding("question, answer"), *self._misread(), *self._free.findings()]
+        text, misread = self._finding("question, answer"), self._misread()
+        if misread and text.state == "ok":
+            text = replace(text, state="suspect")
+        findings = [text, *misread, *self._free.findings()]
         scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
         if self._free.works and any(each.state == "missing" for each in scores):
             findings.append(CheckResult("note", "the papers' scores", _NOT_NEEDED))

@@ -56,6 +56,7 @@ def turn_of_thread(tree: Tree, thread: Thread, parts: list[ParsedSpan]) -> Turn:
         library=span.library,
         part_ids=tuple(sorted({part.id for part in parts})),
         replied=replied,
+        untraced_reply=call.flaw == "untraced",
         paused_calls=paused_calls(service, final) if final and not replied else (),
         resumed_calls=resumed_calls(service, final, rounds) if final else (),
         question=question,

@@ -42,11 +42,11 @@ def amend(span: Span, reading: SpanFacts) -> SpanFacts:
 
 def _module(reading: SpanFacts, given: Any, output: Any) -> SpanFacts:
     inputs, outputs = _own_fields(given), _own_fields(output)
-    question = question_in(inputs) or text_of_fields(inputs)
+    given_in_all = text_of_fields(inputs)
     return replace(
         reading,
         one_request=True,
-        question=question if is_short(question) else None,
+        question=question_in(inputs) or (given_in_all if is_short(given_in_all) else None),
         answer=answer_in(outputs) or text_of_fields(outputs) or reading.answer,
     )
 

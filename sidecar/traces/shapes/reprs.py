@@ -6,7 +6,8 @@ from typing import Any
 from sidecar.parsing.literals import MAX_LITERAL_LENGTH, parse_value
 from sidecar.traces.shapes.values import mapping
 
-_STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# One that never closes counts too, or each of its escaped quotes would start another search.
+_STRING = r"""'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?"""
 # A string, or outside one a member of an enum or an object that has no literal form.
 _PIECE = re.compile(rf"({_STRING})|<[\w.]+: ('\w*')>|<(?:[^<>]|<\w+>){{1,300}}>")
 _OPENING = re.compile(

@@ -8,7 +8,7 @@ from sidecar.traces.shapes.messages import read_messages
 from sidecar.traces.shapes.reprs import is_repr
 from sidecar.traces.shapes.values import as_json, first, sequence, structure, text
 
-# A longer input is a document or a dump of state, and is not worth keeping or parsing.
+# A chain's longer input is a document or a dump of state, and is not worth keeping or parsing.
 MAX_INPUT_LENGTH = 8000
 
 _QUESTION_KEYS = (
@@ -51,7 +51,7 @@ def question_in(value: Any) -> str | None:
         messages = read_messages(value)
         index = question_index(messages)
         return None if index is None else messages[index].content
-    return _words(value) if is_short(value) else None
+    return _words(value)
 
 
 def answer_in(value: Any) -> str | None:
