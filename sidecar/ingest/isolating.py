@@ -57,6 +57,7 @@ def _pieces(payload: Payload) -> list[Payload]:
         by_trace[part.trace_id].append(part)
     return [
         *(Payload(parts=parts) for parts in by_trace.values()),
+        *([Payload(sources=payload.sources)] if payload.sources else []),
         *(Payload(records=[record]) for record in payload.records),
         *(Payload(evaluations=[evaluation]) for evaluation in payload.evaluations),
     ]

@@ -83,4 +83,4 @@ def _closest_since_last_answer(
 
 def _lacks_reply(turn: Turn) -> Iterator[Misreading]:
     if turn.answer is None and not turn.text_removed and (cause := turn.gaps.get("answer")):
-        yield Misreading("have no reply's text", cause)
+        yield Misreading("lack the text of their reply", cause)

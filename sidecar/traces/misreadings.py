@@ -8,6 +8,8 @@ from sidecar.traces.assembly.conversation import UNNAMED_TOOL
 from sidecar.traces.conventions import library_name
 from sidecar.traces.shapes.reprs import is_repr
 
+_NO_TOOL_NAME = "have a tool with no name"
+
 # What an agent writes for its framework to run. Code that is shown to a user is in a fence.
 _SCRIPT = re.compile(
     r"\A\s*(?:Thought:|<code>|<tool_call>|<function=|\[\[ ## \w+ ## \]\])"
@@ -16,7 +18,7 @@ _SCRIPT = re.compile(
 )
 _RESPONSE = re.compile(r"""\s*\{["'](?:id|role|choices|generations|messages?)["']: ?""")
 _MESSAGE = re.compile(r"""["']role["']: ?["'](?:assistant|model)["']""")
-_WRAPPER = re.compile(rf"{UNNAMED_TOOL}|tool|execute_tool|.*\.(?:__call__|a?call)")
+_WRAPPER = re.compile(r"tool|execute_tool|.*\.(?:__call__|a?call)")
 _LOOKED_AT = 4000
 _ON_THE_AGENT = (
     "give the agent's root span the question and the answer as text, in gen_ai.input.messages "
@@ -27,6 +29,10 @@ _ON_THE_AGENT = (
 class Misreading(NamedTuple):
     symptom: str  # Follows a number of answers.
     cause: str
+
+    @property
+    def is_of_text(self) -> bool:
+        return self.symptom != _NO_TOOL_NAME
 
 
 def misreadings_of(turn: Turn) -> list[Misreading]:
@@ -44,12 +50,19 @@ def misreadings_of(turn: Turn) -> list[Misreading]:
     elif _SCRIPT.search(answer.partition("```")[0]):
         cause = f"{library} traced what the agent wrote for its framework, not what came of it: "
         found.append(Misreading("look like an agent's code or markup", cause + _ON_THE_AGENT))
-    if any(_WRAPPER.fullmatch(use.name) for use in turn.tools if not use.retriever):
+    names = {use.name for use in turn.tools if not use.retriever}
+    if UNNAMED_TOOL in names:
         cause = (
-            f"{library} recorded a result without its call, or a wrapper's name: wrap each turn "
-            "in one parent span, and set gen_ai.tool.name or tool.name on the spans of tools"
+            f"{library} recorded a tool's result without its call: wrap each turn in one parent "
+            "span, so that its model calls share a trace"
         )
-        found.append(Misreading("have a tool with no name", cause))
+        found.append(Misreading(_NO_TOOL_NAME, cause))
+    elif any(map(_WRAPPER.fullmatch, names)):
+        cause = (
+            f"{library} names a tool's span after a wrapper: use the framework's OpenInference "
+            "instrumentor, or set gen_ai.tool.name on those spans"
+        )
+        found.append(Misreading(_NO_TOOL_NAME, cause))
     return found
 
 

@@ -13,7 +13,7 @@ from sidecar.review.tracing_problems import unanswered_services
 from sidecar.traces import misreadings_of, read_document, read_payload
 from tests.support.captures import agent_capture
 from tests.support.databases import on_sqlite
-from tests.support.otlp import Trace, export, returns
+from tests.support.otlp import Trace, as_protobuf, export, returns
 from tests.support.running import all_rows
 from tests.support.turns import CALL, QUESTION, turns_of
 
@@ -60,7 +60,8 @@ def doctor(*arguments):
     ],
 )
 def test_doctor_and_the_overview_name_the_cause(kind, cause, context, api, database_url, tmp_path):
-    send(context, kind)
+    as_sent = {"Content-Type": "application/x-protobuf"}
+    api.post("/v1/traces", content=as_protobuf(spans(kind)), headers=as_sent)
     saved = tmp_path / "traces.json"
     saved.write_text(json.dumps(export(spans(kind))))
 

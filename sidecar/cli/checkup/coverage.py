@@ -86,7 +86,7 @@ class _Group:
 
     def findings(self) -> list[CheckResult]:
         text, misread = self._finding("question, answer"), self._misread()
-        if misread and text.state == "ok":
+        if text.state == "ok" and any(each.is_of_text for each in self._misreadings):
             text = replace(text, state="suspect")
         findings = [text, *misread, *self._free.findings()]
         scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
