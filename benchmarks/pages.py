@@ -28,7 +28,7 @@ from sidecar.domain.record import Record
 from sidecar.ingest.records import store_records
 from sidecar.review.calibrator import Calibrator
 from sidecar.store.schema import migrate
-from sidecar.store.tables import answers
+from sidecar.store.tables import answer_texts, answers
 
 SMALL, PATTERNS, LIMIT = 10_000, 1000, 3
 PAGES = {
@@ -58,8 +58,11 @@ COPIED = {
     "audit": "random() < audit_rate",
     "label": "CASE WHEN random() < CASE WHEN flagged THEN 0.03 ELSE 0.005 END "
     "THEN random() > 0.05 + tool_entropy / 2 END",
+}
+COPIED_TEXT = {
+    "answer_id": "'answer-' || n",
+    "received_at": "at",
     "question": "question || CASE WHEN n = 7 THEN ' quagga' ELSE '' END",
-    "turn": "replace(turn, id, 'answer-' || n)",
 }
 
 
@@ -85,27 +88,34 @@ def seed(url, count):
     with context.transaction() as tx:
         records = [pattern(number, rng) for number in range(PATTERNS)]
         store_records(tx, msgspec.convert(records, list[Record]))
-    values = ", ".join(COPIED.get(name, name) for name in answers.c.keys())  # noqa: SIM118
-    copy = f"""
-        INSERT INTO answers ({", ".join(answers.c.keys())}) SELECT {values}
-        FROM generate_series(1, {count}) n,
-            LATERAL (SELECT now() - interval '29.9 days' * (1 - n::float / {count}) AS at) times,
-            LATERAL (SELECT * FROM patterns WHERE id = 'pattern-' || n % {PATTERNS} LIMIT 1) one"""
     with context.database.transaction() as connection:
-        connection.execute(text("CREATE TEMPORARY TABLE patterns AS TABLE answers"))
-        connection.execute(text("CREATE INDEX ON patterns (id)"))
-        connection.execute(text("TRUNCATE answers"))
         connection.execute(text("SELECT setseed(0.1)"))
-        for index in answers.indexes:
-            index.drop(connection)
-        connection.execute(text(copy))
-        for index in answers.indexes:
-            index.create(connection)
+        multiply(connection, answers, COPIED, count)
+        multiply(connection, answer_texts, COPIED_TEXT, count)
     execute(url, "VACUUM ANALYZE")
     calibrator = Calibrator(context)
     for service in ("clinic", "helpdesk", "billing"):
         calibrator.refit((service, "small"), None)
     context.database.close()
+
+
+def multiply(connection, table, changes, count):
+    names, [key] = table.c.keys(), table.primary_key.columns.keys()
+    copy = f"""
+        INSERT INTO {table} ({", ".join(names)})
+        SELECT {", ".join(changes.get(name, name) for name in names)}
+        FROM generate_series(1, {count}) n,
+            LATERAL (SELECT now() - interval '29.9 days' * (1 - n::float / {count}) AS at) times,
+            LATERAL (SELECT * FROM patterns WHERE {key} = 'pattern-' || n % {PATTERNS} LIMIT 1) a"""
+    connection.execute(text(f"CREATE TEMPORARY TABLE patterns AS TABLE {table}"))
+    connection.execute(text(f"CREATE INDEX ON patterns ({key})"))
+    connection.execute(text(f"TRUNCATE {table}"))
+    for index in table.indexes:
+        index.drop(connection)
+    connection.execute(text(copy))
+    for index in table.indexes:
+        index.create(connection)
+    connection.execute(text("DROP TABLE patterns"))
 
 
 def execute(url, statement):

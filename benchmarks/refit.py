@@ -28,7 +28,7 @@ from sidecar.config.settings import Settings
 from sidecar.parsing.records import read_record
 from sidecar.store import answers, snapshots
 from sidecar.store.schema import migrate
-from sidecar.store.tables import UtcTime
+from sidecar.store.tables import UtcTime, answer_texts
 from sidecar.store.tables import answers as table
 
 KINDS = 1000  # Distinct records; the table repeats them under new ids, sample keys and times.
@@ -63,7 +63,6 @@ def fill(context, size, labels):
         at = literal(now - timedelta(days=20 * (1 - start / size)), UtcTime())
         copy = dict(table.c.items()) | {
             "id": literal(f"{start}-") + table.c.id,
-            "turn": func.replace(table.c.turn, '"id":"record', f'"id":"{start}-record'),
             "sample_key": uniform,
             "label": label,
             "settle_by": null(),
@@ -73,11 +72,17 @@ def fill(context, size, labels):
         copies = select(*(value.label(name) for name, value in copy.items())).where(
             table.c.id.in_(names)
         )
+        texts = dict(answer_texts.c.items()) | {
+            "answer_id": literal(f"{start}-") + answer_texts.c.answer_id,
+            "received_at": at,
+        }
+        of_texts = select(*texts.values()).where(answer_texts.c.answer_id.in_(names))
         with context.database.transaction() as connection:
             connection.execute(table.insert().from_select(list(copy), copies))
+            connection.execute(answer_texts.insert().from_select(list(texts), of_texts))
     if not context.database.is_sqlite:
         with context.database.transaction() as connection:
-            connection.execute(text("ANALYZE answers"))
+            connection.execute(text("ANALYZE answers, answer_texts"))
 
 
 class Caller:

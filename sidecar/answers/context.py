@@ -17,9 +17,12 @@ from sidecar.answers.reports import Reports
 from sidecar.answers.scoring import Scorer
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
+from sidecar.domain.erasure import Names
 from sidecar.in_flight import InFlight
 from sidecar.metrics import Metrics
+from sidecar.store import subjects
 from sidecar.store.database import Database
+from sidecar.store.subjects import SubjectLink
 
 Clock = Callable[[], datetime]
 
@@ -34,6 +37,8 @@ class Transaction:
     scorer: Scorer
     additions: PendingRuns
     changes: Changes = field(default_factory=Changes)
+    # Written last, when it is known which of them lead to an answer and so need no check.
+    subject_links: set[SubjectLink] = field(default_factory=set)
 
 
 class Context:
@@ -57,8 +62,17 @@ class Context:
         with self.history.additions() as additions, self.database.transaction() as connection:
             work = Transaction(connection, self.clock(), self.settings, self.scorer, additions)
             yield work
+            _write_subject_links(work)
             additions.write(connection, work.now)
             limits, max_age = self.settings.history, self.settings.resample.max_age
             news = without_repeats(connection, work.changes.to_notify, limits, max_age)
             enqueue_notices(connection, news, self.settings, work.now)
         self.metrics.record(work.changes)
+
+
+def _write_subject_links(tx: Transaction) -> None:
+    turns = [scored.turn for scored in tx.changes.new]
+    answered: Names = {("answer", turn.id) for turn in turns}
+    answered |= {("trace", turn.trace_id) for turn in turns if turn.trace_id}
+    check_at = tx.now + 2 * tx.settings.ingest.revision_window
+    subjects.add(tx.connection, tx.subject_links, answered, check_at)

@@ -34,7 +34,7 @@ def save_answers(
     queued: list[Job] = []
     new = [_route(tx, scored, queued) for scored in new]
     revised = [_route(tx, scored, queued) for scored in revised]
-    answers.add(tx.connection, new)
+    answers.add(tx.connection, new, tx.settings.privacy.keep_class_names)
     answers.save(tx.connection, revised)
     if revised:
         jobs.cancel(tx.connection, [scored.id for scored in revised])

@@ -21,11 +21,10 @@ from sidecar.calibration.traffic import (
     Mask,
     Traffic,
 )
-from sidecar.domain.scores import MEASURES, SCORE_NAMES, Assessment, Scores
+from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, Scores
 
 Columns = Mapping[str, list[Any]]
 
-_assessment = msgspec.json.Decoder(Assessment).decode
 _signal_values = msgspec.json.Decoder(dict[str, float]).decode
 _free_scores = msgspec.json.Decoder(Scores).decode
 
@@ -49,7 +48,7 @@ def traffic_of(columns: Columns) -> Traffic:
         sample_key=_numbers(columns["sample_key"]),
         time=_numbers(columns["time"]),
         tokens=_numbers(columns["tokens_spent"]),
-        true_share=_numbers(list(map(_true_share, columns["assessment"], columns["true_label"]))),
+        true_share=_numbers(columns["true_share"]),
         group=np.zeros(len(flagged), dtype=np.intp),
         classes=_classes(columns),
         shown_risk=1 - _numbers(columns["p_correct"]),
@@ -64,9 +63,9 @@ def _numbers(values: list[Any]) -> Floats:
     return np.array(values, dtype=float)
 
 
-def _true_share(assessment: str | None, label: str) -> float | None:
+def true_share(ensemble: Ensemble | None, label: str | None) -> float | None:
     """The label may name a class of votes, or a tool whatever its parameters."""
-    if assessment is None or (ensemble := _assessment(assessment).ensemble) is None:
+    if ensemble is None or label is None:
         return None
     wanted = label.strip().casefold()
     for count in filter(None, (ensemble, ensemble.tool)):

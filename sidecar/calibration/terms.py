@@ -3,7 +3,6 @@
 import re
 import struct
 from base64 import b64encode
-from collections import Counter
 from zlib import crc32
 
 from sidecar.domain.turn import Turn
@@ -19,14 +18,17 @@ _MAX_CALLS = 100
 
 def terms_of(turn: Turn) -> set[int]:
     """The reply's words, the tools that it called, and those that failed, recurred or came last."""
-    terms = set(_WORD.findall((turn.answer or "")[:_MAX_CHARACTERS].casefold()))
+    words = " ".join(_WORD.findall((turn.answer or "")[:_MAX_CHARACTERS].casefold()))
+    terms, called = set(words.encode().split()), set()
     uses = turn.tools[-_MAX_CALLS:]
-    calls = Counter(use.name for use in uses)
-    terms.update(f"called {name}" for name in calls)
-    terms.update(f"again {name}" for name, count in calls.items() if count > 1)
-    terms.update(f"failed {use.name}" for use in uses if use.error)
-    terms.update(f"last {use.name}" for use in uses[-1:])
-    return {crc32(term.encode(errors="replace")) % TERM_COUNT for term in terms}
+    of_tools = {f"last {uses[-1].name}"} if uses else set()
+    for use in uses:
+        of_tools.add(f"again {use.name}" if use.name in called else f"called {use.name}")
+        called.add(use.name)
+        if use.error:
+            of_tools.add(f"failed {use.name}")
+    terms.update([term.encode(errors="replace") for term in of_tools])
+    return {code % TERM_COUNT for code in map(crc32, terms)}
 
 
 def packed_terms(turn: Turn) -> str | None:

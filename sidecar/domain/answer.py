@@ -24,7 +24,7 @@ Group = tuple[str, str]  # Service and model; the model is empty when it is unkn
 
 
 class StoredAnswer(Struct, frozen=True, kw_only=True):
-    """A turn with all that is known of it: one row of the `answers` table."""
+    """A turn with all that is known of it."""
 
     turn: Turn
     evidence: Evidence
@@ -46,6 +46,7 @@ class StoredAnswer(Struct, frozen=True, kw_only=True):
     exchange: int | None = None  # A digest of its question and reply.
     disputes: int | None = None  # The `exchange` on which its question casts doubt.
     turns_read: int = 0  # The stored turns of its session that its signals read.
+    borrowed_since: datetime | None = None  # When the oldest text among those was received.
 
     @property
     def id(self) -> str:

@@ -38,16 +38,6 @@ def erase_copies(tx: Transaction, erased: Sequence[StoredAnswer]) -> None:
     unstage_answered(tx, {each.turn.trace_id or "" for each in repeating})
 
 
-def expire_copies(tx: Transaction, expired: Sequence[StoredAnswer]) -> None:
-    """A later prompt was received anew, but what a signal quoted from a stored turn was not."""
-    named = {each.turn.session_id for each in expired if each.turn.session_id}
-    sessions = quoting.sessions_that_read_turns(tx.connection, named)
-    read = [each for each in expired if each.turn.session_id in sessions]
-    after = _later(tx, read)
-    _rewrite(tx, after, lambda old: _without_earlier_quotes(old) if old.turns_read else old)
-    _forget_readers(tx, read)
-
-
 def _forget_readers(tx: Transaction, gone: Sequence[StoredAnswer]) -> None:
     """A past run hashes the words of the stored turns that were read for it."""
     if tx.settings.privacy.store_text:

@@ -11,6 +11,7 @@ from sidecar.answers.text.purging import AT_ONCE, purge, record_erased_ids
 from sidecar.domain.erasure import PERSONAL, Erased, ErasureRequest, Kind, Names, of_kind
 from sidecar.privacy.copies import erase_copies
 from sidecar.privacy.dry_run import refuse_mistaken, survey, unknown_ids
+from sidecar.privacy.expiring_text import delete_unused_text
 from sidecar.store import erasures, subjects
 from sidecar.store.database import lock_space
 
@@ -31,6 +32,7 @@ def erase(context: Context, request: ErasureRequest) -> Erased:
     eraser.erase_answers("session_id", of_kind(names, "session"))
     eraser.erase_answers("id", of_kind(names, "answer"))
     unknown -= eraser.erase_letters()
+    eraser.erase_shared_text()
     with context.database.read() as connection:  # Other replicas follow at their next refresh.
         context.history.prepare(connection, (), context.clock())
     context.database.empty_log()
@@ -83,6 +85,13 @@ class _Eraser:
             with self._tx() as tx:
                 erase_dead_letter(tx, key)
         return found
+
+    def erase_shared_text(self) -> None:
+        """What only the erased answers and the removed prompts held."""
+        more = True
+        while more:
+            with self._tx() as tx:
+                more = delete_unused_text(tx)
 
     def _purge(
         self, tx: Transaction, trace_ids: Collection[str], answer_ids: Collection[str]

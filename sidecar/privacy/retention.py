@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from sidecar.answers.context import Context
 from sidecar.privacy import expiring
+from sidecar.privacy.expiring_text import delete_unused_text, drop_settled_text
 
 _LONGEST_REST = timedelta(seconds=30)
 _RESTS_IN_A_PERIOD = 10
@@ -19,9 +20,9 @@ class Retention:
         privacy = context.settings.privacy
         shortest = min(privacy.text_period, privacy.keep_dead_letters)
         self._rest = min(shortest / _RESTS_IN_A_PERIOD, _LONGEST_REST)
-        self._next = dict.fromkeys(expiring.STEPS, context.clock())
+        self._next = dict.fromkeys((*expiring.STEPS, delete_unused_text), context.clock())
         if privacy.store_text:
-            del self._next[expiring.drop_settled_text]
+            del self._next[drop_settled_text]
         self._next_checkpoint = context.clock()
         self._log_holds_text = False
 
@@ -30,11 +31,13 @@ class Retention:
         due = [step for step, time in self._next.items() if time <= now]
         if not due:
             return False
+        if due[-1] is not delete_unused_text:  # Any step may have released shared text.
+            due.append(delete_unused_text)
         busy = False
         with self._context.database.exclusive("retention") as ours:
             for step in due:
                 # Set first, so that a step which fails does not hold up the ones after it.
-                self._next[step] = now if step is expiring.drop_settled_text else now + self._rest
+                self._next[step] = now if step is drop_settled_text else now + self._rest
                 if ours:
                     with self._context.transaction() as tx:
                         full = step(tx)

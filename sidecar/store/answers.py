@@ -3,15 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from itertools import accumulate
+from typing import Any, NamedTuple, get_args
 
-import msgspec
-from msgspec.structs import replace
 from sqlalchemy import (
     Boolean,
     ColumnElement,
     Connection,
-    Row,
     Select,
     bindparam,
     case,
@@ -22,31 +20,31 @@ from sqlalchemy import (
     union_all,
 )
 
-from sidecar.calibration.terms import packed_terms
+from sidecar.calibration.columns import true_share
 from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, UNJUDGED
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.chat import ChatRequest
-from sidecar.domain.evidence import Evidence
-from sidecar.domain.ids import draw, short_id
-from sidecar.domain.scores import Assessment, Verdict
+from sidecar.domain.ids import short_id
 from sidecar.domain.turn import Turn
-from sidecar.store import groups
+from sidecar.store import groups, reasons, texts
+from sidecar.store.answer_reading import Extent, answers_in, with_text
+from sidecar.store.answer_rows import AnswerRows, rows_of
 from sidecar.store.batches import append, in_list
 from sidecar.store.database import insert
-from sidecar.store.tables import UtcTime, aliases, answers
+from sidecar.store.tables import UtcTime, aliases, answer_texts, answers
 
-PREVIEW = 500
 _TWINS_SEEN = 8
-
-
-_encode = msgspec.json.Encoder().encode
-_turn = msgspec.json.Decoder(Turn).decode
-_request = msgspec.json.Decoder(ChatRequest).decode
-_evidence = msgspec.json.Decoder(Evidence).decode
-_assessment = msgspec.json.Decoder(Assessment).decode
-_verdict = msgspec.json.Decoder(Verdict).decode
+_BYTES_AT_ONCE = 16 * 2**20
 
 # Built once, since every batch runs them.
+_IDS = select(answers.c.id).where(in_list(answers.c.id, "ids")).order_by(answers.c.id)
+_LOCK, _LOCK_FREE = _IDS.with_for_update(), _IDS.with_for_update(skip_locked=True)
+_BY_ID = {extent: with_text(_IDS.with_only_columns(answers), extent) for extent in get_args(Extent)}
+_SIZE = func.coalesce(
+    select(answer_texts.c.size).where(answer_texts.c.answer_id == answers.c.id).scalar_subquery(), 0
+)
+_SIZES_BY_TRACE = select(*answers.c["id", "trace_id"], _SIZE).where(
+    in_list(answers.c.trace_id, "ids")
+)
 _RELATED = union_all(
     select(answers.c.id).where(in_list(answers.c.id, "ids")),
     select(answers.c.id).where(in_list(answers.c.trace_id, "trace_ids")),
@@ -78,10 +76,14 @@ class AnswerSize(NamedTuple):
     size: int  # The bytes of its text.
 
 
-def add(connection: Connection, new: Sequence[StoredAnswer]) -> None:
-    if new:
-        append(connection, answers, [_row(scored) for scored in new])
-        groups.register(connection, new)
+def add(connection: Connection, new: Sequence[StoredAnswer], with_class_names: bool = True) -> None:
+    """With the setting that retention will apply, it need not rewrite them."""
+    if not new:
+        return
+    rows = rows_of(new, [with_class_names] * len(new))
+    _keep_reasons(connection, new, rows)
+    append(connection, answers, rows.answers)
+    texts.add(connection, [text for text in rows.texts if text.row["size"]])
     for scored in new:
         if (short := short_id(scored.id)) != scored.id:
             alias(connection, "id", short, scored.id)
@@ -89,11 +91,18 @@ def add(connection: Connection, new: Sequence[StoredAnswer]) -> None:
 
 def save(connection: Connection, changed: Sequence[StoredAnswer]) -> None:
     """Write all but the label. The caller has read these rows with `lock`."""
-    if changed:
-        rows = [_row(each) | {"key": each.id, "flag": each.verdict.flagged} for each in changed]
-        connection.execute(_SAVE, rows)
-        groups.register(connection, changed)
-        groups.touch(connection, [scored for scored in changed if scored.label is not None])
+    if not changed:
+        return
+    latest = {scored.id: scored for scored in changed}
+    modes = {
+        e.answer_id: e.with_class_names is not False for e in texts.entries(connection, latest)
+    }
+    rows = rows_of(list(latest.values()), [modes.get(key, True) for key in latest])
+    _keep_reasons(connection, changed, rows)
+    values = [row | {"key": row["id"], "flag": row["flagged"]} for row in rows.answers]
+    connection.execute(_SAVE, values)
+    texts.rewrite(connection, [text for text in rows.texts if text.row["answer_id"] in modes])
+    groups.touch(connection, [scored for scored in changed if scored.label is not None])
 
 
 def save_labels(connection: Connection, labelled: Sequence[StoredAnswer], now: datetime) -> None:
@@ -102,6 +111,7 @@ def save_labels(connection: Connection, labelled: Sequence[StoredAnswer], now: d
             "key": scored.id,
             "label": scored.label,
             "true_label": scored.true_label,
+            "true_share": true_share(scored.assessment.ensemble, scored.true_label),
             "labelled_at": None if scored.label is None else now,
         }
         for scored in labelled
@@ -113,32 +123,40 @@ def save_labels(connection: Connection, labelled: Sequence[StoredAnswer], now: d
 
 def lock(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
     """Read answers in order to change them. Lock an answer before its job."""
-    query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
-    return read(connection, query.with_for_update()) if ids else []
+    return get_many(connection, ids if _is_alone(connection) else lock_ids(connection, ids))
 
 
 def lock_free(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
     """Like `lock`, but leaves out those that another transaction holds."""
-    query = select(answers).where(answers.c.id.in_(ids)).order_by(answers.c.id)
-    return read(connection, query.with_for_update(skip_locked=True)) if ids else []
+    return get_many(connection, lock_ids(connection, ids, skip_locked=True))
 
 
-def get_many(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
-    return read(connection, select(answers).where(answers.c.id.in_(ids))) if ids else []
-
-
-def sizes_by_trace(connection: Connection, trace_ids: Collection[str]) -> list[AnswerSize]:
-    if not trace_ids:
-        return []
-    length = func.length if connection.dialect.name == "sqlite" else func.octet_length
-    size = length(answers.c.turn) + func.coalesce(length(answers.c.request), 0)
-    query = select(answers.c.id, answers.c.trace_id, size).where(in_list(answers.c.trace_id, "ids"))
-    return [AnswerSize(*row) for row in connection.execute(query, {"ids": trace_ids})]
+def lock_ids(
+    connection: Connection, ids: Collection[str], skip_locked: bool = False
+) -> Sequence[str]:
+    """A statement that waits for a row would give the text as it was before, so it reads none."""
+    query = _LOCK_FREE if skip_locked else _LOCK
+    return connection.scalars(query, {"ids": ids}).all() if ids else []
 
 
 def lock_overdue(connection: Connection, now: datetime, limit: int) -> list[StoredAnswer]:
-    query = select(answers).where(answers.c.settle_by <= now).order_by(answers.c.settle_by)
-    return read(connection, query.limit(limit).with_for_update(skip_locked=True))
+    """Fewer than `limit` when they are long."""
+    query = select(answers.c.id, _SIZE).where(answers.c.settle_by <= now)
+    query = query.order_by(answers.c.settle_by).limit(limit)
+    rows = connection.execute(query.with_for_update(of=answers, skip_locked=True)).all()
+    before = accumulate((size for _, size in rows), initial=0)
+    return get_many(connection, [row.id for row in rows if next(before) < _BYTES_AT_ONCE])
+
+
+def get_many(
+    connection: Connection, ids: Collection[str], extent: Extent = "whole"
+) -> list[StoredAnswer]:
+    return answers_in(connection, _BY_ID[extent], extent, ids=ids) if ids else []
+
+
+def sizes_by_trace(connection: Connection, trace_ids: Collection[str]) -> list[AnswerSize]:
+    rows = connection.execute(_SIZES_BY_TRACE, {"ids": trace_ids}) if trace_ids else ()
+    return list(map(AnswerSize._make, rows))
 
 
 def get(connection: Connection, answer_id: str) -> StoredAnswer | None:
@@ -155,14 +173,15 @@ def newest(
     conditions: Iterable[ColumnElement[bool]],
     limit: int,
     before: tuple[datetime, str] | None = None,
+    extent: Extent = "turn",
 ) -> list[StoredAnswer]:
     """A page of answers, without their requests."""
-    columns = [column for column in answers.c if column is not answers.c.request]
-    query = select(*columns, literal(None).label("request")).where(*conditions)
+    query = select(answers).where(*conditions)
     if before:
         edge = tuple_(literal(before[0], UtcTime()), literal(before[1]))
         query = query.where(tuple_(answers.c.time, answers.c.id) < edge)
-    return read(connection, query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit))
+    query = query.order_by(answers.c.time.desc(), answers.c.id.desc())
+    return read(connection, query.limit(limit), extent)
 
 
 def matching(**values: str | bool | None) -> list[ColumnElement[bool]]:
@@ -184,9 +203,9 @@ def ids_by(connection: Connection, key: str, values: Collection[str]) -> dict[st
 
 def holders(connection: Connection, trace_ids: Collection[str]) -> dict[tuple[str, str], str]:
     """The answer that each span of these traces is part of, by trace id and span id."""
-    query = select(answers.c.trace_id, answers.c.turn).where(answers.c.trace_id.in_(trace_ids))
-    turns = [(trace_id, _turn(turn)) for trace_id, turn in connection.execute(query)]
-    return {(trace_id, part): turn.id for trace_id, turn in turns for part in turn.part_ids}
+    query = select(answers).where(answers.c.trace_id.in_(trace_ids))
+    turns = [scored.turn for scored in read(connection, query, "facts")]
+    return {(turn.trace_id or "", part): turn.id for turn in turns for part in turn.part_ids}
 
 
 def related(connection: Connection, turns: Sequence[Turn]) -> set[str]:
@@ -220,6 +239,7 @@ def alias(connection: Connection, kind: str, name: str, answer_id: str) -> None:
 def merge(connection: Connection, extra: StoredAnswer, into: str) -> None:
     """Remove an answer that proved to be part of another. Its id leads to that one."""
     connection.execute(answers.delete().where(answers.c.id == extra.id))
+    texts.remove(connection, [extra.id])
     groups.touch(connection, [extra] if extra.label is not None else [])
     moved = aliases.delete().where(aliases.c.answer_id == extra.id)
     names = connection.execute(moved.returning(aliases.c.kind, aliases.c.name))
@@ -227,96 +247,17 @@ def merge(connection: Connection, extra: StoredAnswer, into: str) -> None:
         alias(connection, kind, name, into)
 
 
-def read(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[StoredAnswer]:
-    """Run a query that selects the columns of `answers`."""
-    return [_scored(row) for row in connection.execute(query)]
+def read(
+    connection: Connection, query: Select[*tuple[Any, ...]], extent: Extent = "whole"
+) -> list[StoredAnswer]:
+    """Run a query that selects the columns of `answers`, and locks nothing."""
+    return answers_in(connection, with_text(query, extent), extent)
 
 
-def stored_turn(turn: Turn) -> str:
-    """Its messages have a column of their own. An empty request marks that they are partial."""
-    partial = ChatRequest(()) if turn.partial_request and not turn.request else turn.partial_request
-    return _encode(replace(turn, request=None, partial_request=partial)).decode()
+def _is_alone(connection: Connection) -> bool:
+    return connection.dialect.name == "sqlite"  # Its writers take turns.
 
 
-def _scored(row: Row[*tuple[Any, ...]]) -> StoredAnswer:
-    turn = _turn(row.turn)
-    if row.request:
-        field = "partial_request" if turn.partial_request == ChatRequest(()) else "request"
-        turn = replace(turn, **{field: _request(row.request)})
-    return StoredAnswer(
-        turn=turn,
-        evidence=_evidence(row.evidence),
-        assessment=_assessment(row.assessment),
-        verdict=_verdict(row.verdict),
-        status=row.status,
-        received_at=row.received_at,
-        audit=row.audit,
-        audit_rate=row.audit_rate,
-        score_version=row.score_version,
-        revision=row.revision,
-        settle_by=row.settle_by,
-        settled=row.settled,
-        announced=row.announced,
-        label=row.label,
-        true_label=row.true_label,
-        withheld=row.withheld,
-        arrival=row.arrival,
-        exchange=row.exchange,
-        disputes=row.disputes,
-        turns_read=row.turns_read,
-    )
-
-
-def _row(scored: StoredAnswer) -> dict[str, Any]:
-    turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
-    tools = sorted({use.name[:200] for use in turn.tools})
-    codes = sorted({each.code for each in assessment.findings if each.turns_ago <= 0})
-    request = turn.request or turn.partial_request
-    return assessment.measures() | {
-        "id": turn.id,
-        "trace_id": turn.trace_id,
-        "response_id": turn.response_id,
-        "session_id": turn.session_id,
-        "service": turn.service,
-        "model": turn.model or "",
-        "library": (turn.library or "")[:200],
-        "tool": turn.tools[0].name[:200] if turn.tools else None,
-        "tool_names": _encode(tools).decode() if len(tools) > 1 else None,
-        "predicted_class": assessment.predicted_class and assessment.predicted_class[:200],
-        "time": scored.time,
-        "received_at": scored.received_at,
-        "status": scored.status,
-        "revision": scored.revision,
-        "settle_by": scored.settle_by,
-        "settled": scored.settled,
-        "announced": scored.announced,
-        "withheld": scored.withheld,
-        "arrival": scored.arrival,
-        "exchange": scored.exchange,
-        "disputes": scored.disputes,
-        "turns_read": scored.turns_read,
-        "score_version": scored.score_version,
-        "methods": _encode(assessment.methods).decode(),
-        "free_scores": assessment.free_scores and _encode(assessment.free_scores).decode(),
-        "signals": _encode(assessment.signals).decode() if assessment.signals else None,
-        "finding_codes": _encode(codes).decode() if codes else None,
-        "tags": _encode(turn.tags).decode() if turn.tags else None,
-        "signal_log_odds": assessment.signal_log_odds,
-        "doubt": verdict.doubt,
-        "fixed_doubt": verdict.fixed_doubt,
-        "terms": packed_terms(turn),
-        "p_correct": verdict.p_correct,
-        "flagged": verdict.flagged,
-        "stage_in_doubt": verdict.stage_in_doubt,
-        "audit": scored.audit,
-        "audit_rate": scored.audit_rate,
-        "sample_key": draw("lot", turn.id),
-        "tokens_spent": scored.evidence.tokens,
-        "question": turn.question and turn.question[:PREVIEW],
-        "reply": turn.answer and turn.answer[:PREVIEW],
-        "verdict": _encode(verdict).decode(),
-        "assessment": _encode(assessment).decode(),
-        "evidence": _encode(scored.evidence).decode(),
-        "turn": stored_turn(turn),
-        "request": request and _encode(request).decode(),
-    }
+def _keep_reasons(connection: Connection, stored: Sequence[StoredAnswer], rows: AnswerRows) -> None:
+    if reasons.keep(connection, rows.reasons):
+        groups.register(connection, stored)

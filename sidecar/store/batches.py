@@ -10,18 +10,20 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Dialect,
+    Integer,
     Table,
     Text,
     TypeDecorator,
     bindparam,
+    text,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
 
-def in_list(column: ColumnElement[str], parameter: str) -> ColumnElement[bool]:
-    """Like `IN`, for any number of texts, which are given to `execute` as that one parameter."""
+def in_list(column: ColumnElement[Any], parameter: str) -> ColumnElement[bool]:
+    """Like `IN`, for any number of texts or integers, given to `execute` as that one parameter."""
     return _Among(column, bindparam(parameter, type_=_Texts())).as_comparison(1, 2)
 
 
@@ -43,7 +45,19 @@ def append(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any
     ):
         copy.set_types([table.c[name].type.compile(connection.dialect).lower() for name in names])
         for values in map(itemgetter(*names), rows):
-            copy.write_row(values)
+            copy.write_row(values if len(names) > 1 else (values,))
+
+
+def append_missing(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Like `append`, but leaves out rows whose key is there. The values must fit into JSON."""
+    if not rows:
+        return
+    if connection.dialect.name == "sqlite":
+        connection.execute(table.insert().prefix_with("OR IGNORE"), rows)
+        return
+    given = f"json_populate_recordset(CAST(NULL AS {table.name}), CAST(:rows AS json))"
+    statement = text(f"INSERT INTO {table.name} SELECT * FROM {given} ON CONFLICT DO NOTHING")
+    connection.execute(statement, {"rows": msgspec.json.encode(rows).decode()})
 
 
 class _Texts(TypeDecorator[Collection[str]]):
@@ -64,7 +78,9 @@ class _Among(FunctionElement[bool]):
 @compiles(_Among)
 def _among_in_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, texts = (compiler.process(each, **options) for each in element.clauses)
-    return f"{column} = ANY(ARRAY(SELECT json_array_elements_text(CAST({texts} AS json))))"
+    kind = "bigint" if isinstance(next(iter(element.clauses)).type, Integer) else "text"
+    values = f"CAST(json_array_elements_text(CAST({texts} AS json)) AS {kind})"
+    return f"{column} = ANY(ARRAY(SELECT {values}))"
 
 
 @compiles(_Among, "sqlite")

@@ -6,20 +6,17 @@ from functools import cache
 from typing import Any, Literal, NamedTuple
 
 import msgspec
-from sqlalchemy import Connection, Select, func, select, text
+from sqlalchemy import Connection, Select, select, text
 
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.findings import StoredFinding
-from sidecar.domain.scores import Assessment
 from sidecar.domain.turn import Turn
-from sidecar.store.answers import stored_turn
+from sidecar.store.answer_rows import turn_size
+from sidecar.store.answers import get_many
 from sidecar.store.batches import in_list
 from sidecar.store.tables import answers
 
 Link = Literal["session_id", "exchange", "disputes"]
-
-_turn = msgspec.json.Decoder(Turn).decode
-_assessment = msgspec.json.Decoder(Assessment).decode
 
 _NAMED = in_list(answers.c.id, "ids")
 
@@ -67,7 +64,11 @@ class AnswerRef(NamedTuple):
     disputes: int | None
     turns_read: int
     tool: str | None
+    received_at: datetime
     size: int  # Of its stored turn.
+
+
+_REFS = select(*answers.c[AnswerRef._fields[:-1]], answers.c.turn_size)
 
 
 class NotificationState(NamedTuple):
@@ -87,7 +88,8 @@ def ref_of(scored: StoredAnswer) -> AnswerRef:
         *(scored.time, scored.arrival, turn.id, turn.service, turn.session_id),
         *(scored.exchange, scored.disputes, scored.turns_read),
         tool=turn.tools[0].name if turn.tools else None,
-        size=len(stored_turn(turn)) if turn.session_id else 0,
+        received_at=scored.received_at,
+        size=turn_size(turn),
     )
 
 
@@ -113,22 +115,22 @@ def around(
 
 
 def refs(connection: Connection, ids: Collection[str]) -> list[AnswerRef]:
-    query = _refs(connection.dialect.name).where(_NAMED)
+    query = _REFS.where(_NAMED)
     return [AnswerRef(*row) for row in connection.execute(query, {"ids": ids})]
 
 
 def turns(connection: Connection, ids: Collection[str]) -> dict[str, Turn]:
     """Without their requests."""
-    query = select(answers.c.turn).where(_NAMED)
-    found = map(_turn, connection.scalars(query, {"ids": ids}) if ids else ())
-    return {turn.id: turn for turn in found}
+    return {scored.id: scored.turn for scored in get_many(connection, ids, "turn")}
 
 
 def told(connection: Connection, ids: Collection[str]) -> dict[str, NotificationState]:
-    query = select(*answers.c["id", *NotificationState._fields[:-1], "assessment"]).where(_NAMED)
     return {
-        row.id: NotificationState._make((*row[1:-1], _assessment(row.assessment).findings))
-        for row in (connection.execute(query, {"ids": ids}) if ids else ())
+        each.id: NotificationState(
+            *(each.time, each.received_at, each.verdict.flagged),
+            *(each.settled, each.announced, each.assessment.findings),
+        )
+        for each in get_many(connection, ids, "turn")
     }
 
 
@@ -137,14 +139,8 @@ def withhold(connection: Connection, ids: Collection[str]) -> None:
         connection.execute(answers.update().where(_NAMED).values(withheld=True), {"ids": ids})
 
 
-def _refs(dialect: str) -> Select[*tuple[Any, ...]]:
-    # PostgreSQL knows the bytes of a text without reading it.
-    size = (func.length if dialect == "sqlite" else func.octet_length)(answers.c.turn)
-    return select(*answers.c[AnswerRef._fields[:-1]], size)
-
-
 @cache
 def _around(dialect: str, link: Link) -> Select[*tuple[Any, ...]]:
     before = _SIDE.format(match=_MATCHES[link], side="<=", order="DESC")
     after = _SIDE.format(match=_MATCHES[link], side=">", order="ASC")
-    return _refs(dialect).where(text(_AROUND[dialect].format(before=before, after=after)))
+    return _REFS.where(text(_AROUND[dialect].format(before=before, after=after)))

@@ -7,6 +7,7 @@ from datetime import datetime
 from sqlalchemy import Column, Connection, Table, Text, exists, func, select
 
 from sidecar.domain.erasure import Kind
+from sidecar.store.answers import get_many
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import UtcTime, aliases, answers, feedback, metadata
@@ -71,15 +72,12 @@ def other_names(connection: Connection, answer_ids: Collection[str]) -> set[tupl
 
 def own_names(connection: Connection, answer_ids: Collection[str]) -> set[tuple[Kind, str]]:
     """A record's trace id is only a link, which other people's records may share."""
-    is_record = answers.c.turn.contains('"is_record":true')
-    query = select(*answers.c["id", "response_id", "trace_id"], is_record)
-    rows = connection.execute(query.where(in_list(answers.c.id, "ids")), {"ids": answer_ids})
     kinds: tuple[Kind, ...] = ("answer", "response", "trace")
     return {
         (kind, name)
-        for *names, recorded in rows
-        for kind, name in zip(kinds, names, strict=True)
-        if name and not (recorded and kind == "trace")
+        for turn in (scored.turn for scored in get_many(connection, answer_ids, "facts"))
+        for kind, name in zip(kinds, (turn.id, turn.response_id, turn.trace_id), strict=True)
+        if name and not (turn.is_record and kind == "trace")
     }
 
 

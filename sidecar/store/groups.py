@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
 from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Table, Text, select
 
-from sidecar.domain.answer import Group, StoredAnswer
+from sidecar.domain.answer import Group
 from sidecar.store.database import insert
 from sidecar.store.tables import groups, metadata
 
@@ -22,7 +23,14 @@ label_changes = Table(
 )
 
 
-def register(connection: Connection, answers: Iterable[StoredAnswer]) -> None:
+class InGroup(Protocol):
+    @property
+    def id(self) -> str: ...
+    @property
+    def group(self) -> Group: ...
+
+
+def register(connection: Connection, answers: Iterable[InGroup]) -> None:
     rows = [
         {"service": service, "model": model, "label_version": 0}
         for service, model in _keys(answers)
@@ -30,7 +38,7 @@ def register(connection: Connection, answers: Iterable[StoredAnswer]) -> None:
     connection.execute(insert(connection, groups).on_conflict_do_nothing(), rows)
 
 
-def touch(connection: Connection, answers: Sequence[StoredAnswer]) -> None:
+def touch(connection: Connection, answers: Sequence[InGroup]) -> None:
     """Raise the label version of each answer's group, and note which answers changed."""
     for key in _keys(answers):
         raised = groups.update().where(*_of(groups, key))
@@ -63,7 +71,7 @@ def label_versions(connection: Connection) -> dict[Group, int]:
     }
 
 
-def _keys(answers: Iterable[StoredAnswer]) -> list[Group]:
+def _keys(answers: Iterable[InGroup]) -> list[Group]:
     return sorted({scored.group for scored in answers})
 
 

@@ -16,7 +16,7 @@ from sqlalchemy import (
 )
 
 from sidecar.domain.scores import SCORE_NAMES, Assessment, Stage
-from sidecar.store.answers import matching
+from sidecar.store.answers import matching, newest
 from sidecar.store.tables import SAMPLED_SHARES, answers
 
 # A sparser index is used only when it holds this many of the period's answers.
@@ -50,8 +50,8 @@ class Cell:
 
 def newest_time(connection: Connection, service: str | None) -> datetime | None:
     query = select(answers.c.time).where(*matching(service=service))
-    newest: datetime | None = connection.scalar(query.order_by(answers.c.time.desc()).limit(1))
-    return newest
+    time: datetime | None = connection.scalar(query.order_by(answers.c.time.desc()).limit(1))
+    return time
 
 
 def sample_of(connection: Connection, since: datetime, service: str | None) -> TrafficSample:
@@ -93,6 +93,6 @@ def cells(
 
 
 def newest_assessments(connection: Connection, service: str | None, limit: int) -> list[Assessment]:
-    query = select(answers.c.assessment).where(*matching(service=service))
-    query = query.order_by(answers.c.time.desc(), answers.c.id.desc()).limit(limit)
-    return [msgspec.json.decode(each, type=Assessment) for each in connection.scalars(query)]
+    """Without what they quote."""
+    found = newest(connection, matching(service=service), limit, extent="facts")
+    return [scored.assessment for scored in found]

@@ -6,11 +6,11 @@ from datetime import datetime
 import msgspec
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, select
 
-from sidecar.domain.turn import Turn
+from sidecar.store import texts
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.jobs import jobs
-from sidecar.store.tables import UtcTime, answers, metadata
+from sidecar.store.tables import UtcTime, metadata
 
 paraphrases = Table(
     "paraphrases",
@@ -57,10 +57,11 @@ def forget_questions(connection: Connection, digests: Collection[str]) -> None:
     connection.execute(named, {"digests": digests})
 
 
-def leased_questions(connection: Connection) -> list[str]:
+def leased_questions(connection: Connection) -> Sequence[str]:
     """The questions of the answers whose jobs are with a worker."""
     leased = select(jobs.c.answer_id).where(jobs.c.token.is_not(None))
-    turns = connection.scalars(select(answers.c.turn).where(answers.c.id.in_(leased)))
-    return [
-        each.question for turn in turns if (each := msgspec.json.decode(turn, type=Turn)).question
-    ]
+    return texts.questions(connection, connection.scalars(leased).all())
+
+
+def has_any(connection: Connection) -> bool:
+    return connection.scalar(select(paraphrases.c.key).limit(1)) is not None

@@ -11,7 +11,7 @@ from datetime import datetime
 from sqlalchemy import Column, Connection, Index, Table, select
 
 from sidecar.domain.scores import MEASURES
-from sidecar.store.batches import in_list
+from sidecar.store.batches import append, in_list
 from sidecar.store.tables import Serial, UtcTime, answers, metadata
 
 _KEPT = (
@@ -31,18 +31,18 @@ past_traffic = Table(
     Index("past_traffic_by_group", "service", "model", "time"),
     Index("past_traffic_by_lot", "service", "model", "sample_key"),
 )
+_OF_ANSWERS = select(*answers.c[_KEPT], answers.c.time).where(in_list(answers.c.id, "ids"))
 
 
 def keep(connection: Connection, ids: Collection[str]) -> None:
     """The sample key is drawn anew and the times cut short, since they could lead back to an id."""
-    query = select(*answers.c[_KEPT], answers.c.time).where(in_list(answers.c.id, "ids"))
-    rows = [
-        {**row, "sample_key": random.random()}
-        | {name: row[name].replace(microsecond=0) for name in ("time", "received_at")}
-        for row in connection.execute(query, {"ids": ids}).mappings()
-    ]
-    if rows:
-        connection.execute(past_traffic.insert(), rows)
+    rows = connection.execute(_OF_ANSWERS, {"ids": ids}).all() if ids else ()
+    kept = [dict(zip((*_KEPT, "time"), row, strict=True)) for row in rows]
+    for row in kept:
+        row["sample_key"] = random.random()
+        for name in ("time", "received_at"):
+            row[name] = row[name].replace(microsecond=0)
+    append(connection, past_traffic, kept)
 
 
 def forget(connection: Connection, before: datetime, limit: int) -> list[datetime]:

@@ -1,20 +1,17 @@
 """Finds the other answers of a conversation, which may hold copies of one turn's text."""
 
-from collections.abc import Collection
-
 from sqlalchemy import ColumnElement, Connection, literal, select, tuple_
 
 from sidecar.domain.answer import StoredAnswer
-from sidecar.store.batches import in_list
 from sidecar.store.tables import UtcTime, answers
+from sidecar.store.texts import HAS_TEXT
 
 _ORDER = tuple_(answers.c.time, answers.c.arrival)
-_HAS_TEXT = answers.c.holds == "text"
 
 
 def later(connection: Connection, scored: StoredAnswer, limit: int) -> list[str]:
     """The next answers of its session that still have their text."""
-    query = select(answers.c.id).where(*_beside(scored), _place(scored) <= _ORDER, _HAS_TEXT)
+    query = select(answers.c.id).where(*_beside(scored), _place(scored) <= _ORDER, HAS_TEXT)
     return list(connection.scalars(query.order_by(answers.c.time, answers.c.arrival).limit(limit)))
 
 
@@ -34,13 +31,6 @@ def reacted_to(connection: Connection, scored: StoredAnswer, limit: int) -> set[
         for side, nearest_first in sides
         for key in connection.scalars(query.where(side).order_by(nearest_first).limit(limit))
     }
-
-
-def sessions_that_read_turns(connection: Connection, sessions: Collection[str]) -> set[str]:
-    """Those with an answer that has its text and whose signals read stored earlier turns."""
-    query = select(answers.c.session_id).distinct()
-    query = query.where(in_list(answers.c.session_id, "ids"), answers.c.turns_read > 0, _HAS_TEXT)
-    return set(connection.scalars(query, {"ids": sessions})) if sessions else set()
 
 
 def _beside(scored: StoredAnswer) -> tuple[ColumnElement[bool], ...]:

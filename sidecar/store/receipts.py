@@ -8,7 +8,7 @@ from sqlalchemy import Column, ColumnElement, Connection, Index, Table, Text, se
 
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
-from sidecar.store.tables import UtcTime, answers, dead_letters, feedback, metadata
+from sidecar.store.tables import UtcTime, answer_texts, dead_letters, feedback, metadata
 from sidecar.store.traces import traces
 
 # Answers whose text had waited in staged spans, and so is older than they are.
@@ -19,8 +19,6 @@ early_text = Table(
     Column("received_at", UtcTime, nullable=False),
     Index("early_text_by_age", "received_at"),
 )
-
-_HAS_TEXT = answers.c.holds == "text"
 
 
 class Receipts(NamedTuple):
@@ -39,13 +37,9 @@ def add_early(connection: Connection, times: Mapping[str, datetime]) -> None:
         connection.execute(insert(connection, early_text).on_conflict_do_nothing(), rows)
 
 
-def early_before(connection: Connection, before: datetime, limit: int) -> dict[str, str | None]:
-    """Each with its trace id."""
-    joined = early_text.outerjoin(answers, answers.c.id == early_text.c.answer_id)
-    query = select(early_text.c.answer_id, answers.c.trace_id).select_from(joined)
-    return dict(
-        connection.execute(query.where(early_text.c.received_at < before).limit(limit)).all()
-    )
+def early_before(connection: Connection, before: datetime, limit: int) -> Sequence[str]:
+    query = select(early_text.c.answer_id).where(early_text.c.received_at < before)
+    return connection.scalars(query.limit(limit)).all()
 
 
 def forget_early(connection: Connection, ids: Collection[str]) -> None:
@@ -63,15 +57,16 @@ def next_period(
 ) -> Receipts:
     """As much of that time as holds about so many answers, labels and dead letters."""
     period = Receipts(after, until)
-    for table, most in ((answers, rows), (dead_letters, letters), (feedback, rows)):
+    for table, most in ((answer_texts, rows), (dead_letters, letters), (feedback, rows)):
         times = select(table.c.received_at).where(*period.of(table)).order_by(table.c.received_at)
-        times = times.where(_HAS_TEXT) if table is answers else times
         period = Receipts(after, connection.scalar(times.offset(most).limit(1)) or period.until)
     return period
 
 
 def answers_in(connection: Connection, period: Receipts) -> Sequence[str]:
-    return connection.scalars(select(answers.c.id).where(_HAS_TEXT, *period.of(answers))).all()
+    return connection.scalars(
+        select(answer_texts.c.answer_id).where(*period.of(answer_texts))
+    ).all()
 
 
 def dead_letters_in(connection: Connection, period: Receipts) -> Sequence[str]:

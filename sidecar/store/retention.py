@@ -2,13 +2,13 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from sqlalchemy import Column, Connection, Table, Text, select
+from sqlalchemy import Column, ColumnElement, Connection, Table, Text, func, select
 
-from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.answer import Group
 from sidecar.domain.erasure import of_kind
-from sidecar.store import erasures, groups, subjects
+from sidecar.store import erasures, groups, subjects, texts
 from sidecar.store.batches import in_list
 from sidecar.store.conversation_rechecks import second_looks
 from sidecar.store.database import insert
@@ -20,8 +20,6 @@ from sidecar.store.review_queue import leases, skips
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
 
-# What an answer is still kept for. It passes through these in order.
-Holds = Literal["text", "scores", "label"]
 # `deleted`: the last receipt of an answer that was deleted for its age.
 # `forgotten`: the same among those of which calibration keeps nothing.
 # `unredacted`: the last time at which credentials may have been stored.
@@ -36,46 +34,81 @@ marks = Table(
 )
 
 
-def due(
-    connection: Connection, holds: Holds, before: datetime, limit: int, only_settled: bool = False
-) -> dict[str, str | None]:
-    """The oldest answers that were received before a time, each with its trace id."""
-    query = select(answers.c.id, answers.c.trace_id)
-    query = query.where(answers.c.holds == holds, answers.c.received_at < before)
-    if only_settled:
-        query = query.where(answers.c.settled)
-    rows = connection.execute(query.order_by(answers.c.received_at).limit(limit))
-    return {row.id: row.trace_id for row in rows}
+class AgedAnswer(NamedTuple):
+    """As much of an answer as retention needs, all from its columns."""
+
+    id: str
+    trace_id: str | None
+    service: str
+    model: str
+    received_at: datetime
+    label: bool | None
+    settle_by: datetime | None
+    predicted_class: str | None
+
+    @property
+    def group(self) -> Group:
+        return self.service, self.model
 
 
-def advance(connection: Connection, ids: Collection[str], to: Holds) -> None:
+_AGED = select(*answers.c[AgedAnswer._fields])
+_NAMED = in_list(answers.c.id, "ids")
+
+
+def lock(connection: Connection, ids: Collection[str]) -> list[AgedAnswer]:
+    query = _AGED.where(_NAMED).order_by(answers.c.id).with_for_update()
+    return list(map(AgedAnswer._make, connection.execute(query, {"ids": ids}).all()))
+
+
+def lock_oldest(
+    connection: Connection, labelled: bool, before: datetime, limit: int
+) -> list[AgedAnswer]:
+    """Of those received before a time. One that is in use is left for the next look."""
+    query = _AGED.where(_with_label(labelled), answers.c.received_at < before)
+    query = query.order_by(answers.c.received_at).limit(limit).with_for_update(skip_locked=True)
+    return list(map(AgedAnswer._make, connection.execute(query).all()))
+
+
+def first_receipt(connection: Connection) -> datetime | None:
+    first = select(func.min(answers.c.received_at))
+    times = (connection.scalar(first.where(_with_label(each))) for each in (False, True))
+    return min(filter(None, times), default=None)
+
+
+def traces_of(connection: Connection, ids: Collection[str]) -> set[str]:
+    """Their own, and those that repeat them."""
+    own = connection.scalars(select(answers.c.trace_id).where(_NAMED), {"ids": ids}).all()
+    return {*filter(None, own), *of_kind(erasures.other_names(connection, ids), "trace")}
+
+
+def forget_classes(connection: Connection, ids: Collection[str]) -> None:
     if ids:
-        named = answers.update().where(in_list(answers.c.id, "ids"))
-        connection.execute(named.values(holds=to), {"ids": ids})
-
-
-def release(connection: Connection, ids: Collection[str]) -> None:
-    """An answer that was kept for its label is due again when that is withdrawn."""
-    if ids:
-        held = answers.update().where(in_list(answers.c.id, "ids"), answers.c.holds == "label")
-        connection.execute(held.values(holds="scores"), {"ids": ids})
+        connection.execute(
+            answers.update().where(_NAMED).values(predicted_class=None), {"ids": ids}
+        )
 
 
 def delete(
-    connection: Connection, locked: Sequence[StoredAnswer], refit: Sequence[StoredAnswer]
+    connection: Connection,
+    locked: Sequence[tuple[str, str | None]],
+    refit: Sequence[groups.InGroup],
 ) -> int:
-    """Gives the number of labels that went too. The groups of `refit` are calibrated anew."""
+    """Takes ids, each with its trace id, and gives the number of labels that went too.
+
+    The groups of `refit` are calibrated anew.
+    """
     if not locked:
         return 0
-    keys = {"ids": [scored.id for scored in locked]}
+    keys = {"ids": [answer_id for answer_id, _ in locked]}
     twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
     of_reviewers = leases, skips, actions
     for table in (jobs, second_looks, outbox, aliases, sent_signals, early_text, *of_reviewers):
         connection.execute(table.delete().where(in_list(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(in_list(feedback.c.answer_id, "ids")), keys)
-    connection.execute(answers.delete().where(in_list(answers.c.id, "ids")), keys)
-    trace_ids = {scored.turn.trace_id for scored in locked if scored.turn.trace_id}
-    subjects.forget_unused(connection, {*keys["ids"], *trace_ids, *twins})
+    connection.execute(answers.delete().where(_NAMED), keys)
+    texts.remove(connection, keys["ids"])
+    trace_ids = {trace_id for _, trace_id in locked if trace_id}
+    subjects.release(connection, {*keys["ids"], *trace_ids, *twins})
     groups.touch(connection, refit)
     # The log names answers. Without it, calibration reads the group's labels again.
     log = groups.label_changes
@@ -101,3 +134,7 @@ def raise_mark(connection: Connection, name: Mark, time: datetime) -> None:
             index_elements=["name"], set_={"time": time}, where=marks.c.time < time
         )
     )
+
+
+def _with_label(labelled: bool) -> ColumnElement[bool]:
+    return answers.c.label.is_not(None) if labelled else answers.c.label.is_(None)

@@ -7,17 +7,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from sqlalchemy import (
-    JSON,
     ColumnElement,
     Connection,
-    cast,
     exists,
     func,
     literal,
     or_,
     select,
     tuple_,
-    type_coerce,
 )
 
 from sidecar.domain.answer import Status, StoredAnswer
@@ -28,7 +25,7 @@ from sidecar.parsing.json_values import clean
 from sidecar.store import answers as stored
 from sidecar.store.filters import NO_DOUBT, between, has_finding, has_tag, most_doubtful
 from sidecar.store.search_words import in_any_case, patterns_of
-from sidecar.store.tables import UtcTime, answers, feedback
+from sidecar.store.tables import UtcTime, answer_texts, answers, feedback
 
 Flag = Literal["true", "false", "unknown"]
 Label = Literal["any", "correct", "incorrect", "none"]
@@ -212,7 +209,7 @@ def _selection(connection: Connection, filters: Filters) -> _Selection:
     others += [answers.c.id.not_in(ids)] if ids else []
     for pattern in patterns_of(query):
         tools = (column.regexp_match(pattern) for column in answers.c["tool", "tool_names"])
-        others.append(or_(*tools, _mentions(connection, pattern)))
+        others.append(or_(*tools, _mentions(pattern)))
     return _Selection(named, [*leading[:1], *period], [*leading[1:], *others])
 
 
@@ -293,12 +290,8 @@ def _has_category(category: str) -> ColumnElement[bool]:
     )
 
 
-def _mentions(connection: Connection, pattern: str) -> ColumnElement[bool]:
-    """Only a text that is longer than its preview is read from the turn's JSON."""
-    as_json = type_coerce if connection.dialect.name == "sqlite" else cast
-    turn = as_json(answers.c.turn, JSON)
-    places = []
-    for preview, key in ((answers.c.question, "question"), (answers.c.reply, "answer")):
-        whole = turn[key].as_string().regexp_match(pattern)
-        places += [preview.regexp_match(pattern), (func.length(preview) >= stored.PREVIEW) & whole]
-    return or_(*places)
+def _mentions(pattern: str) -> ColumnElement[bool]:
+    text = answer_texts.c
+    holds = or_(text.question.regexp_match(pattern), text.reply.regexp_match(pattern))
+    # Not EXISTS, for which PostgreSQL may search every text before it looks at the answers.
+    return select(holds).where(text.answer_id == answers.c.id).scalar_subquery()

@@ -1,14 +1,13 @@
 """The traces and records that each session id and user id was seen in, so that it erases them."""
 
-from collections.abc import Collection, Iterable
-from datetime import datetime
+from collections.abc import Collection, Container, Iterable
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 from sqlalchemy import Column, ColumnElement, Connection, Index, Table, Text, exists, or_, select
 
 from sidecar.domain.erasure import Kind, Name
-from sidecar.store.batches import in_list
-from sidecar.store.database import insert
+from sidecar.store.batches import append_missing, in_list
 from sidecar.store.erasures import digest_of
 from sidecar.store.tables import UtcTime, aliases, answers, metadata, partial_index
 from sidecar.store.traces import traces
@@ -27,6 +26,7 @@ subjects = Table(
 )
 
 _C = subjects.c
+_AT_ONCE = datetime.fromtimestamp(0, UTC)
 _OF_TARGETS = in_list(_C.target, "targets")
 _IS_STAGED = exists().where(traces.c.trace_id == _C.target)
 _IS_ANSWERED = or_(
@@ -41,19 +41,23 @@ class SubjectLink(NamedTuple):
     target: Name
 
 
-def add(connection: Connection, seen: Iterable[SubjectLink], check_at: datetime) -> None:
+def add(
+    connection: Connection,
+    seen: Iterable[SubjectLink],
+    answered: Container[Name],
+    check_at: datetime,
+) -> None:
     rows = [
         {
             "digest": digest_of(name),
             "kind": kind,
             "target_kind": target_kind,
             "target": target,
-            "check_at": check_at,
+            "check_at": None if (target_kind, target) in answered else check_at,
         }
         for (kind, name), (target_kind, target) in sorted(seen)
     ]
-    if rows:
-        connection.execute(insert(connection, subjects).on_conflict_do_nothing(), rows)
+    append_missing(connection, subjects, rows)
 
 
 def targets_of(
@@ -80,6 +84,13 @@ def forget(connection: Connection, targets: Collection[Name]) -> None:
 def forget_unused(connection: Connection, targets: Collection[str]) -> None:
     unused = subjects.delete().where(_OF_TARGETS, ~_IS_STAGED, ~_IS_ANSWERED)
     connection.execute(unused, {"targets": targets})
+
+
+def release(connection: Connection, targets: Collection[str]) -> None:
+    """For those whose answers were deleted. A trace that is still open is looked at again."""
+    forget_unused(connection, targets)
+    waiting = subjects.update().where(_OF_TARGETS, _C.check_at.is_(None), ~_IS_ANSWERED)
+    connection.execute(waiting.values(check_at=_AT_ONCE), {"targets": targets})
 
 
 def to_check(connection: Connection, now: datetime, limit: int) -> list[str]:

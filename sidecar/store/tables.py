@@ -58,6 +58,7 @@ IS_VERDICT = "target_kind = 'session_id'"
 # Indexes on these shares of the answers let the overview read a sample of any period.
 SAMPLED_SHARES = (1 / 16, 1 / 256)
 
+# Users' text is not here, but for `true_label` and `predicted_class`, which retention mends.
 answers = Table(
     "answers",
     metadata,
@@ -89,7 +90,6 @@ answers = Table(
     Column("signal_log_odds", Double),
     Column("doubt", Double),
     Column("fixed_doubt", Double),  # As it would be with no labels.
-    Column("terms", Text),  # Hashed tools and words, which count as users' text.
     Column("arrival", BigInteger, nullable=False, server_default="0"),  # Orders those of one time.
     Column("exchange", BigInteger),  # A digest of its question and reply.
     Column("disputes", BigInteger),  # The `exchange` on which its question casts doubt.
@@ -113,17 +113,10 @@ answers = Table(
     Column("labelled_at", UtcTime),
     # Of a conversation of several turns: false if anybody holds that it went wrong.
     Column("conversation_verdict", Boolean),
-    # What retention still keeps it for: `text`, then `scores`, then `label`.
-    Column("holds", Text, nullable=False, server_default="text"),
-    # The start of each text, for lists and search.
-    Column("question", Text),
-    Column("reply", Text),
-    # JSON kept as text: JSONB would reorder keys, and with them a replayed prompt.
-    Column("verdict", Text, nullable=False),
-    Column("assessment", Text, nullable=False),
-    Column("evidence", Text, nullable=False),
-    Column("turn", Text, nullable=False),
-    Column("request", Text),  # Apart from the turn, so that lists need not read long histories.
+    Column("true_share", Double),  # Of the votes, for its true label.
+    Column("turn_size", Integer, nullable=False),  # In bytes; 0 when it has no session.
+    Column("reasons_code", BigInteger),
+    Column("facts", LargeBinary, nullable=False),  # The rest of what outlives its text.
     Index("answers_by_time", "time", "id"),
     Index("answers_by_service", "service", "time", "id"),
     Index("answers_by_group", "service", "model", "received_at"),
@@ -146,7 +139,8 @@ answers = Table(
         where="exchange IS NOT NULL AND session_id IS NULL",
     ),
     partial_index("answers_by_dispute", "disputes", "time", where="disputes IS NOT NULL"),
-    Index("answers_by_age", "holds", "received_at"),
+    partial_index("answers_by_age", "received_at", where="label IS NULL"),
+    partial_index("answers_labelled_by_age", "received_at", where="label IS NOT NULL"),
     partial_index("answers_unsettled", "settle_by", where="settle_by IS NOT NULL"),
     partial_index("answers_labelled", "service", "model", "time", where="label IS NOT NULL"),
     Index("answers_by_flag", "flagged", "time", "id"),
@@ -170,6 +164,34 @@ answers = Table(
             where=f"sample_key < {share}",
         )
         for share in SAMPLED_SHARES
+    ),
+)
+
+# Each names a chain of `shared_texts`: for the final call, and for the one that chose a tool.
+CHAINS = ("prompt", "history", "call_prompt", "call_history")
+
+# The text of each answer that has any. Retention deletes the row, and rewrites nothing.
+answer_texts = Table(
+    "answer_texts",
+    metadata,
+    Column("answer_id", Text, primary_key=True),
+    Column("received_at", UtcTime, nullable=False),
+    # Unpacked bytes, shared ones included. 0: the text is gone, and its copies are yet to follow.
+    Column("size", Integer, nullable=False),
+    # Whether the answer's facts keep class names. Null: they are yet to be told from its text.
+    Column("with_class_names", Boolean),
+    # The receipt of the oldest stored turn that its signals read, and findings that quote those.
+    Column("borrowed_since", UtcTime),
+    Column("borrowed_findings", Text),
+    *(Column(name, BigInteger) for name in CHAINS),
+    Column("terms", Text),  # Hashed tools and words, which count as users' text.
+    Column("question", Text),
+    Column("reply", Text),
+    Column("body", LargeBinary, nullable=False),
+    Index("answer_texts_by_age", "received_at"),
+    *(
+        partial_index(f"answer_texts_by_{name}", name, where=f"{name} IS NOT NULL")
+        for name in ("borrowed_since", *CHAINS)
     ),
 )
 

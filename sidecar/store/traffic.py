@@ -11,7 +11,6 @@ from sqlalchemy import (
     Connection,
     Select,
     Text,
-    case,
     cast,
     extract,
     func,
@@ -24,7 +23,7 @@ from sidecar.calibration.drift import RECENT
 from sidecar.calibration.traffic import Traffic, stack
 from sidecar.domain.answer import Group
 from sidecar.domain.scores import MEASURES, SCORE_VERSION
-from sidecar.store import groups, retention
+from sidecar.store import groups, retention, texts
 from sidecar.store.past_traffic import past_traffic
 from sidecar.store.tables import answers
 
@@ -33,11 +32,10 @@ Rows = Select[*tuple[Any, ...]]
 _NAMES = (
     *MEASURES,
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "sample_key", "time"),
-    *("tokens_spent", "predicted_class", "tool", "tool_names", "true_label", "first_flag"),
-    *("signals", "fixed_doubt", "p_correct", "terms", "conversation_verdict"),
+    *("tokens_spent", "predicted_class", "tool", "tool_names", "true_share", "first_flag"),
+    *("signals", "fixed_doubt", "p_correct", "conversation_verdict"),
 )
-_HAS_TRUE_SHARE = answers.c.true_label.is_not(None) & answers.c.ensemble_certainty.is_not(None)
-_COLUMNS = (*answers.c[_NAMES], case((_HAS_TRUE_SHARE, answers.c.assessment)).label("assessment"))
+_COLUMNS = (*answers.c[_NAMES], texts.TERMS)
 _NEWEST_FIRST = answers.c.time.desc()
 _MAX_CHANGES = 5000
 _TIME_ROUNDING = 0.001

@@ -11,21 +11,21 @@ from typer.testing import CliRunner
 
 from sidecar.answers.context import Context
 from sidecar.answers.past import shared_history
-from sidecar.answers.text.stripping import EXPIRED, without_text
 from sidecar.cli.main import app
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence, Vote
 from sidecar.domain.turn import Turn
 from sidecar.ingest.records import store_records
-from sidecar.privacy.expiring import expire_text
 from sidecar.review.rescoring import rescore
 from sidecar.signals import Run
 from sidecar.store import answers, past_runs
 from sidecar.store.rescoring import Scope
 from sidecar.store.schema import migrate
+from sidecar.store.stripping import EXPIRED, without_text
 from sidecar.traces import checked_record
 from tests.releases.save import RELEASES
 from tests.releases.test_releases import restore
+from tests.support.canary import retain
 from tests.support.running import all_rows, client_of
 from tests.support.sending import stored
 from tests.support.shop import answer, codes, lookup, post, shop_record
@@ -179,9 +179,7 @@ def test_a_turn_s_words_leave_the_runs_that_read_it(context, clock, cause):
     if cause == "erasure":
         client_of(context).post("/v1/erasures", json={"answer_ids": ["first"]}).raise_for_status()
     else:
-        clock.advance(days=11)
-        with context.transaction() as tx:
-            expire_text(tx)
+        retain(context, days=11)
     context.history.refresh()
 
     assert stored_runs(context) == len(context.history.runs) == 1

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sidecar.answers.scoring import Scorer
-from sidecar.answers.text.stripping import NOT_STORED, without_text
 from sidecar.calibration import decide_flag
 from sidecar.calibration.thresholds import measures_to_flag
 from sidecar.config.flag import FlagSettings, ThresholdSettings
 from sidecar.config.settings import Settings
 from sidecar.parsing.records import read_record
+from sidecar.store.stripping import NOT_STORED, without_text
 from tests.support.assessing import assessed_record
 
 UNREADABLE = {"name": "send_email"}

@@ -25,7 +25,7 @@ def test_credentials_that_were_stored_go_once_redaction_is_on(make_context, monk
     deliver(before, as_protobuf(traced().spans)[:-9])
     retain(before)
     scores = {answer["id"]: answer["scores"] for answer in stored(api)}
-    assert len(places(before, "canary")) > 8
+    assert len(places(before, "canary")) > 7
 
     after = make_context()
     sweep(after, minutes=16)

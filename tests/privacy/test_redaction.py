@@ -19,7 +19,7 @@ def test_a_match_is_never_stored_nor_sent_to_a_model(open_site):
     person = Person(site, "ada").plant()
 
     assert site.places(person.canary) == set()
-    assert {"answers.evidence", "paraphrases.variants"} < site.places("[redacted email]")
+    assert {"answer_texts.body", "paraphrases.variants"} < site.places("[redacted email]")
     judged = [body for kind in ("sample", "vote", "list") for body in site.server.asked(kind)]
     assert judged
     assert person.canary not in str(judged)

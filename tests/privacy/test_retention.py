@@ -7,9 +7,9 @@ from sqlalchemy import func, select
 from sidecar.config.load import settings_from
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
-from sidecar.privacy import expiring
+from sidecar.privacy import expiring_text
 from sidecar.privacy.retention import Retention
-from sidecar.store.tables import answers
+from sidecar.store.tables import answer_texts
 from tests.support import labelled
 from tests.support.canary import PLACES, Person, deliver, places, retain, trace_in
 from tests.support.captures import CAPTURES
@@ -107,7 +107,7 @@ def test_the_calibration_report_is_the_same_without_text_and_unlabelled_answers(
 
 @on_one_database
 def test_one_transaction_takes_one_batch(context, api, monkeypatch):
-    monkeypatch.setattr(expiring, "AT_ONCE", 2)
+    monkeypatch.setattr(expiring_text, "AT_ONCE", 2)
     api.post("/v1/answers", json=[iris_record(f"a{n}") for n in range(5)])
     context.clock.advance(days=31)
     retention, steps = Retention(context), []
@@ -115,7 +115,7 @@ def test_one_transaction_takes_one_batch(context, api, monkeypatch):
     for _ in range(4):
         busy = retention.step()
         with context.database.read() as connection:
-            steps.append((busy, connection.scalar(select(func.count(answers.c.question)))))
+            steps.append((busy, connection.scalar(select(func.count(answer_texts.c.question)))))
 
     assert steps == [(True, 3), (True, 1), (False, 0), (False, 0)]
 

@@ -86,7 +86,7 @@ def test_they_are_redacted(make_context):
     plant(client_of(context))
 
     assert places(context, "canary") == set()
-    assert {"answers.turn", "answers.assessment"} < places(context, "[redacted email")
+    assert {"answer_texts.question", "answer_texts.body"} < places(context, "[redacted email")
 
 
 def test_the_no_text_mode_keeps_signals_and_the_codes_of_findings(make_context):

@@ -35,7 +35,7 @@ def test_a_statement_that_can_never_run_is_not_taken_for_an_outage(context):
     # Builds of SQLite allow up to 250,000 values.
     ids = MANY * (6 if context.database.is_sqlite else 2)
     with pytest.raises(TooLargeError), context.database.read() as connection:
-        answers.lock(connection, ids)
+        answers.ids_by(connection, "id", ids)
 
 
 def test_the_idle_limit_is_set_for_each_transaction_as_a_pooler_needs(postgres_url):

@@ -10,6 +10,7 @@ from sidecar.evidence.worker import ResampleWorker
 from sidecar.ingest.messages import KafkaMessage, store_messages
 from sidecar.privacy.retention import Retention
 from sidecar.store import outbox
+from sidecar.store.packing import unpack
 from tests.support.model_server import Says, in_turn
 from tests.support.otlp import Trace, as_protobuf, key_values
 from tests.support.outcomes import called
@@ -19,8 +20,8 @@ from tests.support.sending import send
 
 # Where `Person.plant` leaves the address when nothing removes it.
 PLACES = {
-    *(f"answers.{name}" for name in ("question", "reply", "turn", "request", "true_label")),
-    *("answers.evidence", "answers.assessment", "staged_spans.texts", "paraphrases.variants"),
+    *(f"answer_texts.{name}" for name in ("question", "reply", "body", "borrowed_findings")),
+    *("answers.true_label", "staged_spans.texts", "paraphrases.variants"),
     *("feedback.comment", "feedback.true_label", "feedback.category"),
     *("dead_letters.payload", "dead_letters.reason"),
 }
@@ -46,7 +47,7 @@ def places(context, *needles):
 
 
 def _text(value):
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return unpack(value).decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def retain(context, **after):

@@ -112,9 +112,8 @@ def test_pages_in_order_of_doubt_hold_every_answer_once(context, api):
     store(api, *map(iris_record, doubts), iris_record("other", service="shop"))
     with context.transaction() as tx:
         for name, doubt in doubts.items():
-            verdict = f'{{"flagged":false,"doubt":{"null" if doubt is None else doubt}}}'
             named = update(answers).where(answers.c.id == name)
-            tx.connection.execute(named.values(doubt=doubt, verdict=verdict))
+            tx.connection.execute(named.values(doubt=doubt))
 
     seen, cursor = [], ""
     while cursor is not None:

@@ -82,9 +82,12 @@ class AnswerBatch:
 
     def measure(self, answer_id: str, is_new: bool) -> None:
         """Reactions are applied as soon as they can be, as if each answer came by itself."""
-        ref = self._refs[answer_id]
-        scored = replace(self.answers[answer_id], turns_read=len(self._sessions.before(ref)))
-        alone = self._alone[answer_id]
+        ref, alone = self._refs[answer_id], self._alone[answer_id]
+        scored = replace(
+            self.answers[answer_id],
+            turns_read=len(self._sessions.before(ref)),
+            borrowed_since=self._sessions.borrowed_since(ref, alone),
+        )
         if alone.turn is not scored.turn:
             alone = Run(scored.turn, alone.readings)
         measured = self._past.measure(scored, self._sessions.run_of(ref, alone))

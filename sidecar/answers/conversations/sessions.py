@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -52,6 +52,13 @@ class Sessions:
 
     def to_read(self, ref: AnswerRef, alone: Run) -> list[AnswerRef]:
         return refs_to_read(self.before(ref), alone, self._limits)
+
+    def borrowed_since(self, ref: AnswerRef, alone: Run) -> datetime | None:
+        """When the oldest text that `run_of` adds was received."""
+        read = ((each, self.turns.get(each.id)) for each in self.to_read(ref, alone))
+        return min(
+            (e.received_at for e, turn in read if turn and not turn.text_removed), default=None
+        )
 
     def run_of(self, ref: AnswerRef, alone: Run) -> Run:
         """`alone` with the earlier turns that its own messages leave out."""

@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from sidecar.answers.context import Transaction
 from sidecar.answers.dead_letters.masking import COMPRESSED, batch_pieces, masked, wide_text
-from sidecar.answers.text.stripping import without_quotes
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.settings import Settings
 from sidecar.domain.erasure import Name
@@ -21,6 +20,7 @@ from sidecar.redaction.redactor import Redactor
 from sidecar.store import dead_letters, erasures
 from sidecar.store.database import Database, lock
 from sidecar.store.dead_letters import DeadLetter
+from sidecar.store.stripping import without_quotes
 from sidecar.traces import read_payload, turn_of
 
 _NOT_STORED = "its payload was not kept, because no text is stored ([privacy] store_text)"

@@ -12,7 +12,7 @@ from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.feedback import AnswerAddress, FeedbackEvent, FeedbackResult
 from sidecar.domain.labels import completed, is_repeat, label_of
 from sidecar.domain.turn import Turn
-from sidecar.store import answers, feedback, retention
+from sidecar.store import answers, feedback
 
 
 def store_feedback(tx: Transaction, statements: Sequence[FeedbackEvent]) -> list[FeedbackResult]:
@@ -87,7 +87,6 @@ def relabel(tx: Transaction, answer_ids: Collection[str]) -> None:
         if label != scored.label:
             tx.changes.labelled.append(changed[-1])
     answers.save_labels(tx.connection, changed, tx.now)
-    retention.release(tx.connection, [scored.id for scored in changed if scored.label is None])
 
 
 def _remove_words(tx: Transaction, bare: Sequence[StoredAnswer]) -> None:

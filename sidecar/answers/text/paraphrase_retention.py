@@ -1,11 +1,11 @@
 """Keeps cached paraphrases no longer than the text of the answers that asked their question."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from sidecar.answers.context import Transaction
 from sidecar.domain.turn import Turn
 from sidecar.redaction.redactor import Redactor
-from sidecar.store import paraphrases
+from sidecar.store import paraphrases, texts
 from sidecar.store.database import lock
 from sidecar.uncertainty.paraphrases import question_key
 
@@ -27,6 +27,17 @@ def keep_variants(tx: Transaction, variants: Mapping[str, Sequence[str]]) -> Non
 
 def forget_variants(tx: Transaction, turns: Iterable[Turn]) -> None:
     """The caller erases these turns' text in the same transaction."""
-    if keys := {question_key(turn.question) for turn in turns if turn.question}:
+    _forget(tx, (turn.question for turn in turns if turn.question))
+
+
+def forget_variants_of(tx: Transaction, answer_ids: Collection[str]) -> None:
+    """The same for stored answers, whose questions are read only if anything is cached."""
+    lock(tx.connection, "duty", ["paraphrases"])
+    if paraphrases.has_any(tx.connection):
+        _forget(tx, texts.questions(tx.connection, answer_ids))
+
+
+def _forget(tx: Transaction, questions: Iterable[str]) -> None:
+    if keys := set(map(question_key, questions)):
         lock(tx.connection, "duty", ["paraphrases"])
         paraphrases.forget_questions(tx.connection, keys)

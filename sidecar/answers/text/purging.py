@@ -3,7 +3,7 @@
 A writer looks for erasures after it has taken its locks, so it sees any that came before.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from sidecar.answers.context import Transaction
 from sidecar.answers.locks import lock_answer_ids, lock_traces
@@ -52,7 +52,7 @@ def erased_traces(tx: Transaction, arrivals: Mapping[str, Mapping[str, ParsedSpa
     known = {key for key in arrivals if ("trace", key) in erased}
     fresh = {key for name, (_, key) in seen if name in erased} - known
     dropped = known | fresh
-    _note(tx, (each for each in seen if each.target[1] not in dropped))
+    tx.subject_links.update(each for each in seen if each.target[1] not in dropped)
     responses: Names = {
         ("response", part.reading.call.response_id)
         for key in fresh
@@ -75,14 +75,11 @@ def erased_records(tx: Transaction, turns: Sequence[Turn], stored: Collection[st
     dropped = [turn for turn, names in named if names & erased]
     # Of two records with one id the first is stored. `answers` has its session id.
     kept = {turn.id: turn for turn, names in reversed(named) if not names & erased}
-    _note(
-        tx,
-        (
-            SubjectLink(name, ("answer", key))
-            for key, turn in kept.items()
-            for name in _personal(turn)
-            if key not in stored and name != ("session", turn.session_id)
-        ),
+    tx.subject_links.update(
+        SubjectLink(name, ("answer", key))
+        for key, turn in kept.items()
+        for name in _personal(turn)
+        if key not in stored and name != ("session", turn.session_id)
     )
     record_erased_ids(
         tx, {name for turn in dropped if turn.id not in stored for name in _names(turn)}
@@ -151,7 +148,8 @@ def _delete(tx: Transaction, locked: Sequence[StoredAnswer]) -> Names:
     record_erased_ids(tx, names)
     forget_variants(tx, [scored.turn for scored in locked])
     past_runs.forget(tx.connection, answer_ids, tx.now)
-    labels = retention.delete(tx.connection, locked, refit=locked)
+    ids = [(scored.id, scored.turn.trace_id) for scored in locked]
+    labels = retention.delete(tx.connection, ids, refit=locked)
     tx.changes.removed.update({("labels", "erasure"): labels, ("answers", "erasure"): len(locked)})
     return names
 
@@ -169,7 +167,3 @@ def _names(turn: Turn) -> Names:
 def _personal(source: ParsedSpan | Turn) -> Names:
     sessions: Names = {("session", key) for key in source.sessions}
     return sessions | {("user", key) for key in source.user_ids}
-
-
-def _note(tx: Transaction, seen: Iterable[SubjectLink]) -> None:
-    subjects.add(tx.connection, seen, tx.now + 2 * tx.settings.ingest.revision_window)

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from sidecar.answers.context import Context, Transaction
 from sidecar.answers.text.redacting import redact_parts, redact_record
-from sidecar.answers.text.stripping import EXPIRED, NOT_STORED, concealed_label, without_text
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.changes import Changes
@@ -17,6 +16,7 @@ from sidecar.domain.record import Record
 from sidecar.domain.turn import Turn
 from sidecar.redaction.redactor import Redactor
 from sidecar.store import retention
+from sidecar.store.stripping import EXPIRED, NOT_STORED, concealed_label, without_text
 
 _MATCHES = ("matches", "redaction")
 
