@@ -42,3 +42,8 @@ signal.signal(signal.SIGTERM, signal.default_int_handler)
 def pytest_collection_finish():
     """The garbage collector would else walk every imported module and test, again and again."""
     gc.freeze()
+
+
+def pytest_unconfigure():
+    """Triton reports objects that are still frozen at exit as leaks."""
+    gc.unfreeze()
