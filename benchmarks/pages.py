@@ -27,6 +27,8 @@ from sidecar.config.settings import Settings
 from sidecar.domain.record import Record
 from sidecar.ingest.records import store_records
 from sidecar.review.calibrator import Calibrator
+from sidecar.review.trends.keeping import TrendWorker
+from sidecar.store import trends
 from sidecar.store.schema import migrate
 from sidecar.store.tables import answer_texts, answers
 
@@ -35,6 +37,9 @@ PAGES = {
     "Overview, 24 hours": "/",
     "Overview, 30 days": "/?period=30d",
     "Overview, one service": "/?period=7d&service=billing",
+    "What goes wrong most": "/problems?service=clinic&period=7d",
+    "Compare, newest releases": "/compare?service=clinic",
+    "Compare, periods": "/compare?service=clinic&by=time",
     "Queue": "/queue",
     "Queue, one service": "/queue?service=billing",
     "Answer": "/answers/answer-5000",
@@ -54,6 +59,8 @@ COPIED = {
     "trace_id": "md5(n::text)",
     "time": "at",
     "received_at": "at",
+    "tags": "replace(json_build_object('release', 'week' || date_part('day', now() - at)::int / 7)"
+    "::text, ' ', '')",
     "sample_key": "random()",
     "audit": "random() < audit_rate",
     "label": "CASE WHEN random() < CASE WHEN flagged THEN 0.03 ELSE 0.005 END "
@@ -96,6 +103,9 @@ def seed(url, count):
     calibrator = Calibrator(context)
     for service in ("clinic", "helpdesk", "billing"):
         calibrator.refit((service, "small"), None)
+        with context.database.read() as connection:
+            state = trends.states(connection)[service]
+        TrendWorker(context).refresh(service, state)
     context.database.close()
 
 

@@ -24,6 +24,7 @@ from sidecar.loop import Loop
 from sidecar.notify.notifier import NOTIFIERS
 from sidecar.privacy.retention import Retention
 from sidecar.review.calibrator import Calibrator
+from sidecar.review.trends.keeping import TrendWorker
 from sidecar.store import service_settings
 from sidecar.store.schema import may_pass, migrate
 from sidecar.web.app import create_app, create_metrics_app
@@ -128,6 +129,7 @@ class Service:
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
         if "worker" in settings.roles:
             yield Loop("calibrator", Calibrator(context).step, stop)
+            yield Loop("trends", TrendWorker(context).step, stop, pause=2)
             # Past the deadline, every job of a batch has been settled without its worker.
             deadline = settings.resample.deadline.total_seconds()
             for name, worker in worker_for_each_lane(context, stop).items():

@@ -49,7 +49,8 @@ def _sections(section: type[BaseModel], prefix: str, title: str) -> Iterator[str
         header = forms.get(get_origin(field.annotation), f"[{path}]")
         note = f"\n\n{_meaning(field)}" if field.description else ""
         for model in inner:
-            if model is ModelSettings:  # Its keys are listed once, under `[[backends]]`.
+            # Their keys are listed once: under `[[backends]]`, or in the section around them.
+            if model is ModelSettings or issubclass(section, model):
                 yield f"## `{header}`{note}\n"
             else:
                 yield from _sections(model, f"{path}.", f"`{header}`{note}")

@@ -456,3 +456,23 @@ tests:
             exp_annotations:
               summary: Notifications to the webhook channel have waited 20m 0s.
               runbook: docs/alerts.md#sidecarnotificationsstuck
+
+  - name: a worse release fires once for all replicas, and resolves when it is withdrawn
+    interval: 1m
+    input_series:
+      - series: 'sidecar_release_worse{service="shop", kind="release", release="2.0", instance="a"}'
+        values: 0x9 1x20 stale
+      - series: 'sidecar_release_worse{service="shop", kind="release", release="2.0", instance="b"}'
+        values: 0x9 1x20 stale
+      - series: 'sidecar_release_worse{service="shop", kind="prompt", release="v7", instance="a"}'
+        values: 0x40
+    alert_rule_test:
+      - {eval_time: 12m, alertname: SidecarReleaseWorse, exp_alerts: []}
+      - eval_time: 20m
+        alertname: SidecarReleaseWorse
+        exp_alerts:
+          - exp_labels: {severity: warning, service: shop, kind: release, release: "2.0"}
+            exp_annotations:
+              summary: The release 2.0 of shop is worse than the one before it.
+              runbook: docs/alerts.md#sidecarreleaseworse
+      - {eval_time: 33m, alertname: SidecarReleaseWorse, exp_alerts: []}

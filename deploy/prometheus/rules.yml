@@ -124,6 +124,17 @@ groups:
 
   - name: sidecar-calibration
     rules:
+      - alert: SidecarReleaseWorse
+        # The sidecar makes the test, since it must count conversations and weight labels. Its
+        # bounds allow for being read again and again.
+        expr: max by (service, kind, release) (sidecar_release_worse) == 1
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "The {{ $labels.kind }} {{ $labels.release }} of {{ $labels.service }} is worse than the one before it."
+          runbook: docs/alerts.md#sidecarreleaseworse
+
       - alert: SidecarErrorRateOverTarget
         # The whole interval is over the target, so a few unlucky labels do not fire it.
         expr: |

@@ -46,23 +46,25 @@ def number(title: str, about: str, unit: str, expression: str) -> stat.Panel:
     )
 
 
-def graph(title: str, about: str, unit: str, *queries: prometheus.Dataquery) -> timeseries.Panel:
+def graph(
+    title: str, about: str, unit: str, *queries: prometheus.Dataquery, least: float | None = 0
+) -> timeseries.Panel:
     named: list[Builder[Dataquery]] = [
         each.range().ref_id(letter) for each, letter in zip(queries, ascii_uppercase, strict=False)
     ]
     legend = common.VizLegendOptions().show_legend(True).placement(options.LegendPlacement.BOTTOM)
-    return (
+    panel = (
         timeseries.Panel()
         .title(title)
         .description(about)
         .datasource(PROMETHEUS)
         .unit(unit)
-        .min(0)
         .color_scheme(dashboard.FieldColor().mode(FieldColorModeId.PALETTE_CLASSIC))
         .legend(legend.display_mode(options.LegendDisplayMode.LIST))
         .tooltip(common.VizTooltipOptions().mode(options.TooltipDisplayMode.MULTI))
         .targets(named)
     )
+    return panel if least is None else panel.min(least)
 
 
 def distribution(title: str, about: str, buckets: str) -> heatmap.Panel:

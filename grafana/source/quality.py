@@ -1,10 +1,11 @@
 """Answer quality: how much is flagged, why, and which answers."""
 
+from grafana_foundation_sdk.builders.prometheus import Dataquery
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
 from grafana.source.board import CHOSEN, POSTGRES, Row, board, source_variable
 from grafana.source.flagged import flagged_table
-from grafana.source.panels import SHARE, distribution, graph, number, query, rate, total
+from grafana.source.panels import SHARE, distribution, graph, number, query, rate, stored, total
 
 _ANSWERS = f"sidecar_answers_total{{{CHOSEN}}}"
 _SETTLED = f"sidecar_settled_total{{{CHOSEN}}}"
@@ -14,7 +15,7 @@ _EXEMPLARS = "A dot is one answer, and links to its review page."
 
 
 def build() -> Dashboard:
-    leading = [_headline(), _findings(), _traffic(), _causes(), [flagged_table()]]
+    leading = [_headline(), _releases(), _findings(), _traffic(), _causes(), [flagged_table()]]
     rows = [*leading, _scores(), _tools(), _coverage()]
     postgres = source_variable("postgres", POSTGRES, "Sidecar answers")
     return board("sidecar-quality", "Answer quality", rows, [postgres])
@@ -34,6 +35,32 @@ def _headline() -> Row:
             f"{total(_COVERED)} / {total(_SETTLED)}",
         ),
     ]
+
+
+def _releases() -> Row:
+    def gauge(name: str, by: str) -> str:
+        return stored(f'sidecar_release_{name}{{service=~"$service"}}', f"service, kind, {by}")
+
+    def difference(name: str, legend: str) -> Dataquery:
+        about = "{{service}} {{kind}}, by {{basis}}"
+        return query(f"100 * {gauge(name, 'basis')}", about + legend)
+
+    change = graph(
+        "New release against the one before",
+        "In points of the error rate, or by signals of the trouble score. Above 0 is worse.",
+        "none",
+        difference("difference", ""),
+        difference("difference_low", ": at least"),
+        difference("difference_high", ": at most"),
+        least=None,
+    )
+    worse = graph(
+        "New releases that are worse",
+        "1 while a new release, prompt or model is clearly worse. The Compare page says why.",
+        "bool_yes_no",
+        query(gauge("worse", "release"), "{{service}}: {{kind}} {{release}}"),
+    )
+    return [change, worse.max(1).decimals(0)]
 
 
 def _findings() -> Row:

@@ -17,7 +17,8 @@ from sidecar.metrics import catalog
 from sidecar.metrics.calibration import calibration_figures
 from sidecar.metrics.gauges import Figure, families
 from sidecar.metrics.limits import LabelLimits
-from sidecar.store import budget, dead_letters, feedback, jobs, outbox, snapshots
+from sidecar.metrics.releases import release_figures
+from sidecar.store import budget, dead_letters, feedback, jobs, outbox, snapshots, trends
 from sidecar.store.database import Database
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,8 @@ class DatabaseCollector:
             yield catalog.LAST_DEAD_LETTER, (), received_at.timestamp()
         reports = [(each.report, each.fitted_at) for each in snapshots.summaries(connection)]
         yield from calibration_figures(reports, self._limits)
+        stored = (each.trend for each in trends.load(connection).values())
+        yield from release_figures(filter(None, stored), self._limits)
 
 
 def _age(backlog: Backlog, now: datetime) -> float | None:

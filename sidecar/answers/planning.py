@@ -109,7 +109,8 @@ def _choose(
         return "audit", 1.0
     marginal = replays_outcomes(scored.assessment.tools, resample)
     votes = wants_votes(scored.turn, scored.evidence, resample)
-    chance = near_decision(scored.assessment, settings.flag, fitted, marginal, votes, scored.turn)
+    flag = settings.flag.of(scored.turn.service)
+    chance = near_decision(scored.assessment, flag, fitted, marginal, votes, scored.turn)
     if resample.when == "always":
         return "always", chance
     scores = scored.assessment.scores

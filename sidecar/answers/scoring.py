@@ -35,6 +35,8 @@ class Scorer:
 
     def __init__(self, settings: Settings, fitted: FittedLookup = lambda *_: None) -> None:
         check_thresholds(settings.flag.thresholds)
+        for service, own in settings.flag.services.items():
+            check_thresholds(own.thresholds, f"flag.services.{service}")
         self._settings = settings
         self.fitted = fitted
 
@@ -42,7 +44,7 @@ class Scorer:
         """A new answer with the papers' scores. Its free signals and its verdict are to come."""
         turn = timed(turn, now)
         assessment = assess(turn, evidence, self._settings.tools)
-        audit_rate = self._settings.flag.audit_rate
+        audit_rate = self._settings.flag.of(turn.service).audit_rate
         return StoredAnswer(
             turn=turn,
             evidence=evidence,
@@ -88,7 +90,7 @@ class Scorer:
         fitted = self.fitted(turn.service, turn.model)
         return replace(
             scored,
-            verdict=decide_flag(assessment, self._settings.flag, fitted, turn),
+            verdict=decide_flag(assessment, self._settings.flag.of(turn.service), fitted, turn),
             status="resampling"
             if scored.status == "resampling"
             else resting_status(turn, assessment),

@@ -17,6 +17,7 @@ from sidecar.calibration.features import (
 from sidecar.calibration.rates import error_rate, label_warnings, range_warnings, trusted
 from sidecar.calibration.results import Calibration, Query, ScoreFigures
 from sidecar.calibration.separation import Labelled
+from sidecar.calibration.threshold_choices import threshold_choices
 from sidecar.calibration.traffic import Traffic
 from sidecar.calibration.weights import lead_feature, weigh, weigh_by_lead
 from sidecar.domain.scores import MEASURES
@@ -24,6 +25,7 @@ from sidecar.signals.registry import SIGNALS
 
 _NEED_BOTH = ("ks_statistic", "ks_pvalue", "auroc", "auroc_interval", "catch_curve")
 _LARGEST = 1e290  # Weighted sums of larger values would overflow.
+_COVERED_FOR_CATCH = 0.9
 _DECIMALS = 9  # Sums in another order differ in their last bits, which must not break a tie.
 
 
@@ -56,6 +58,17 @@ class ScoreStudy:
 
     def figures(self, absent: str | None = None) -> ScoreFigures:
         """`absent` says why no answer has the score, if the caller knows."""
+        figures = self._separation(absent)
+        if figures.direction is None:
+            return figures
+        sign = -1 if figures.direction == "low" else 1
+        # Labels on flagged answers alone would have every threshold catch nearly all errors.
+        is_covered = self.usable.share(self.weighting.covered) >= _COVERED_FOR_CATCH
+        labels = self.sample if is_covered and figures.auroc is not None else None
+        choices = threshold_choices(self.values, self.usable.mass, labels, sign)
+        return replace(figures, thresholds=choices)
+
+    def _separation(self, absent: str | None) -> ScoreFigures:
         sample, measure = self.sample, measure_of(self.feature)
         figures = ScoreFigures(
             score=measure,

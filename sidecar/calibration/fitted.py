@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from sidecar.calibration.features import DOUBT_FEATURE, doubt, measure_of
 from sidecar.calibration.model import MAX_DEVIATIONS, RiskModel, with_interval
-from sidecar.config.flag import FlagSettings, Goal
+from sidecar.config.flag import FlagRules, Goal
 
 
 class Logistic(Struct, frozen=True):
@@ -76,7 +76,7 @@ class CertifiedThreshold(Struct, frozen=True):
     # The risk rests on this score, so it cannot clear a flagged answer that lacks it.
     rests_on: str | None = None
 
-    def holds_for(self, flag: FlagSettings) -> bool:
+    def holds_for(self, flag: FlagRules) -> bool:
         """Settings may have changed since it was made."""
         return self.goal == flag.goal and (flag.has_target or not flag.thresholds.chosen)
 
@@ -107,5 +107,5 @@ class CertificationState(Struct, frozen=True, kw_only=True):
     gate: CertifiedThreshold | None = None
     certified_at: float | None = None
 
-    def gate_for(self, flag: FlagSettings) -> CertifiedThreshold | None:
+    def gate_for(self, flag: FlagRules) -> CertifiedThreshold | None:
         return self.gate if self.gate and self.gate.holds_for(flag) else None

@@ -12,7 +12,7 @@ from sidecar.calibration.risk import Risk, leading_features, shortfall
 from sidecar.calibration.separation import Labelled, auroc_terms
 from sidecar.calibration.traffic import UNJUDGED, Floats, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
-from sidecar.config.flag import FlagSettings
+from sidecar.config.flag import FlagRules
 from sidecar.domain.scores import MEASURES
 
 _LEVEL = 0.05  # The chance of ever preferring a risk that ranks no better.
@@ -34,13 +34,13 @@ class TakeoverDecision:
     auroc_risk: float | None = None
 
 
-def boundary(labels: int) -> float:
+def boundary(labels: int, level: float = _LEVEL) -> float:
     """Robbins's normal mixture: the standard errors that a gain needs, however often tested."""
     growth = 1 + labels / _TIGHTEST_AT
-    return math.sqrt(growth / (growth - 1) * (math.log(growth) - 2 * math.log(2 * _LEVEL)))
+    return math.sqrt(growth / (growth - 1) * (math.log(growth) - 2 * math.log(2 * level)))
 
 
-def contest(risk: Risk, flag: FlagSettings, in_force: bool) -> TakeoverDecision:
+def contest(risk: Risk, flag: FlagRules, in_force: bool) -> TakeoverDecision:
     """It takes proof to put the risk in force, and then it stays for as long as it leads at all."""
     if chosen := flag.thresholds.chosen:
         return TakeoverDecision(
@@ -106,7 +106,7 @@ def keeps_fixed_flag(traffic: Traffic, rests_on: str | None) -> Mask:
     return (traffic.column(DOUBT_FEATURE) > 0.5) & ~traffic.has([rests_on])
 
 
-def _gate(risk: Risk, flag: FlagSettings, rows: Mask) -> CertifiedThreshold | None:
+def _gate(risk: Risk, flag: FlagRules, rows: Mask) -> CertifiedThreshold | None:
     """It flags no more answers than the fixed rules do."""
     lead = leading_features(risk)[0]
     rests_on = lead if measure_of(lead) in MEASURES else None

@@ -43,11 +43,11 @@ def group_report(
     progress: CertificationState,
     settings: Settings,
 ) -> GroupReport:
-    weighting = weigh_by_lead(traffic)
+    flag, weighting = settings.flag.of(group[0]), weigh_by_lead(traffic)
     fair = trusted(traffic)
     fair_weighting = weighting if fair is traffic else weigh_by_lead(fair)
     audited = traffic.keep_labels(traffic.audit)
-    unflagged = unflagged_now(traffic, progress.gate_for(settings.flag), risk)
+    unflagged = unflagged_now(traffic, progress.gate_for(flag), risk)
     variants = [ranked_variants(traffic, measure) for measure in reported_measures(traffic)]
     studies = [ScoreStudy(traffic, feature) for names in variants for feature in names]
     probability = Probability(reason=risk.reason)
@@ -69,7 +69,7 @@ def group_report(
         unflagged_error_rate=error_rate(fair, fair_weighting, unflagged),
         scores=tuple(study.figures() for study in studies),
         probability=probability,
-        threshold=describe(progress, traffic, settings.flag, risk),
+        threshold=describe(progress, traffic, flag, risk),
         drift=drift(fair, [names[0] for names in variants], risk.values),
         resampling=resampling_worth(traffic),
         classes=_classes(fair, settings.calibration.min_class_labels),
@@ -89,12 +89,12 @@ def compare(first: GroupReport, second: GroupReport) -> Comparison:
     return Comparison(
         services=(first.service, second.service),
         models=(first.model or "", second.model or ""),
-        error_rate_difference=_difference(first.error_rate, second.error_rate),
-        true_label_share_difference=_difference(first.true_label_share, second.true_label_share),
+        error_rate_difference=difference(first.error_rate, second.error_rate),
+        true_label_share_difference=difference(first.true_label_share, second.true_label_share),
     )
 
 
-def _difference(first: Estimate, second: Estimate) -> Estimate:
+def difference(first: Estimate, second: Estimate) -> Estimate:
     """Newcombe's interval, from the two intervals."""
     match first, second:
         case (

@@ -49,6 +49,20 @@ class CatchPoint(Struct, frozen=True):
     caught: float
 
 
+class ThresholdChoice(Struct, frozen=True):
+    """A threshold at which a score alone flags at most `review_rate` of the answers that have it.
+
+    Labels give the share of their errors that it catches, and how many of its flags are wrong.
+    """
+
+    review_rate: float
+    threshold: float
+    flag_rate: float
+    answers: int
+    caught: float | None
+    wrong: float | None
+
+
 class ScoreFigures(Struct, frozen=True, kw_only=True):
     """How well one score, made by one method, tells wrong answers from right ones.
 
@@ -72,6 +86,7 @@ class ScoreFigures(Struct, frozen=True, kw_only=True):
     histogram: Histogram | None = None
     reliability: tuple[ReliabilityBin, ...] = ()
     catch_curve: tuple[CatchPoint, ...] = ()
+    thresholds: tuple[ThresholdChoice, ...] = ()
     unavailable: dict[str, str] = {}
 
 
@@ -195,7 +210,10 @@ class GroupReport(Struct, frozen=True, kw_only=True):
     warnings: tuple[str, ...]
 
     def without_curves(self) -> Self:
-        scores = (replace(s, histogram=None, reliability=(), catch_curve=()) for s in self.scores)
+        scores = (
+            replace(each, histogram=None, reliability=(), catch_curve=(), thresholds=())
+            for each in self.scores
+        )
         return replace(self, scores=tuple(scores))
 
 

@@ -13,7 +13,7 @@ from sidecar.calibration.results import ThresholdState
 from sidecar.calibration.risk import Risk, ranks
 from sidecar.calibration.traffic import FLAGGED, UNJUDGED, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
-from sidecar.config.flag import FlagSettings
+from sidecar.config.flag import FlagRules
 
 _FURTHEST_LOOK = 10  # How far ahead to search for a look that could pass.
 # Every refit may withdraw a certificate, so it takes labels this unlikely under the target.
@@ -24,7 +24,7 @@ def advance(
     progress: CertificationState,
     traffic: Traffic,
     risk: Risk | None,
-    flag: FlagSettings,
+    flag: FlagRules,
     now: float,
     period: float,
 ) -> CertificationState:
@@ -41,7 +41,7 @@ def advance(
 
 
 def describe(
-    progress: CertificationState, traffic: Traffic, flag: FlagSettings, risk: Risk | None = None
+    progress: CertificationState, traffic: Traffic, flag: FlagRules, risk: Risk | None = None
 ) -> ThresholdState:
     """Say where the threshold stands. It takes no look, so anyone may ask at any time."""
     if progress.goal != flag.goal:
@@ -93,7 +93,7 @@ def unflagged_now(
 
 
 def _without_target(
-    state: ThresholdState, gate: CertifiedThreshold | None, flag: FlagSettings, risk: Risk | None
+    state: ThresholdState, gate: CertifiedThreshold | None, flag: FlagRules, risk: Risk | None
 ) -> ThresholdState:
     state = replace(state, state="learned" if gate else "fixed")
     if risk is None:
@@ -130,7 +130,7 @@ def _since_withdrawal(traffic: Traffic, progress: CertificationState) -> Traffic
 
 
 def _look(
-    progress: CertificationState, traffic: Traffic, flag: FlagSettings, target: float, now: float
+    progress: CertificationState, traffic: Traffic, flag: FlagRules, target: float, now: float
 ) -> CertificationState:
     """Take a look if one is due. It also spends the shares of looks that were skipped."""
     traffic = _since_withdrawal(traffic, progress)
@@ -188,7 +188,7 @@ def _flags_less(new: CertifiedThreshold, old: CertifiedThreshold | None, traffic
 
 
 def _flag_rate_gate(
-    traffic: Traffic, risk: Risk | None, flag: FlagSettings, target: float
+    traffic: Traffic, risk: Risk | None, flag: FlagRules, target: float
 ) -> CertifiedThreshold | None:
     # Answers that no model covers would be flagged by the fixed rules, past the target.
     if risk and risk.model and not (np.isnan(risk.values) & (traffic.flag == FLAGGED)).any():
@@ -205,5 +205,5 @@ def _flag_rate_gate(
     return None if cut is None else _gate(ranking, cut, flag)
 
 
-def _gate(ranking: Ranking, cut: float, flag: FlagSettings) -> CertifiedThreshold:
+def _gate(ranking: Ranking, cut: float, flag: FlagRules) -> CertifiedThreshold:
     return CertifiedThreshold(ranking, None if math.isinf(cut) else cut, flag.goal)

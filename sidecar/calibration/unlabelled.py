@@ -18,17 +18,17 @@ _UNMEASURED_LOG_ODDS = -1.0
 _SHARPNESS = 4
 
 
-def check_thresholds(thresholds: ThresholdSettings) -> None:
+def check_thresholds(thresholds: ThresholdSettings, section: str = "flag") -> None:
     """Refuse a threshold that could never apply."""
     for name, limit in thresholds.signals.items():
-        setting = f"flag.thresholds.{name}"
+        setting = f"{section}.thresholds.{name}"
         if name in SIGNALS and name not in FREE_SIGNALS:
             raise SettingsError(f"setting {setting}: this score takes no threshold of that form")
         if isinstance(limit, Bounds):
             continue
         if name not in FREE_SIGNALS:
             nearest = difflib.get_close_matches(name, [*FREE_SIGNALS, *thresholds.scales], n=1)
-            hint = f"; did you mean flag.thresholds.{nearest[0]}?" if nearest else "."
+            hint = f"; did you mean {section}.thresholds.{nearest[0]}?" if nearest else "."
             raise SettingsError(
                 f"unknown setting {setting}{hint} A signal of your own needs a direction: "
                 f"{name} = {{above = NUMBER}} or {{below = NUMBER}}"

@@ -9,7 +9,7 @@ from sidecar.calibration.fitted import CertifiedThreshold, Fitted, model_for
 from sidecar.calibration.model import doubt_of, log_odds_of
 from sidecar.calibration.terms import terms_of
 from sidecar.calibration.thresholds import crossed, measures_to_flag, stage_doubts
-from sidecar.config.flag import FlagSettings
+from sidecar.config.flag import FlagRules
 from sidecar.domain.scores import Assessment, Verdict
 from sidecar.domain.turn import Turn
 
@@ -22,7 +22,7 @@ _RESAMPLING_SHIFT = 1.5
 
 
 def decide_flag(
-    assessment: Assessment, flag: FlagSettings, fitted: Fitted | None, turn: Turn | None = None
+    assessment: Assessment, flag: FlagRules, fitted: Fitted | None, turn: Turn | None = None
 ) -> Verdict:
     """Flag by the learned threshold where one is in force, else by the fixed rules."""
     thresholds = flag.thresholds
@@ -55,7 +55,7 @@ def decide_flag(
 
 def near_decision(
     assessment: Assessment,
-    flag: FlagSettings,
+    flag: FlagRules,
     fitted: Fitted | None,
     marginal: bool = False,
     votes: bool = False,
@@ -96,13 +96,13 @@ def near_decision(
     return min(1.0, max(doubts["call"] if votes else 0.0, answer))
 
 
-def is_learned(flag: FlagSettings, fitted: Fitted | None) -> bool:
+def is_learned(flag: FlagRules, fitted: Fitted | None) -> bool:
     """Whether coefficients from labels decide the flag. It need not then rise with each score."""
     gate = gate_in_force(flag, fitted)
     return gate is not None and gate.ranking.learned
 
 
-def gate_in_force(flag: FlagSettings, fitted: Fitted | None) -> CertifiedThreshold | None:
+def gate_in_force(flag: FlagRules, fitted: Fitted | None) -> CertifiedThreshold | None:
     """The learned threshold, unless it was made for other settings than those now set."""
     gate = fitted.gate if fitted else None
     return gate if gate and gate.holds_for(flag) else None

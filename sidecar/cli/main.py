@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sidecar.cli.compare import compare
 from sidecar.cli.dead_letters import dead_letters
 from sidecar.cli.demo import demo
 from sidecar.cli.doctor import doctor
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 for command in (serve, score, feedback, report, doctor, demo, evaluate, erase, migrate, rescore):
     app.command()(command)
+app.command()(compare)
 app.add_typer(dead_letters, name="dead-letters")
 
 

@@ -121,10 +121,14 @@ def _is_misplaced(name: str) -> bool:
     )
 
 
-class FlagSettings(Section):
-    target_error_rate: float | None = Field(None, gt=0, lt=1)
+Target = Annotated[Annotated[float, Field(gt=0, lt=1)] | None, BeforeValidator(_number_or_off)]
+_TARGETS = ("target_error_rate", "target_flag_rate")
+
+
+class FlagRules(Section):
+    target_error_rate: Target = None
     """The largest share of unflagged answers that may be wrong. It needs labels."""
-    target_flag_rate: float | None = Field(None, gt=0, lt=1)
+    target_flag_rate: Target = None
     """The largest share of answers that may be flagged. It needs no labels."""
     confidence: float = Field(0.95, ge=0.5, lt=1)
     """How sure the sidecar must be that a learned threshold meets the target."""
@@ -145,3 +149,31 @@ class FlagSettings(Section):
         if self.target_error_rate is not None and self.target_flag_rate is not None:
             raise ValueError("set target_error_rate or target_flag_rate, not both")
         return self
+
+
+class FlagSettings(FlagRules):
+    services: dict[str, FlagRules] = {}
+    """For one service, any key of `[flag]` and, in `[flag.services.NAME.thresholds]`, any
+    threshold. The rest comes from `[flag]`. A target of its own, or `"off"`, replaces either
+    target there."""
+
+    def of(self, service: str) -> FlagRules:
+        return self._of_services.get(service, self)
+
+    @cached_property
+    def _of_services(self) -> dict[str, FlagRules]:
+        """Merged from what was set alone, since setting a threshold changes its role."""
+        merged = {}
+        for service, rules in self.services.items():
+            shared = self.model_dump(exclude_unset=True, exclude={"services"})
+            own = rules.model_dump(exclude_unset=True)
+            if not own.keys().isdisjoint(_TARGETS):
+                shared |= dict.fromkeys(_TARGETS)
+            limits = _by_name(shared.get("thresholds", {})) | _by_name(own.get("thresholds", {}))
+            merged[service] = FlagRules.model_validate(shared | own | {"thresholds": limits})
+        return merged
+
+
+def _by_name(thresholds: dict[str, Any]) -> dict[str, Any]:
+    scores = {name: limit for name, limit in thresholds.items() if name in _SCORES}
+    return {**scores, **thresholds.get("free", {}), **thresholds.get("own", {})}

@@ -122,7 +122,7 @@ class ResampleWorker:
         fitted = self._context.scorer.fitted(scored.turn.service, scored.turn.model)
         # A learned risk may rise and fall with a score, so the extremes do not bound it.
         may_stop = cause in ("missing", "near") and not is_learned(
-            self._context.settings.flag, fitted
+            self._context.settings.flag.of(scored.turn.service), fitted
         )
         return EvidenceTask(
             scored.turn,

@@ -43,6 +43,8 @@ GROUP = ("service", "model")
 _NATS = (0.01, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 1.0, 1.25, 1.5, 2.0, 3.0)
 _SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99, 1.0)
 _AMONG = ("all", "unflagged")
+_WATCHED = ("release", "prompt", "model")
+_BY_BASIS = {"kind": _WATCHED * 2, "basis": ("labels",) * 3 + ("signals",) * 3}
 _TENTHS = tuple(tenth / 10 for tenth in range(1, 10))
 # The free signals are counted by their findings: a histogram each would fill the cap on series.
 _PAPERS = [signal for name, signal in SIGNALS.items() if name not in FREE_SIGNALS]
@@ -242,6 +244,27 @@ LABELS_NEEDED = _stored(
     "threshold_labels_needed", "Labels still needed to certify a threshold.", *GROUP
 )
 FITTED_AT = _stored("calibration_timestamp_seconds", "When the calibration was fitted.", *GROUP)
+RELEASE_WORSE = _stored(
+    "release_worse",
+    "Whether a service's new release, prompt or model is worse than the one before it.",
+    *("service", "release"),
+    kind=_WATCHED,
+)
+RELEASE_DIFFERENCE = _stored(
+    "release_difference",
+    "A new release's error rate, or by signals its trouble score, less that of the one before.",
+    "service",
+    **_BY_BASIS,
+)
+RELEASE_DIFFERENCE_LOW = _stored(
+    "release_difference_low",
+    "The low end of that difference's interval, which holds however often it is read.",
+    "service",
+    **_BY_BASIS,
+)
+RELEASE_DIFFERENCE_HIGH = _stored(
+    "release_difference_high", "The high end of the same interval.", "service", **_BY_BASIS
+)
 OMITTED_GROUPS = _stored(
     "omitted_calibrations", "Services and models whose calibration figures a cap leaves out."
 )

@@ -13,7 +13,7 @@ OVERFLOW = "_other"
 T = TypeVar("T")
 Key = tuple[str, ...]
 SeriesKind = Literal[
-    "counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration"
+    "counts", "reasons", "findings", "doubt", "scores", "tools", "tokens", "calibration", "releases"
 ]
 
 # Each part has a share of its own, so that histograms cannot crowd out what alerts need.
@@ -25,7 +25,8 @@ _SHARES: dict[SeriesKind, float] = {
     "scores": 0.19,
     "tools": 0.10,
     "tokens": 0.01,
-    "calibration": 0.22,
+    "calibration": 0.20,
+    "releases": 0.02,
 }
 # For the overflow series, and for those whose labels do not come from traces.
 _SET_ASIDE = 60 + sum(

@@ -63,7 +63,8 @@ class Calibrator:
         rows, risk = window.traffic, window.risk
         self._lent[group] = lent if window.may_borrow else None
         period = settings.calibration.window.total_seconds()
-        progress = advance(progress, rows, risk, settings.flag, now.timestamp(), period)
+        flag = settings.flag.of(group[0])
+        progress = advance(progress, rows, risk, flag, now.timestamp(), period)
         refit = Refit(
             label_version=window.labels.version,
             fitted_at=now,

@@ -119,6 +119,6 @@ def _new_verdict(tx: Transaction, old: StoredAnswer) -> Verdict:
     # What could not be scored again has no calibration under an older version, and keeps its flag.
     if old.verdict.doubt is not None:
         return old.verdict
-    fixed = decide_flag(old.assessment, tx.settings.flag, None, old.turn).doubt
+    fixed = decide_flag(old.assessment, tx.settings.flag.of(old.turn.service), None, old.turn).doubt
     p_correct = old.verdict.p_correct
     return replace(old.verdict, doubt=fixed if p_correct is None else 1 - p_correct)

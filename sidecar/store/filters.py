@@ -27,6 +27,10 @@ def has_tag(pair: str) -> ColumnElement[bool]:
     key, colon, value = pair.partition(":")
     if not (key and colon):
         raise InvalidInputError(f"write a tag as KEY:VALUE, such as release:7, not {pair[:100]!r}")
+    return has_tag_value(key, value)
+
+
+def has_tag_value(key: str, value: str) -> ColumnElement[bool]:
     entry = f"{_json(key)}:{_json(value)}"
     return or_(_holds(answers.c.tags, "{" + entry), _holds(answers.c.tags, "," + entry))
 

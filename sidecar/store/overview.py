@@ -1,35 +1,43 @@
 """Sums up recent traffic: exactly while there is little, and else from a uniform sample."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 import msgspec
 from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    Row,
+    case,
     cast,
     extract,
     func,
-    literal_column,
     select,
 )
 
 from sidecar.domain.scores import SCORE_NAMES, Assessment, Stage
 from sidecar.store.answers import matching, newest
+from sidecar.store.samples import in_sample
 from sidecar.store.tables import SAMPLED_SHARES, answers
 
-# A sparser index is used only when it holds this many of the period's answers.
+# A sparser index is used only when it holds enough of a service's answers. The services share
+# this number out, down to the least for each.
 _LEAST_SAMPLE = 500
-_MOST_SAMPLE = 2000
+_LEAST_OF_EACH = 40
+_MOST_TO_LEAST = 4
+
+_codes = msgspec.json.Decoder(tuple[str, ...]).decode
 
 
 @dataclass(frozen=True)
 class TrafficSample:
-    """The answers of a period whose sample key is below `share`."""
+    """For each service, the answers of a period whose sample key is below its share."""
 
-    share: float
-    conditions: list[ColumnElement[bool]]
+    shares: dict[str, float]
+    parts: list[list[ColumnElement[bool]]]  # The conditions for each index that is read.
 
 
 @dataclass(frozen=True)
@@ -41,11 +49,13 @@ class Cell:
     model: str
     tool: str | None
     flagged: bool | None
+    label: bool | None
     stage: Stage | None
     findings: tuple[str, ...]  # Their codes.
-    count: int
-    with_signals: int
-    with_score: dict[str, int]
+    sampled: int
+    answers: float  # That they stand for, as do the next two.
+    with_signals: float
+    with_score: dict[str, float]
 
 
 def newest_time(connection: Connection, service: str | None) -> datetime | None:
@@ -54,16 +64,30 @@ def newest_time(connection: Connection, service: str | None) -> datetime | None:
     return time
 
 
-def sample_of(connection: Connection, since: datetime, service: str | None) -> TrafficSample:
-    period = [answers.c.time >= since, *matching(service=service)]
+def sample_of(connection: Connection, since: datetime, services: Collection[str]) -> TrafficSample:
+    """Each service is sampled by itself, so that a busy one cannot hide a quiet one."""
+    least = max(_LEAST_SAMPLE // max(len(services), 1), _LEAST_OF_EACH)
+    shares: dict[str, float] = {}
+    parts, service, period = [], answers.c.service, answers.c.time >= since
     for share in sorted(SAMPLED_SHARES):
-        # Written out, or the planner cannot see that the partial index applies.
-        indexed = [*period, answers.c.sample_key < literal_column(repr(share))]
-        count = connection.scalar(select(func.count()).where(*indexed)) or 0
-        if count >= _LEAST_SAMPLE:
-            kept = share * min(1.0, _MOST_SAMPLE / count)
-            return TrafficSample(kept, [*indexed, answers.c.sample_key < kept])
-    return TrafficSample(1.0, period)
+        if not (left := [name for name in services if name not in shares]):
+            break
+        counts = select(service, func.count()).where(period, in_sample(share), service.in_(left))
+        found = connection.execute(counts.group_by(service)).all()
+        if sum(count for _, count in found) < _LEAST_SAMPLE:
+            continue
+        kept = {
+            name: share * min(1.0, _MOST_TO_LEAST * least / count)
+            for name, count in found
+            if count >= least
+        }
+        if kept:
+            drawn = answers.c.sample_key < case(kept, value=service)
+            parts.append([period, in_sample(share), service.in_(list(kept)), drawn])
+            shares |= kept
+    if left := [name for name in services if name not in shares]:
+        parts.append([period, service.in_(left)])
+    return TrafficSample(shares | dict.fromkeys(left, 1.0), parts)
 
 
 def cells(
@@ -71,25 +95,24 @@ def cells(
 ) -> list[Cell]:
     seconds = cast(func.floor(extract("epoch", answers.c.time)), BigInteger)
     steps = ((seconds - int(since.timestamp())) // int(step.total_seconds())).label("step")
-    keys = [steps, *answers.c["service", "model", "tool", "flagged", "stage_in_doubt"]]
+    keys = [steps, *answers.c["service", "model", "tool", "flagged", "label", "stage_in_doubt"]]
     keys.append(answers.c.finding_codes)
-    counts = [func.count(answers.c[name]).label(name) for name in (*SCORE_NAMES, "signal_log_odds")]
-    query = select(*keys, func.count().label("size"), *counts).where(*sample.conditions)
-    return [
-        Cell(
-            step=row.step,
-            service=row.service,
-            model=row.model,
-            tool=row.tool,
-            flagged=row.flagged,
-            stage=row.stage_in_doubt,
-            findings=msgspec.json.decode(row.finding_codes or "[]", type=tuple[str, ...]),
-            count=row.size,
-            with_signals=row.signal_log_odds,
-            with_score={name: getattr(row, name) for name in SCORE_NAMES},
-        )
-        for row in connection.execute(query.group_by(*keys))
-    ]
+    counts = [func.count(answers.c[name]).label(name) for name in ("signal_log_odds", *SCORE_NAMES)]
+    query = select(*keys, func.count().label("size"), *counts).group_by(*keys)
+    rows = (row for part in sample.parts for row in connection.execute(query.where(*part)))
+    return [_cell(row, sample.shares[row.service]) for row in rows]
+
+
+def _cell(row: Row[*tuple[Any, ...]], share: float) -> Cell:
+    step, service, model, tool, flagged, label, stage, codes, size, with_signals, *scores = row
+    return Cell(
+        *(step, service, model, tool, flagged, label, stage),
+        findings=_codes(codes) if codes else (),
+        sampled=size,
+        answers=size / share,
+        with_signals=with_signals / share,
+        with_score={name: count / share for name, count in zip(SCORE_NAMES, scores, strict=True)},
+    )
 
 
 def newest_assessments(connection: Connection, service: str | None, limit: int) -> list[Assessment]:

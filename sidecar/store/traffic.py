@@ -145,6 +145,10 @@ def _window(group: Group, since: datetime) -> Rows:
 
 
 def _read(connection: Connection, query: Rows) -> Traffic:
+    return traffic_of(packed_columns(connection, query))
+
+
+def packed_columns(connection: Connection, query: Rows) -> dict[str, list[Any]]:
     """Have the database pack each column as JSON.
 
     Fetching row by row would wait for the interpreter's lock at every row while ingest is busy.
@@ -160,4 +164,4 @@ def _read(connection: Connection, query: Rows) -> Traffic:
 
     texts = connection.execute(select(*map(packed, rows.c))).one()
     columns = zip(rows.c.keys(), texts, strict=True)
-    return traffic_of({name: msgspec.json.decode(text or "[]") for name, text in columns})
+    return {name: msgspec.json.decode(text or "[]") for name, text in columns}

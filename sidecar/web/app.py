@@ -12,6 +12,7 @@ from sidecar.config.settings import Role
 from sidecar.web import (
     answer_routes,
     calibration_routes,
+    compare_routes,
     conversation_routes,
     dead_letter_routes,
     erasure_routes,
@@ -45,6 +46,7 @@ _ROUTERS: dict[Role, list[APIRouter]] = {
         resample_routes.router,
         erasure_routes.router,
         calibration_routes.router,
+        compare_routes.router,
         export_routes.router,
         dead_letter_routes.router,
     ],

@@ -96,7 +96,8 @@ def send_traffic(client, scraper, server, settings):
         client.post("/v1/answers", json=refund(f"refund{turn}")).raise_for_status()
         replay(client, part)
         send_labels(client, [recorded.outcome for recorded in part])
-        send(client, calibrated_answers(240 - 180 * turn, seed=turn, prefix=f"round{turn}-"))
+        release = {"prefix": f"round{turn}-", "tags": {"release": str(turn)}}
+        send(client, calibrated_answers(240 - 180 * turn, seed=turn, **release))
         eventually(lambda: scraper.value("sidecar_queue_depth") == 1, timeout=60)
         released.set()
         done = f'sidecar_jobs_total{{outcome="done"}} == {turn + 1}'

@@ -1,6 +1,6 @@
 """What to fix next, the most pressing first."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from sidecar.calibration import wording
 from sidecar.calibration.results import GroupReport
 from sidecar.domain.scores import Assessment, Stage
 from sidecar.review.queue import Waiting
+from sidecar.review.trends.ranking import is_over_target
 from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
 from sidecar.signals.wording import reason_text
 from sidecar.store.overview import Cell
@@ -67,14 +68,14 @@ def _alarms(report: GroupReport) -> Iterator[Advice]:
     name = f"{report.service} / {report.model or 'unknown model'}"
     page = link("/calibration", service=report.service, model=report.model or "")
     target, wrong = report.threshold.target_error_rate, report.unflagged_error_rate
-    if target and wrong.low is not None and wrong.low > target:
+    if target and is_over_target(report):
         detail = f"{wording.percent(wrong)} are wrong; the target is {formats.percent(target)}."
         yield Advice(
             f"{name}: too many errors pass unflagged", detail, "See why", page, urgent=True
         )
-    if drifts := wording.drift_sentences(report.drift):
-        detail = formats.sentence(drifts[-1])
-        yield Advice(f"{name} has changed lately", detail, "See the drift", page, urgent=True)
+    if report.drift.calibration_drifted:
+        detail = formats.sentence(wording.drift_sentences(report.drift)[-1])
+        yield Advice(f"{name}: its chances of being correct are off", detail, "See the drift", page)
 
 
 def _missing_evidence(newest: Sequence[Assessment], service: str | None) -> Iterator[Advice]:
@@ -99,9 +100,13 @@ def _commonest_finding(
 ) -> Iterator[Advice]:
     """Among flagged answers, and only of a kind that is more common there than elsewhere."""
     flagged, others = traffic.findings(True), traffic.findings(False)
-    for code, size in flagged.most_common():
+    for code, size in flagged.items():
         share, signal = size / traffic.seen(True), SIGNAL_OF_FINDING.get(code)
-        if size < _LEAST_FLAGS or not signal or share * traffic.seen(False) < 2 * others[code]:
+        if (
+            size < _LEAST_FLAGS
+            or not signal
+            or share * traffic.seen(False) < 2 * others.get(code, 0)
+        ):
             continue
         tools = Counter(f.tool for each in newest for f in each.findings if f.code == code)
         tool, times = next(iter(tools.most_common(1)), (None, 0))
@@ -141,13 +146,13 @@ def _flagged_by_scores(cell: Cell) -> bool:
 
 
 def _source_of_doubt(traffic: TrafficSummary, service: str | None) -> Iterator[Advice]:
-    flags: Counter[tuple[Stage, str | None]] = Counter()
+    flags: dict[tuple[Stage, str | None], float] = defaultdict(float)
     for cell in traffic.cells:
         if cell.flagged and cell.stage and _flagged_by_scores(cell):
-            flags[cell.stage, cell.tool] += cell.count
-    if flags.total() < _LEAST_FLAGS:
+            flags[cell.stage, cell.tool] += cell.answers
+    if sum(flags.values()) < _LEAST_FLAGS:
         return
-    [((stage, tool), size)] = flags.most_common(1)
+    (stage, tool), size = max(flags.items(), key=lambda each: each[1])
     where = f", in answers that use “{formats.cut(tool, 60)}”" if tool else ""
     yield Advice(
         f"{words.DOUBTS[stage]}: {formats.percent(size / traffic.seen(True))} of flags",

@@ -45,6 +45,15 @@ class Dot:
     title: str
 
 
+@dataclass(frozen=True)
+class Event:
+    """An upright line. It has no `name` where that would run into its neighbour's."""
+
+    x: float
+    name: str | None
+    title: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class Chart:
     """`summary` and the table say in text what the marks show."""
@@ -59,6 +68,7 @@ class Chart:
     columns: Sequence[Column] = ()
     lines: Sequence[Line] = ()
     dots: Sequence[Dot] = ()
+    events: Sequence[Event] = ()
 
 
 def axis(

@@ -1,6 +1,7 @@
 """The services and models that a page's menus offer."""
 
 from sidecar.answers.context import Context
+from sidecar.review.trends.services import named_service
 from sidecar.store.groups import label_versions
 
 _MOST_OFFERED = 200
@@ -18,3 +19,11 @@ def groups(
 
 def services(context: Context) -> list[str]:
     return sorted({service for service, _ in groups(context)})
+
+
+def known_service(context: Context, service: str | None) -> str | None:
+    """Refuses a name that no answer has had, which would else look like a service with none."""
+    if not service:
+        return None
+    with context.database.read() as connection:
+        return named_service(connection, service)

@@ -1,6 +1,6 @@
 """Addresses of pages, and of a trace in the user's own viewer."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 from urllib.parse import quote, urlencode
 
 from sidecar.config.review import PLACEHOLDER
@@ -13,6 +13,11 @@ _AROUND_A_TRACE = timedelta(hours=1)
 def link(path: str, **parameters: object) -> str:
     given = {name: value for name, value in parameters.items() if value is not None}
     return f"{path}?{urlencode(given)}" if given else path
+
+
+def time_text(time: datetime, precision: str = "seconds") -> str:
+    """A time in UTC, as a filter takes it."""
+    return time.isoformat(timespec=precision).replace("+00:00", "Z")
 
 
 def answer(answer_id: str, **filters: object) -> str:

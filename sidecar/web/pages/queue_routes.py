@@ -153,7 +153,7 @@ def _answer_page(
         desk,
         "answer",
         scored=scored,
-        view=view_of(scored, around, history, settings.flag.thresholds),
+        view=view_of(scored, around, history, settings.flag.of(scored.turn.service).thresholds),
         dealt=dealt,
         trace_url=links.trace(settings.review.trace_url, scored),
         can_resample=jobs.refusal(scored, settings) is None,

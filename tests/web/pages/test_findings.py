@@ -153,9 +153,9 @@ def test_the_overview_fits_a_service_that_has_only_free_signals(api, context):
     store(context, *(refund(f"a{number}", failed=number < 6) for number in range(24)))
     page = page_of(api, "/")
     text = plain(page)
-    assert "Ignored failure 25%" in text
+    assert re.search(r"What goes wrong most .* Ignored failure 6 ", text)
     assert re.search("100% of flagged answers Lately it is mostly about “refund”", text)
     assert text.count("Ignored failure Your refund") == 5
     assert "Record the tools' definitions" in text
     assert not re.search("logprobs|was unsure|training data", text)
-    assert 'href="/answers?finding=ignored_failure"' in page
+    assert 'href="/queue?service=shop&amp;finding=ignored_failure&amp;since=' in page

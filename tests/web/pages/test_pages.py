@@ -14,7 +14,7 @@ from sidecar.domain.errors import UnavailableError
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.turn import Turn
 from sidecar.review.calibrator import Calibrator
-from sidecar.store import answers, overview
+from sidecar.store import answers
 from sidecar.web.pages import calibration_routes, links
 from tests.support.doubt import classified, doubtful, label, store, sure
 from tests.support.running import client_of
@@ -134,22 +134,11 @@ def test_the_overview_counts_its_period_and_shows_the_error_rate(api, context, c
     page = text_of(api, "/")
     assert "Answers 51 " in page
     assert f"Flagged {flagged / 51:.0%} {flagged} of 51 measured" in page
-    assert f"Estimated error rate {1 - sum(labels.values()) / 50:.0%} 95% interval" in page
-    assert "Coverage 100% " in page
+    assert f"Wrong now {1 - sum(labels.values()) / 50:.0%} (" in page
+    assert "Doubt 100% " in page
     assert "The tool was unsure: 100% of flags" in page
     assert "Answers 52 " in text_of(api, "/?period=7d")
     assert "No answer is from the last 24 hours" in text_of(api, "/?service=shop")
-
-
-@pytest.mark.slow
-def test_heavy_traffic_is_estimated_and_says_so(api, context, monkeypatch):
-    monkeypatch.setattr(overview, "_LEAST_SAMPLE", 20)
-    monkeypatch.setattr(overview, "_MOST_SAMPLE", 40)
-    store(context, *(sure(f"a{number}") for number in range(1000)))
-    page = text_of(api, "/")
-    estimate = int(re.search(r"Answers about ([\d,]+)", page)[1].replace(",", ""))
-    assert estimate == pytest.approx(1000, rel=0.35)
-    assert "estimated from a random sample" in page
 
 
 @on_sqlite

@@ -1,0 +1,1 @@
+"""Whether a service is getting worse, and what goes wrong most."""

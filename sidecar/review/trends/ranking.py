@@ -1,0 +1,112 @@
+"""Ranks services by the trouble that they are in now."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Literal
+
+from sidecar.calibration.comparison.results import SeenValue, ServiceComparison, ServiceTrend
+from sidecar.calibration.results import GroupReport
+from sidecar.review.trends.releases import WATCHED
+from sidecar.store.trends import ServiceState, StoredTrend
+
+# In the order of their rank. A service that is better, or steady, may still be the most wrong.
+Standing = Literal["worse", "over target", "silent", "steady", "better", "unknown", "retired"]
+_RANKS: dict[Standing, int] = {"worse": 0, "over target": 1, "silent": 2, "retired": 4}
+
+_LEAST_SILENCE = timedelta(hours=1)
+_PAUSES_OF_SILENCE = 2
+_LEAST_TO_CALL_STEADY = 60
+_NEAR_A_RELEASE = timedelta(minutes=30)
+
+
+@dataclass(frozen=True)
+class RankedService:
+    name: str
+    newest: datetime
+    trend: ServiceTrend | None
+    silent: bool
+    retired: bool  # It has been silent for longer than the calibration window.
+    over_target: GroupReport | None
+
+    @cached_property
+    def evidence(self) -> ServiceComparison | None:
+        """A change or a new release that is clear: the worse first, and labels before signals."""
+        if self.trend is None:
+            return None
+        found = (self.trend.change, *self.trend.new_releases)
+        clear = (each for each in found if each and each.verdict != "unclear")
+        return min(
+            clear, key=lambda each: (each.verdict != "worse", each.basis != "labels"), default=None
+        )
+
+    @cached_property
+    def standing(self) -> Standing:
+        if self.retired:
+            return "retired"
+        if self.evidence and self.evidence.verdict == "worse":
+            return "worse"
+        if self.over_target:
+            return "over target"
+        if self.silent:
+            return "silent"
+        if self.evidence:
+            return "better"
+        is_known = self.trend and self.trend.trouble_score.estimate is not None
+        is_known = is_known and self.trend and self.trend.answers >= _LEAST_TO_CALL_STEADY
+        return "steady" if is_known else "unknown"
+
+    @property
+    def release_at_change(self) -> SeenValue | None:
+        """One that began about when a change over time did."""
+        change = self.evidence
+        if not (self.trend and change and change.by == "time"):
+            return None
+        reach = max((change.b.until - change.b.since) / 10, _NEAR_A_RELEASE)
+        near = (each for each in self.trend.releases if abs(each.first - change.b.since) <= reach)
+        return min(
+            near,
+            key=lambda each: (WATCHED.index(each.by), abs(each.first - change.b.since)),
+            default=None,
+        )
+
+
+def ranked(
+    trends: Mapping[str, tuple[ServiceState, StoredTrend | None]],
+    reports: Sequence[GroupReport],
+    now: datetime,
+    window: timedelta,
+) -> list[RankedService]:
+    over = {report.service: report for report in reports if is_over_target(report)}
+    services = []
+    for name, (state, stored) in trends.items():
+        trend, newest = stored.trend if stored else None, state.newest or now
+        pause = trend.longest_pause if trend else None
+        silent = pause is not None and now - newest > max(
+            _PAUSES_OF_SILENCE * timedelta(seconds=pause), _LEAST_SILENCE
+        )
+        retired = now - newest > window
+        services.append(RankedService(name, newest, trend, silent, retired, over.get(name)))
+    return sorted(services, key=_order)
+
+
+def is_over_target(report: GroupReport) -> bool:
+    target, low = report.threshold.target_error_rate, report.unflagged_error_rate.low
+    return bool(target and low is not None and low > target)
+
+
+def _order(service: RankedService) -> tuple[object, ...]:
+    """By what is sure: the low end of an interval, so that a handful of answers tops no list."""
+    trend, worse = service.trend, service.evidence if service.standing == "worse" else None
+    return (
+        _RANKS.get(service.standing, 3),
+        bool(worse and worse.basis != "labels"),
+        -(worse.difference.low or 0) if worse else 0,
+        -max(trend.error_rate.low or 0, _unlabelled_trouble(trend)) if trend else 0,
+        service.name,
+    )
+
+
+def _unlabelled_trouble(trend: ServiceTrend) -> float:
+    return (trend.trouble_score.low or 0) if trend.error_rate.estimate is None else 0
