@@ -189,7 +189,7 @@ def test_a_server_that_gives_every_reply_one_id_loses_no_answer(api):
     assert len(stored(api)) == 3
 
 
-def test_spans_of_other_work_leave_no_rows(api, context):
+def test_spans_of_other_work_leave_only_a_note_of_their_sender(api, context):
     before = all_rows(context)
     traces = [Trace() for _ in range(200)]
     for trace in traces:
@@ -198,7 +198,9 @@ def test_spans_of_other_work_leave_no_rows(api, context):
 
     send(api, [span for trace in traces for span in trace.spans])
 
-    assert all_rows(context) == before
+    after = all_rows(context)
+    assert len(after["arrivals"]) == 1
+    assert after | {"arrivals": []} == before
 
 
 @pytest.mark.parametrize("nanoseconds", [0, 2**64 - 1])
