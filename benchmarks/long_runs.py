@@ -82,7 +82,7 @@ def measured(postgres, name):
         replica = stack.enter_context(Replica(["api"], {"database": url} if url else {}))
         target = Target(replica.wait_until_ready())
         stack.callback(target.http.close)
-        target.send(b"".join(AgentRun(3, seed=-1)))  # So that what is loaded late is not counted.
+        target.send(b"".join(AgentRun(3, seed=10**6)))  # So that what is loaded late is not counted.
         sql = url and stack.enter_context(psycopg.connect(url, autocommit=True)).execute
         if sql:
             sql("CHECKPOINT")
@@ -188,7 +188,7 @@ def _short_traces():
     """Padded, since so many bytes of them alone would pass `max_body_values`."""
     for seed in count():
         yield from (batch.value for batch in batches(128, seed, gap=1))
-        yield b"".join(AgentRun(3, seed, result_bytes=40_000))
+        yield b"".join(AgentRun(3, 1000 + seed, result_bytes=40_000))
 
 
 def _filled(exports):
