@@ -82,7 +82,7 @@ def measured(postgres, name):
         replica = stack.enter_context(Replica(["api"], {"database": url} if url else {}))
         target = Target(replica.wait_until_ready())
         stack.callback(target.http.close)
-        target.send(b"".join(AgentRun(3, seed=10**6)))  # So that what is loaded late is not counted.
+        target.send(b"".join(AgentRun(3, seed=10**6)))  # What loads late is not counted.
         sql = url and stack.enter_context(psycopg.connect(url, autocommit=True)).execute
         if sql:
             sql("CHECKPOINT")

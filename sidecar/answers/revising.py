@@ -40,17 +40,18 @@ class AnswerChanges:
         self.outlined: set[str] = set()  # The traces whose answer now stands in for their spans.
         self._tx = tx
         self._traces: dict[str | None, AssembledTrace] = {t.trace_id: t for t in assembled}
-        self._new: list[StoredAnswer] = []
         self._revised: list[StoredAnswer] = []
         self._extended: list[StoredAnswer] = []  # Only their ids or their outline change.
         self._reconciler = Reconciler(scored.turn for scored in self.stored.values())
         for trace in assembled:
             self._reconciler.add_trace(trace.trace_id, trace.turns, trace.parts, closing)
+        new = []
         for turn in self._reconciler.current.values():
             if old := self.stored.get(turn.id):
                 self._change(old, turn)
             else:
-                self._new.append(tx.scorer.draft(self._outlined(turn), _NO_EVIDENCE, tx.now))
+                new.append(self._outlined(turn))
+        self._new = [tx.scorer.draft(turn, _NO_EVIDENCE, tx.now) for turn in new]
 
     @property
     def displaced(self) -> list[StoredAnswer]:

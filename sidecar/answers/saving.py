@@ -57,8 +57,7 @@ def _measured(
     batch.read(tx.connection, {scored.id for scored in revised})
     for scored in revised:
         batch.measure(scored.id, is_new=False)
-    for scored in new:
-        batch.measure(scored.id, is_new=True)
+    batch.measure_together((scored.id for scored in new), additions.measure_new)
     batch.finish()
     return batch
 

@@ -1,7 +1,7 @@
 """Adds the free signals of a run to its assessment."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -20,13 +20,26 @@ _OF_REACTION = [each for each in FREE_SIGNALS.values() if "next_message" in each
 
 
 def with_signals(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
-    bare = replace(assessment, signals=dict(run.turn.own_signals), unmeasured={}, findings=())
-    return reweighed(_measured(bare, run, FREE_SIGNALS.values()), usual)
+    return reweighed(unweighed([assessment], [run])[0], usual)
+
+
+def unweighed(assessments: Sequence[Assessment], runs: Sequence[Run]) -> list[Assessment]:
+    """With the runs' signals. Taking one signal at a time keeps its code in the CPU's cache."""
+    signals = FREE_SIGNALS.values()
+    by_signal = [[_measurement(signal, run) for run in runs] for signal in signals]
+    return [
+        _added(
+            replace(assessment, signals=dict(run.turn.own_signals), unmeasured={}, findings=()),
+            zip(signals, measurements, strict=True),
+        )
+        for assessment, run, *measurements in zip(assessments, runs, *by_signal, strict=True)
+    ]
 
 
 def with_reaction(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
     """Add what the user's next message shows. This needs none of the answer's own text."""
-    added = _measured(Assessment(scores=assessment.scores), run, _OF_REACTION, needs_text=False)
+    measured = ((each, _measurement(each, run, needs_text=False)) for each in _OF_REACTION)
+    added = _added(Assessment(scores=assessment.scores), measured)
     new = tuple(each for each in added.findings if each.turns_ago < 0)
     if not new or any(each.turns_ago < 0 for each in assessment.findings):
         return assessment
@@ -53,19 +66,13 @@ def reweighed(assessment: Assessment, usual: Usual) -> Assessment:
     )
 
 
-def _measured(
-    assessment: Assessment, run: Run, signals: Iterable[Signal], needs_text: bool = True
+def _added(
+    assessment: Assessment, measurements: Iterable[tuple[Signal, Measurement]]
 ) -> Assessment:
     values, reasons = dict(assessment.signals), dict(assessment.unmeasured)
     methods, findings = dict(assessment.methods), list(assessment.findings)
-    lacks_text = needs_text and run.turn.answer is None
-    for signal in signals:
-        if signal.measure is None or (lacks_text and ("text" in signal.needs or not run.calls)):
-            measured = unmeasured("text")
-        else:
-            measured = _guarded(signal.name, signal.measure, run)
-        # With no text, finding nothing must not clear the answer.
-        if measured.value is None or (lacks_text and not measured.value):
+    for signal, measured in measurements:
+        if measured.value is None:
             reasons[signal.name] = measured.reason or "text"
             continue
         values[signal.name] = round(float(measured.value), 4)
@@ -85,11 +92,16 @@ def _measured(
     )
 
 
-def _guarded(name: str, measure: Callable[[Run], Measurement], run: Run) -> Measurement:
+def _measurement(signal: Signal, run: Run, needs_text: bool = True) -> Measurement:
     """A fault in one signal must not cost the answer, or its other signals."""
+    lacks_text = needs_text and run.turn.answer is None
+    if signal.measure is None or (lacks_text and ("text" in signal.needs or not run.calls)):
+        return unmeasured("text")
     try:
-        return measure(run)
+        measured = signal.measure(run)
     except Exception as error:
         # The error's own message may quote the user's text.
-        log.error("The signal %s raised %s and is left null", name, type(error).__name__)
+        log.error("The signal %s raised %s and is left null", signal.name, type(error).__name__)
         return unmeasured("error")
+    # With no text, finding nothing must not clear the answer.
+    return unmeasured(measured.reason or "text") if lacks_text and not measured.value else measured

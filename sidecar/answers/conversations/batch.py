@@ -4,7 +4,7 @@ It waits for no lock. A row that another transaction holds is left for a second 
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import chain
 from typing import Protocol
 
@@ -30,6 +30,8 @@ from sidecar.store.conversations import AnswerRef, ref_of
 
 _DISPUTES_SEEN = 4
 _TURNS_PASSED = 4
+
+_MeasureNew = Callable[[Sequence[tuple[StoredAnswer, Run]]], Iterable[StoredAnswer]]
 
 
 class Past(Protocol):
@@ -81,22 +83,14 @@ class AnswerBatch:
         self._find_reactions(connection, passed)
 
     def measure(self, answer_id: str, is_new: bool) -> None:
-        """Reactions are applied as soon as they can be, as if each answer came by itself."""
-        ref, alone = self._refs[answer_id], self._alone[answer_id]
-        scored = replace(
-            self.answers[answer_id],
-            turns_read=len(self._sessions.before(ref)),
-            borrowed_since=self._sessions.borrowed_since(ref, alone),
-        )
-        if alone.turn is not scored.turn:
-            alone = Run(scored.turn, alone.readings)
-        measured = self._past.measure(scored, self._sessions.run_of(ref, alone))
+        measured = self._past.measure(*self._with_run(answer_id))
         self._past.remember(measured, is_new)
-        self.answers[answer_id] = measured.scored
-        self._unmeasured.discard(answer_id)
-        for reaction in self._reactions[answer_id]:
-            if not self._unmeasured & {reaction.source, reaction.target}:
-                self._react(reaction)
+        self._take_measured(measured.scored)
+
+    def measure_together(self, ids: Iterable[str], measure_new: _MeasureNew) -> None:
+        """The same as `measure` for each of these new answers."""
+        for scored in measure_new([self._with_run(key) for key in ids]):
+            self._take_measured(scored)
 
     def reweigh(self, answer_id: str) -> None:
         """In place of `measure`, for an answer whose text is gone."""
@@ -126,6 +120,22 @@ class AnswerBatch:
 
     def fingerprint(self, answer_id: str) -> str:
         return self._sessions.fingerprint(self._refs[answer_id])
+
+    def _with_run(self, answer_id: str) -> tuple[StoredAnswer, Run]:
+        ref = self._refs[answer_id]
+        scored = replace(self.answers[answer_id], turns_read=len(self._sessions.before(ref)))
+        alone = self._alone[answer_id]
+        if alone.turn is not scored.turn:
+            alone = Run(scored.turn, alone.readings)
+        return scored, self._sessions.run_of(ref, alone)
+
+    def _take_measured(self, scored: StoredAnswer) -> None:
+        """Reactions are applied as soon as they can be, as if each answer came by itself."""
+        self.answers[scored.id] = scored
+        self._unmeasured.discard(scored.id)
+        for reaction in self._reactions[scored.id]:
+            if not self._unmeasured & {reaction.source, reaction.target}:
+                self._react(reaction)
 
     def _hold(self, held: Iterable[StoredAnswer]) -> None:
         for scored in held:

@@ -112,7 +112,7 @@ class History:
 
     def measure(self, scored: StoredAnswer, run: Run) -> MeasuredRun:
         """Changes nothing here. `scored` has its digests, and `run` its earlier turns."""
-        indexed = _indexed(scored, run)
+        indexed = indexed_run(scored, run)
         if indexed:
             run.neighbours = self.runs.nearest(indexed)
         assessment = with_signals(scored.assessment, run, self.usual(scored.turn.service))
@@ -131,7 +131,7 @@ class History:
             note(scored.turn.service, run_key(scored.id), scored.assessment.signals)
 
 
-def _indexed(scored: StoredAnswer, run: Run) -> IndexedRun | None:
+def indexed_run(scored: StoredAnswer, run: Run) -> IndexedRun | None:
     turn = scored.turn
     if turn.answer is None or not turn.replied or not run.sketch.request:
         return None

@@ -7,14 +7,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from sidecar.answers.past.history import History, MeasuredRun
+from sidecar.answers.past.history import History, MeasuredRun, indexed_run
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.past_run import IndexedRun, run_key
-from sidecar.signals import Run, Usual
+from sidecar.signals import Run, Usual, reweighed
+from sidecar.signals.measuring import unweighed
 from sidecar.signals.weighing import RECENT
 from sidecar.store import past_runs, timeline
 from sidecar.store.database import Database
@@ -201,6 +203,19 @@ class PendingRuns:
 
     def measure(self, scored: StoredAnswer, run: Run) -> MeasuredRun:
         return self.history.measure(scored, run)
+
+    def measure_new(self, pairs: Sequence[tuple[StoredAnswer, Run]]) -> Iterator[StoredAnswer]:
+        """`measure` and `remember` for each in turn, but stage by stage, which takes less time."""
+        indexed, index = [indexed_run(*pair) for pair in pairs], self.history.runs
+        for (scored, run), each in zip(pairs, indexed, strict=True):
+            key = each.key if each else run_key(scored.id)
+            self.runs[key], run.neighbours = each, index.nearest(each) if each else ()
+            index.put(key, each)
+        assessments = unweighed([each.assessment for each, _ in pairs], [run for _, run in pairs])
+        for (scored, _), assessment in zip(pairs, assessments, strict=True):
+            weighed = reweighed(assessment, self.usual(scored.turn.service))
+            self.note_signals(measured := replace(scored, assessment=weighed), is_new=True)
+            yield measured
 
     def usual(self, service: str) -> Usual:
         return self.history.usual(service)
