@@ -15,7 +15,7 @@ from sidecar.signals.words import FUNCTION_WORDS, word_set, words_in
 _SAYS_NOTHING = FUNCTION_WORDS | word_set(
     """want need like help know tell give get make let see look looking trying able use using one
     two now new following based provide still well right go ahead thing way much many
-    find check create send show write take put say ask"""
+    find check create send show write take put say ask redacted secret"""
 )
 _ADDRESS = re.compile(r"\S+(?:@|://|\w\.\w)\S+")  # Of a site, a mailbox or a file.
 _MOST_WORDS = 400

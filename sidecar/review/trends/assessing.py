@@ -74,7 +74,6 @@ def _trend(
     if not change and len(label_times) > _NEWEST_LABELS:
         lately = lately.between(label_times[-_NEWEST_LABELS])
     shown = {each.seconds: sample.between(each.start(end).timestamp()) for each in PERIODS.values()}
-    firsts = {each.by: each for each in reversed(seen)}.values()
     return ServiceTrend(
         service=service,
         answers=round(traffic.mass.sum()),
@@ -83,7 +82,7 @@ def _trend(
         error_rate=labelled_error_rate(lately),
         trouble_score=means_of([(lately, *trouble_scores(lately, thresholds))])[0],
         new_releases=watched,
-        releases=tuple(each for each in seen if each not in firsts)[-_MOST_RELEASES:],
+        releases=tuple(releases.worth_marking(seen)[-_MOST_RELEASES:]),
         longest_pause=longest_pause(traffic.time),
         error_rates={key: error_rate_points(part, cut) for key, part in shown.items()},
         trouble_scores={key: trouble_points(part, cut, thresholds) for key, part in shown.items()},

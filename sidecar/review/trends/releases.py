@@ -45,3 +45,13 @@ def predecessor(values: Sequence[SeenValue], new: SeenValue) -> SeenValue | None
         key=lambda each: (each.answers >= _TRIED_OUT, min(each.last, new.first), each.first),
         default=None,
     )
+
+
+def worth_marking(values: Sequence[SeenValue]) -> list[SeenValue]:
+    """Not those that were there from the start, nor a prompt or model that came with a release."""
+    oldest = {each.by: each for each in reversed(values)}
+    by_start: dict[datetime, SeenValue] = {}
+    for each in sorted(values, key=lambda each: WATCHED.index(each.by)):
+        if each is not oldest[each.by]:
+            by_start.setdefault(each.first, each)
+    return [by_start[start] for start in sorted(by_start)]

@@ -72,6 +72,7 @@ def show_overview(
     rows = [_ServiceRow(each, standing_view(each, now), parts[each.name]) for each in services]
     in_trouble = sum(each.standing in ("worse", "over target", "silent") for each in services)
     focus = next((row for row in rows if row.traffic.cells), rows[0])
+    models = focus.traffic.split(lambda cell: cell.model)
     charts = TrendCharts(focus.traffic, focus.service.trend)
     reports = [report for report in reports if parts[report.service].cells]
     return render(
@@ -89,7 +90,7 @@ def show_overview(
         focus=focus,
         charts=charts.all(),
         releases=charts.releases,
-        models=focus.traffic.split(lambda cell: cell.model),
+        models=sorted(models.items(), key=lambda each: (-each[1].seen(), each[0])),
         reports={r.model or "": r for r in reports if r.service == focus.service.name},
         advice=advise(traffic, reports, newest, queue.waiting(context, service), service),
         doubtful=[each for each in doubtful.answers if each.verdict.flagged],

@@ -73,6 +73,7 @@ DeskParameter = Annotated[ReviewerQueue, Depends(_desk)]
 def show_queue(request: Request, desk: DeskParameter) -> Response:
     if scored := desk.deal():
         return _answer_page(request, desk, scored, dealt=True)
+    choices.known_service(desk.context, desk.service)
     with desk.context.database.read() as connection:
         has_answers = overview.newest_time(connection, desk.service) is not None
     return _desk_page(request, desk, "queue_empty", skipped=desk.skipped(), has_answers=has_answers)

@@ -41,6 +41,7 @@ class _Total:
 def answers(
     request: Request, wanted: Annotated[Search, Query()], context: ContextParameter
 ) -> Response:
+    choices.known_service(context, wanted.service)
     depth = context.settings.review.search_depth
     looked = depth * _FURTHER if wanted.cursor else depth
     problem, found, total = _problem(wanted), SearchPage([]), None

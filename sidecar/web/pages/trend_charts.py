@@ -111,13 +111,15 @@ class TrendCharts:
         if not (codes := codes[:_FINDINGS_DRAWN]):
             return None
         lines: list[list[tuple[float, float]]] = [[] for _ in codes]
-        rows = []
-        for steps in self._joined_steps():
+        rows, runs = [], self._joined_steps()
+        for steps in runs:
             parts = [self._steps[step] for step in steps]
             size, counts = sum(part.seen() for part in parts), [part.findings() for part in parts]
             shares = [sum(each.get(code, 0) for each in counts) / size for code in codes]
+            start, end = steps[0] + 0.1, steps[-1] + 0.9
+            places = [(start + end) / 2] if len(runs) > 1 else [start, end]
             for line, share in zip(lines, shares, strict=True):
-                line += [(steps[0] + 0.1, share), (steps[-1] + 0.9, share)]
+                line += [(place, share) for place in places]
             rows.append([formats.moment(self._starts[steps[0]]), *map(formats.percent, shares)])
         kinds = [f"series-{number}" for number in range(len(codes))]
         return self._chart(

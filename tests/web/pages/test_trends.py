@@ -121,7 +121,7 @@ def test_problems_are_grouped_by_finding_tool_and_kind_with_their_trend(api, con
 @on_sqlite
 def test_an_unknown_name_in_the_address_shows_no_other_data(api, context):
     store(context, sure("a"))
-    for path in ("/", "/problems", "/compare", "/calibration"):
+    for path in ("/", "/problems", "/compare", "/calibration", "/queue", "/answers"):
         assert "did you mean clinic?" in text(api, f"{path}?service=clinik", 404)
     assert "did you mean tool_entropy?" in text(api, "/calibration?score=tool_entropi", 404)
     assert "has sta_s" in text(api, "/calibration?score=sta_s", 404)

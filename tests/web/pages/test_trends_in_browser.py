@@ -34,6 +34,7 @@ def test_a_rise_in_errors_comes_first_and_leads_to_its_cause(serve, database_url
     page.goto(service.url)
     page.get_by_role("link", name="By finding, tool and kind").click()
     page.get_by_role("link", name="Ignored failure", exact=True).click()
+    expect(page.locator("#answer")).to_be_visible()
     assert person.shown.startswith("shop-fresh-")
 
     page.goto(f"{service.url}/calibration?service=shop&score=failed_calls")
