@@ -145,7 +145,7 @@ def test_the_command_closes_a_gate_only_when_asked(serve):
 
     shown = run()
     assert shown.exit_code == 0
-    assert "2 is worse than 1" in shown.output
+    assert "Release 2 is worse than release 1" in shown.output
     assert "ignored_failure" in shown.output
     assert run("--fail-on-worse").exit_code == 3
     assert run("--fail-on-worse", "--a", "2", "--b", "1").exit_code == 0

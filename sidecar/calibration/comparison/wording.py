@@ -46,7 +46,8 @@ def movement(compared: ServiceComparison) -> str:
 
 
 def summary(compared: ServiceComparison) -> str:
-    a, b = compared.a.name, compared.b.name
+    a, b = _titles(compared)
+    b = b[0].upper() + b[1:]
     if compared.difference.estimate is None:
         return f"{b} cannot be compared with {a} yet: {compared.difference.reason}."
     verdict = "not clearly different from" if compared.verdict == "unclear" else compared.verdict
@@ -70,11 +71,16 @@ def notes(compared: ServiceComparison) -> Iterator[str]:
     if names := ", ".join(name for name in compared.signals_left_out if name != TURNS):
         yield f"The trouble score leaves out what was measured on one side only: {names}."
     if compared.requests:
-        shift = compared.requests[0]
+        shift, (a, b) = compared.requests[0], _titles(compared)
         yield (
             f"The sides got different requests, which may be the cause: “{shift.word}” is in "
-            f"{shift.a:.0%} of those to {compared.a.name} and {shift.b:.0%} of those to "
-            f"{compared.b.name}."
+            f"{shift.a:.0%} of those of {a}, and in {shift.b:.0%} of those of {b}."
         )
     else:
         yield _MEANING
+
+
+def _titles(compared: ServiceComparison) -> tuple[str, str]:
+    if compared.by == "time":
+        return "period A", "period B"
+    return f"{compared.by} {compared.a.name}", f"{compared.by} {compared.b.name}"
