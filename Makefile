@@ -65,7 +65,7 @@ fuzz: .venv/fuzz/.done ## Fuzz the parsers and the API, on Linux (ARGS="--second
 	@touch $@
 
 .venv/.dev: .venv/.app
-	$(INSTALL) --group dev
+	$(INSTALL) --editable ".[anthropic,bedrock,gemini]" --group dev
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/pip

@@ -10,7 +10,7 @@ WORKDIR /src
 COPY pyproject.toml requirements.lock ./
 RUN python -m pip install --no-cache-dir --constraint requirements.lock uv \
     && uv venv /opt/sidecar \
-    && uv pip install --requirements pyproject.toml
+    && uv pip install --requirements pyproject.toml --extra anthropic --extra bedrock --extra gemini
 
 FROM dependencies AS local-dependencies
 RUN uv pip install --requirements pyproject.toml --extra local

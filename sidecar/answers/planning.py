@@ -71,7 +71,7 @@ def job_for(
 
 def lane_of(backend: BackendSettings) -> str:
     """Named by its patterns, since replicas may reach one server at different addresses."""
-    return ",".join(backend.models) if backend.kind == "openai" else ""
+    return ",".join(backend.models) if backend.is_server else ""
 
 
 def awaiting(scored: StoredAnswer, job: Job, settings: Settings) -> StoredAnswer:

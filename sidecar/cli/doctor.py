@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 _NO_BACKEND = (
     "to resample, add to the settings file a [[backends]] table with "
-    'kind = "openai" and base_url = "http://127.0.0.1:8000/v1", or with kind = "transformers" '
-    'and model = "NAME"'
+    'kind = "openai", "anthropic" or "gemini" and api_key_env = "VARIABLE", with kind = "bedrock", '
+    'or with kind = "transformers" and model = "NAME"'
 )
 
 

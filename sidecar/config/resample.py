@@ -3,6 +3,7 @@
 from datetime import timedelta
 from fnmatch import fnmatchcase
 from typing import Literal, Self
+from urllib.parse import parse_qs
 
 from pydantic import AnyHttpUrl, Field, JsonValue, model_validator
 
@@ -10,26 +11,37 @@ from sidecar.config.section import Duration, Section
 
 
 class ModelSettings(Section):
-    kind: Literal["openai", "transformers"]
-    """An OpenAI-compatible server, or a model loaded by the worker."""
+    kind: Literal["openai", "anthropic", "gemini", "bedrock", "transformers"]
+    """A server's API: `openai` (also Azure and compatible servers), `anthropic`, `gemini` or
+    `bedrock`. Or `transformers`, for a model that the worker loads."""
     model: str | None = Field(None, min_length=1)
     """The model to run. A server defaults to the one that the app asked for."""
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """For `transformers`: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
-    base_url: str = "https://api.openai.com/v1"
-    """For `openai`: the server's URL, ending in `/v1`."""
+    dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
+    """For `transformers`: `float32`, `bfloat16` or `float16`. `auto` is 16 bits only on CUDA."""
+    base_url: str | None = None
+    """For a server: its URL, as the provider's client takes it. The default is the provider's."""
+    api: Literal["auto", "chat", "responses"] = "auto"
+    """For `openai`: `chat` or `responses`. `auto` is `chat` until the server asks for the other."""
+    region: str | None = Field(None, pattern=r"^[a-z0-9]+(-[a-z0-9]+)*$")
+    """For `bedrock`: the AWS region, if not that of the environment."""
     api_key_env: str | None = Field(None, min_length=1, repr=False)
-    """For `openai`: the environment variable that holds the key."""
+    """For a server: the environment variable that holds the key."""
     api_key_file: str | None = Field(None, min_length=1, repr=False)
-    """For `openai`: a file that holds the key, in place of `api_key_env`."""
+    """For a server: a file that holds the key, in place of `api_key_env`."""
     concurrency: int = Field(4, ge=1, le=1000)
-    """For `openai`: the most requests that one worker has in flight."""
+    """For a server: the most requests that one worker has in flight."""
     timeout: Duration = timedelta(seconds=60)
-    """For `openai`: how long one request may take."""
+    """For a server: how long one request may take."""
     retries: int = Field(3, ge=0, le=10)
-    """For `openai`: how often a request is repeated after a 429, a 5xx or a broken connection."""
+    """For a server: how often a request is repeated after a 429, a 5xx or a broken connection."""
     extra_body: dict[str, JsonValue] = {}
-    """For `openai`: fields to add to every request, such as `{top_k = 0, min_p = 0}`."""
+    """For a server: fields to add to every request, such as `{top_k = 0, min_p = 0}`."""
+
+    @property
+    def is_server(self) -> bool:
+        return self.kind != "transformers"
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -40,15 +52,28 @@ class ModelSettings(Section):
             raise ValueError('kind = "transformers" needs `model`, a model\'s name or folder')
         if self.api_key_env and self.api_key_file:
             raise ValueError("set `api_key_env` or `api_key_file`, not both")
-        named = {"base_url", "api_key_env", "api_key_file"} & self.model_fields_set
-        if self.kind == "openai" and not named:
-            raise ValueError('kind = "openai" needs `base_url`, or `api_key_env` for OpenAI itself')
+        if self.region and self.kind != "bedrock":
+            raise ValueError('`region` is for kind = "bedrock"')
+        if self.api != "auto" and self.kind != "openai":
+            raise ValueError('`api` is for kind = "openai"')
+        is_named = self.base_url or self.api_key_env or self.api_key_file
+        if self.is_server and self.kind != "bedrock" and not is_named:
+            raise ValueError(
+                f'kind = "{self.kind}" needs `base_url`, or `api_key_env` for the provider itself'
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _plain_url(self) -> Self:
+        if self.base_url is None:
+            return self
         try:
             url = AnyHttpUrl(self.base_url)
         except ValueError:
             raise ValueError("write `base_url` like http://127.0.0.1:8000/v1") from None
         # URLs end up in logs and errors.
-        if url.username or url.password or url.query:
+        is_azure = self.kind == "openai" and parse_qs(url.query).keys() == {"api-version"}
+        if url.username or url.password or (url.query and not is_azure):
             raise ValueError("`base_url` takes no password or query; name a key with `api_key_env`")
         return self
 
@@ -73,7 +98,7 @@ class ResampleSettings(Section):
     """Replies drawn for semantic entropy, and again for marginal entropy. 0 turns both off."""
     temperature: float = Field(1.0, gt=0, le=2)
     """The temperature of the samples. Closed sets are computed exactly only at 1."""
-    max_tokens: int = Field(512, gt=0)
+    max_tokens: int = Field(1024, gt=0)
     """The longest sample or vote."""
     closed_mass: float = Field(0.95, gt=0.5, le=1)
     """A closed set replaces sampling when it holds this much probability. 1 turns that off."""

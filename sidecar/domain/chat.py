@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 Role = Literal["system", "user", "assistant", "tool"]
+ToolChoice = Literal["none", "required"]
 
 # How the messages begin that frameworks send in the user's role: results, and prompts to go on.
 NOT_THE_USER = (
@@ -35,6 +36,7 @@ class ToolDefinition(Struct, frozen=True, omit_defaults=True):
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    strict: bool = False  # The provider makes the arguments follow the schema.
 
 
 class ChatRequest(Struct, frozen=True, omit_defaults=True):
@@ -48,6 +50,15 @@ class ChatRequest(Struct, frozen=True, omit_defaults=True):
     seed: int | None = None
     stop: tuple[str, ...] = ()
     response_format: dict[str, Any] | None = None
+    schema_unknown: bool = False  # The trace says JSON, and not whether a schema was set.
+    tool_choice: ToolChoice | None = None  # None leaves it to the model.
+    allowed_tools: tuple[str, ...] = ()  # The only ones that may be called, if any are named.
+    reasoning_effort: str | None = None
+
+    @property
+    def forced_tool(self) -> str | None:
+        is_forced = self.tool_choice == "required" and len(self.allowed_tools) == 1
+        return self.allowed_tools[0] if is_forced else None
 
 
 class Token(Struct, frozen=True, array_like=True, gc=False):

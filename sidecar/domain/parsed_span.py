@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from sidecar.domain.chat import Role, Token, ToolCall, ToolDefinition
+from sidecar.domain.chat import Role, Token, ToolCall, ToolChoice, ToolDefinition
 from sidecar.domain.steps import EarlyStop
 
 # Why the messages of a call are not the whole prompt, or would not give its reply again.
@@ -13,6 +13,7 @@ Flaw = Literal[
     "end_dropped",
     "end_cut",
     "server_history",
+    "opaque_context",
     "output_tool",
     "finishing_call",
     "untraced",
@@ -59,6 +60,10 @@ class Call(Struct, frozen=True, omit_defaults=True, kw_only=True):
     seed: int | None = None
     stop: tuple[str, ...] = ()
     response_format: dict[str, Any] | None = None
+    json_output: bool = False  # JSON was asked for, with or without a schema.
+    tool_choice: ToolChoice | None = None
+    allowed_tools: tuple[str, ...] = ()
+    reasoning_effort: str | None = None
 
 
 class ToolRun(Struct, frozen=True, omit_defaults=True, kw_only=True):

@@ -38,7 +38,7 @@ class JournalledBackends(Backends):
 
     def model(self, settings: ModelSettings, name: str) -> Model:
         name = settings.model or name
-        server = (settings.base_url, settings.extra_body) if settings.kind == "openai" else None
+        server = (settings.base_url, settings.extra_body) if settings.is_server else None
         load = partial(super().model, settings, name)
         return self._journalled.setdefault((settings, name), _Model(self, name, server, load))
 

@@ -72,10 +72,13 @@ class AnswerStage:
     def _add_samples(self, case: Replay, prompt: Prompt, reply: Reply) -> None:
         case.spend(reply.tokens_spent)
         has_room = prompt.max_tokens < self._settings.resample.max_tokens
-        if has_room and not reply.problem and any(map(is_cut_by_thoughts, reply.completions)):
-            case.thinks = True
+        # A server need not say that hidden thoughts took the room, so any cut of its is suspect.
+        whole = case.route.backend.is_server
+        is_short = any((whole and c.cut) or is_cut_by_thoughts(c) for c in reply.completions)
+        if has_room and is_short and not reply.problem:
+            case.needs_room = True
             return
-        completions, left_out = finished(reply.completions)
+        completions, left_out = finished(reply.completions, whole=whole)
         new = tuple(sample_of(completion, case.turn) for completion in completions)
         # Calls that agree would read as certainty about an answer that none of them gave.
         if new and lacks_results(case.turn) and all(s.is_call for s in case.evidence.samples + new):

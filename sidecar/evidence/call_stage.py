@@ -113,7 +113,7 @@ class CallStage:
         return Rewording(
             poll.question,
             self._backends.model(writer, route.model),
-            writes_lists=writer.kind == "openai",
+            writes_lists=writer.is_server,
             judge=None if isinstance(judge, str) else judge,
         )
 

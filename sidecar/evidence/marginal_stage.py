@@ -116,7 +116,7 @@ class MarginalStage:
 
     def _add_samples(self, fork: _Fork, reply: Reply) -> None:
         fork.spend(reply.tokens_spent)
-        completions, left_out = finished(reply.completions)
+        completions, left_out = finished(reply.completions, whole=fork.case.route.backend.is_server)
         fork.samples = [sample_of(completion, fork.case.turn) for completion in completions]
         for caveat in (reply.problem, reply.note, left_out):
             fork.case.explain(MARGINAL, caveat)

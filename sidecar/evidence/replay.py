@@ -19,6 +19,9 @@ NO_RESULTS = (
     "record the messages of the final call"
 )
 _FILTERED = "replies that the server's content filter stopped are left out"
+_REFUSED = "replies that the server marks as refusals are left out"
+_BROKEN = "replies that the server broke off are left out"
+_CUT = "replies that were cut at their length limit are left out: raise [resample] max_tokens"
 CUT_IN_A_CALL = "replies that were cut inside a call are left out"
 _CUT_BY_THOUGHTS = (
     "replies whose reasoning used up their length are left out: raise [resample] max_tokens"
@@ -37,7 +40,23 @@ def first_call(turn: Turn) -> ChatRequest | str:
     if asked is None:
         return "the question is not in the request word for word, so it cannot be reworded there"
     later = (i for i, m in enumerate(request.messages) if i > asked and m.role == "assistant")
-    return replace(request, messages=request.messages[: next(later, None)])
+    return request_before(request, next(later, len(request.messages)))
+
+
+def request_before(request: ChatRequest, place: int) -> ChatRequest:
+    """The request that led to the assistant's message at a place in a later request.
+
+    An app may forbid or force tools in its last call only, so a choice of tools is kept only if
+    that message obeys it.
+    """
+    earlier = replace(request, messages=request.messages[:place])
+    if place >= len(request.messages):
+        return earlier
+    called = {call.name for call in request.messages[place].tool_calls}
+    obeys = request.tool_choice != ("none" if called else "required")
+    if obeys and called <= set(request.allowed_tools or called):
+        return earlier
+    return replace(earlier, tool_choice=None, allowed_tools=())
 
 
 def reworded(first: ChatRequest, question: str, variant: str) -> ChatRequest:
@@ -94,9 +113,14 @@ def preamble(turn: Turn) -> str:
     return next((m.content for m in messages if calls and m.tool_calls == calls and m.content), "")
 
 
-def finished(completions: Sequence[Completion]) -> tuple[list[Completion], str | None]:
-    """Those that say what the model meant, and a caveat if there were others."""
-    faults = [_fault(completion) for completion in completions]
+def finished(
+    completions: Sequence[Completion], *, whole: bool = False
+) -> tuple[list[Completion], str | None]:
+    """Those that say what the model meant, and a caveat if there were others.
+
+    With `whole`, cut prose is left out too. It still shows that no tool was called.
+    """
+    faults = [_fault(each) or (_CUT if whole and each.cut else None) for each in completions]
     kept = [each for each, fault in zip(completions, faults, strict=True) if fault is None]
     return kept, "; ".join(sorted(set(filter(None, faults)))) or None
 
@@ -104,6 +128,10 @@ def finished(completions: Sequence[Completion]) -> tuple[list[Completion], str |
 def _fault(completion: Completion) -> str | None:
     if completion.filtered:
         return _FILTERED
+    if completion.refused:
+        return _REFUSED
+    if completion.broken:
+        return _BROKEN
     if is_cut_by_thoughts(completion):
         return _CUT_BY_THOUGHTS
     return CUT_IN_A_CALL if completion.cut and completion.tool_calls else None

@@ -140,10 +140,10 @@ class Replay(TurnInProgress):
     samples_left: int = 0
     votes_left: int = 0
     branches_left: bool = False
-    thinks: bool = False  # Its model's reasoning has used up a sample of the usual length.
+    needs_room: bool = False  # A sample of the usual length was too short for its model.
 
     def sample_length(self, most: int) -> int:
-        return most if self.thinks else sample_length(self.turn, most)
+        return most if self.needs_room else sample_length(self.turn, most)
 
     def is_decided(self) -> bool:
         """Never before the first draw: a job exists because something was worth measuring."""

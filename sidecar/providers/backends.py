@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 
 from sidecar.config.resample import ModelSettings
@@ -31,15 +31,18 @@ class LoadedModels:
 
     def __init__(self, loaded: Mapping[str, Model] | None = None) -> None:
         self._loaded = loaded or {}
-        self._models: dict[tuple[str, str], Model] = {}
+        self._models: dict[tuple[str, str, str], Model] = {}
         self._judge: EntailmentModel | None = None
         self._loading = threading.Lock()
 
-    def model(self, name: str, device: str, load: Callable[[str, str], Model]) -> Model:
+    def model(
+        self, name: str, device: str, load: Callable[[str, str], Model], dtype: str = "auto"
+    ) -> Model:
+        key = name, device, dtype
         with self._loading:
-            if (name, device) not in self._models:
-                self._models[name, device] = self._loaded.get(name) or load(name, device)
-            return self._models[name, device]
+            if key not in self._models:
+                self._models[key] = self._loaded.get(name) or load(name, device)
+            return self._models[key]
 
     def judge(self, load: Callable[[], EntailmentModel]) -> EntailmentModel:
         with self._loading:
@@ -65,18 +68,19 @@ class Backends:
         self._settings = settings
         self._meter = meter or Meter()
         self._stop = stop
-        self._local: dict[tuple[str, str], Model] = {}
+        self._local: dict[tuple[str, str, str], Model] = {}
         self._served = lru_cache(_SERVER_MODELS)(self._connect)
         self._nli_problem, self._nli_retry_at = "", 0.0
 
     def model(self, settings: ModelSettings, name: str) -> Model:
         """`name` is what to run when the settings name nothing."""
         name = settings.model or name
-        if settings.kind == "openai":
+        if settings.is_server:
             return self._served(settings, name)
-        key = name, settings.device
+        key = name, settings.device, settings.dtype
         if key not in self._local:
-            model = self._models.model(*key, self._load)
+            load = partial(self._load, dtype=settings.dtype)
+            model = self._models.model(name, settings.device, load, settings.dtype)
             self._local[key] = MeteredModel(model, self._meter)
         return self._local[key]
 
@@ -88,7 +92,7 @@ class Backends:
         route = find_route(turn, self._settings.backends)
         if uses_nli(self._settings):
             nli = self._nli_or_problem()
-            has_server = isinstance(route, Route) and route.backend.kind == "openai"
+            has_server = isinstance(route, Route) and route.backend.is_server
             if not (isinstance(nli, str) and resample.judge == "auto" and has_server):
                 return nli
         if resample.judge_server:
@@ -118,11 +122,11 @@ class Backends:
                 self._nli_retry_at = time.monotonic() + _NLI_RETRY_SECONDS
         return self._nli_problem
 
-    def _load(self, name: str, device: str) -> Model:
+    def _load(self, name: str, device: str, dtype: str) -> Model:
         require_torch('kind = "transformers"')
         from sidecar.providers.local import LocalModel
 
-        return LocalModel(name, device, stop=self._stop)
+        return LocalModel(name, device, stop=self._stop, dtype=dtype)
 
     def _connect(self, settings: ModelSettings, name: str) -> Model:
         from sidecar.providers.server import ServerModel
@@ -174,10 +178,16 @@ def configured_models(settings: Settings) -> dict[str, ModelSettings]:
 
 
 def require_usable(model: ModelSettings) -> None:
-    if model.kind == "openai":
-        api_key(model)
-    else:
-        require_torch('kind = "transformers"')
+    if model.is_server:
+        from sidecar.providers.server.registry import open_api
+
+        open_api(model, model.model or "", api_key(model))
+        return
+    require_torch('kind = "transformers"')
+    if model.device not in ("auto", "cpu"):
+        from sidecar.providers.local.loading import choose_device
+
+        choose_device(model.device)
 
 
 def require_torch(user: str) -> None:

@@ -7,12 +7,27 @@ from msgspec import Struct
 
 from sidecar.config.resample import BackendSettings, ModelSettings
 from sidecar.config.settings import Settings
-from sidecar.domain.chat import ChatRequest, Message
-from sidecar.domain.errors import SettingsError, SidecarError
+from sidecar.domain.chat import ChatRequest, Message, ToolCall, ToolDefinition
+from sidecar.domain.errors import SettingsError, SidecarError, UnavailableError
 from sidecar.providers.backends import Backends, configured_models, require_usable, uses_nli
-from sidecar.providers.model import EntailmentPair, Prompt
+from sidecar.providers.model import EntailmentPair, Model, Prompt, Reply, is_cut_by_thoughts
 
 _PROBE = Prompt(ChatRequest((Message("user", "Name any colour."),)), n=3, max_tokens=8)
+# Some models take plain chat, and refuse tools or calls that they did not sign.
+_FINISHED_CALL = ChatRequest(
+    (
+        Message("user", "What is the weather in Paris? Answer in one word."),
+        Message("assistant", tool_calls=(ToolCall("get_weather", {"city": "Paris"}, "call00001"),)),
+        Message("tool", '{"sky": "sunny"}', tool_call_id="call00001"),
+    ),
+    tools=(
+        ToolDefinition(
+            "get_weather",
+            "Gives the weather in a city.",
+            {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+        ),
+    ),
+)
 
 
 class Check(Struct, frozen=True):
@@ -22,7 +37,7 @@ class Check(Struct, frozen=True):
 
 
 def check_backends(settings: Settings) -> list[Check]:
-    """Loads each local model, and draws three short replies from every model."""
+    """Loads each local model, and draws a few short replies from every model."""
     backends = Backends(settings)
     tries: dict[str, Callable[[], str]] = {
         place: partial(_try_model, backends, model)
@@ -45,13 +60,28 @@ def _try_model(backends: Backends, settings: ModelSettings) -> str:
     name = settings.model or _name_to_try(settings)
     if not name:
         return "not tried, since only a trace would name its model; set `model` to try it"
-    [reply] = backends.model(settings, name).generate([_PROBE])
-    if reply.problem:
-        raise SettingsError(reply.problem)
+    model = backends.model(settings, name)
+    replies = [_reply(model, _PROBE, "")]
     found = [f"{name} gives samples"]
-    if not any(completion.tokens for completion in reply.completions):
+    if not any(completion.tokens for completion in replies[0].completions):
         found.append("it gives no logprobs, so predictive entropy needs the app's own")
-    return "; ".join(filter(None, [*found, reply.note]))
+    if settings.is_server and isinstance(settings, BackendSettings):
+        vote = Prompt(_FINISHED_CALL, temperature=0, max_tokens=48)
+        replies.append(_reply(model, vote, f"{name} gives samples, but not after a tool call: "))
+        found.append("it takes a finished tool call")
+    return "; ".join(filter(None, dict.fromkeys([*found, *(reply.note for reply in replies)])))
+
+
+def _reply(model: Model, prompt: Prompt, preface: str) -> Reply:
+    try:
+        [reply] = model.generate([prompt])
+    except UnavailableError as error:
+        reply = Reply(problem=str(error))
+    if reply.problem:
+        raise SettingsError(preface + reply.problem)
+    if all(c.filtered or c.refused or c.broken or is_cut_by_thoughts(c) for c in reply.completions):
+        raise SettingsError(f"{preface}every reply was filtered, refused or broken off")
+    return reply
 
 
 def _name_to_try(settings: ModelSettings) -> str | None:

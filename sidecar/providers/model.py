@@ -31,6 +31,8 @@ class Completion(Struct, frozen=True):
     cut: bool = False  # It reached `max_tokens`.
     reasoned: bool = False  # Thoughts that `text` does not show took some of that limit.
     filtered: bool = False  # The server's content filter ended it.
+    refused: bool = False  # The API marks it as a refusal.
+    broken: bool = False  # It ended for any other unusual reason, such as a malformed call.
 
 
 class Reply(Struct, frozen=True):

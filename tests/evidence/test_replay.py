@@ -4,7 +4,8 @@ import pytest
 
 from sidecar.domain.chat import ChatRequest
 from sidecar.evidence.replay import first_call
-from sidecar.providers.server.chat_completions import request_body
+from sidecar.providers.server.api import ApiRequest
+from sidecar.providers.server.openai_chat import request_body
 from tests.support.captures import CAPTURES
 from tests.support.model_server import violation_in
 from tests.support.turns import turns_in
@@ -49,6 +50,6 @@ def test_what_is_sent_again_is_valid_and_is_what_the_app_sent(capture):
         assert turn.request or turn.gaps["request"]
         for request in (turn.request, first_call(turn)):
             if isinstance(request, ChatRequest):
-                body = request_body(request)
+                body = request_body(ApiRequest(request, 1))
                 assert violation_in(body | {"model": "m"}) is None
                 assert not sent or outline(body) in map(outline, sent)

@@ -16,6 +16,20 @@ def test_a_working_server_passes_and_its_gaps_are_named(model_server):
     assert check.detail.startswith("gpt-4o gives samples; it gives no logprobs")
 
 
+def test_a_server_that_refuses_tools_fails(model_server):
+    model_server.refuse("tools", "tools param requires --jinja flag")
+    [check] = check_backends(Settings(**server_settings(model_server, {"model": "m"})))
+    assert not check.ok
+    assert "not after a tool call" in check.detail
+    assert "--jinja" in check.detail
+
+
+def test_a_device_that_is_not_there_is_found_at_the_start():
+    settings = Settings(backends=[{"kind": "transformers", "model": "m", "device": "cuda:99"}])
+    with pytest.raises(SettingsError, match="driver"):
+        require_installed(settings)
+
+
 def test_a_wrong_url_fails_with_the_fix(model_server):
     backend = {"model": "m", "base_url": model_server.url.removesuffix("/v1")}
     [check] = check_backends(Settings(**server_settings(model_server, backend)))
@@ -49,6 +63,10 @@ def test_a_missing_extra_is_named(monkeypatch, settings):
         ({"backends": [{"kind": "openai", "base_url": "localhost:8000"}]}, "write `base_url`"),
         ({"backends": [{"kind": "openai", "base_url": "http://a:port/v1"}]}, "write `base_url`"),
         ({"backends": [{"kind": "openai", "base_url": "http://me:pw@a/v1"}]}, "no password"),
+        ({"backends": [{"kind": "openai", "base_url": "http://a/v1?key=1"}]}, "or query"),
+        ({"backends": [{"kind": "anthropic"}]}, "needs `base_url`, or `api_key_env`"),
+        ({"backends": [{"kind": "gemini", "region": "eu"}]}, "`region` is for"),
+        ({"backends": [{"kind": "bedrock", "api": "chat"}]}, "`api` is for"),
         ({"resample": {"samples": 1}}, "one draw"),
     ],
 )

@@ -15,7 +15,7 @@ import pytest
 _FIELDS = {
     *("model", "messages", "tools", "response_format", "stop", "n", "seed", "temperature"),
     *("top_p", "logprobs", "top_logprobs", "max_tokens", "max_completion_tokens", "top_k"),
-    "min_p",
+    *("min_p", "tool_choice", "reasoning_effort"),
 }
 _NAME = re.compile(r"[\w-]{1,64}")
 OPENINGS = (
@@ -74,7 +74,26 @@ def in_turn(*replies):
     return lambda body: next(cycle)
 
 
-class ModelServer:
+class LoopbackServer:
+    """Gives each POST to `answer(path, headers, body)`."""
+
+    def __init__(self):
+        self.closing = threading.Event()
+        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http.owner = self
+        self.address = f"http://127.0.0.1:{self._http.server_port}"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def hang(self, body=None):
+        self.closing.wait()
+
+    def close(self):
+        self.closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+
+class ModelServer(LoopbackServer):
     """`scripts` maps each purpose to a function from the request's body to a text or a `Says`."""
 
     def __init__(self):
@@ -92,12 +111,9 @@ class ModelServer:
         self.raw = None  # Sent in place of any completion, when set.
         self.requests, self.headers, self.violations = [], [], []
         self.tokens = self.in_flight = self.most_in_flight = 0
-        self.closing = threading.Event()
         self._lock = threading.Lock()
-        self._http = _Http(("127.0.0.1", 0), _Handler)
-        self._http.owner = self
-        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
-        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+        super().__init__()
+        self.url = f"{self.address}/v1"
 
     def backend(self, **settings):
         return {"kind": "openai", "base_url": self.url} | settings
@@ -114,14 +130,6 @@ class ModelServer:
                 raise HttpError(status, message or f"Unsupported parameter: '{name}'.")
 
         self.before = before
-
-    def hang(self, body=None):
-        self.closing.wait()
-
-    def close(self):
-        self.closing.set()
-        self._http.shutdown()
-        self._http.server_close()
 
     def answer(self, path, headers, body):
         with self._lock:

@@ -20,7 +20,10 @@ from sidecar.providers.model import ClosedQuestion, Prompt, Reply, ReplyProbabil
 _NO_MEMORY = (
     "the prompt does not fit in the device's memory; use a smaller model or a larger device"
 )
-_NOT_FINITE = "the model's probabilities are not numbers; its weights may be damaged"
+_NOT_FINITE = (
+    "the model's probabilities are not numbers: if it overflows in 16 bits, set the backend's "
+    'dtype = "float32"; otherwise its weights may be damaged'
+)
 
 
 class LocalModel(InProcessModel):
@@ -32,8 +35,9 @@ class LocalModel(InProcessModel):
         *,
         loaded: Loaded | None = None,
         limits: BatchLimits | None = None,
+        dtype: str = "auto",
     ) -> None:
-        super().__init__(name, loaded or load_generator(name, device), stop)
+        super().__init__(name, loaded or load_generator(name, device, dtype), stop)
         network = self.loaded.network
         # cuDNN's attention plans anew for each shape, and every step of decoding has its own.
         torch.backends.cuda.enable_cudnn_sdp(False)

@@ -16,6 +16,7 @@ from sidecar.providers.local.batching import interrupt_on
 
 # What a tokenizer reports as its limit when it has none.
 _UNLIMITED = 10**9
+_NO_DEVICE = 'check that the GPU\'s driver is new enough for this torch, or set device = "auto"'
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 
@@ -39,7 +40,7 @@ def choose_device(name: str) -> torch.device:
         "mps": int(torch.backends.mps.is_available()),
     }
     if int(index or 0) >= present[kind]:
-        raise SettingsError(f'torch finds no device {name!r} here; set device = "auto"')
+        raise SettingsError(f"torch finds no device {name!r} here; {_NO_DEVICE}")
     return torch.device(kind, int(index)) if index else torch.device(kind)
 
 
@@ -50,14 +51,15 @@ def generator_precision(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
 
 
-def load_generator(name: str, device: str) -> Loaded:
+def load_generator(name: str, device: str, dtype: str = "auto") -> Loaded:
     def kind(config: Any) -> Any:
         if config.is_encoder_decoder:
             return transformers.AutoModelForSeq2SeqLM
         return transformers.AutoModelForCausalLM
 
     chosen = choose_device(device)
-    return _load(name, kind, chosen, generator_precision(chosen))
+    precision = generator_precision(chosen) if dtype == "auto" else getattr(torch, dtype)
+    return _load(name, kind, chosen, precision)
 
 
 def load_classifier(name: str, device: str) -> Loaded:

@@ -1,88 +1,77 @@
 """Learns which optional fields one model on one server accepts."""
 
-import re
 from collections.abc import Collection
+from re import IGNORECASE, search
+from typing import Any
 
-from sidecar.providers.model import is_cut_by_thoughts
-from sidecar.providers.server.chat_completions import Body, Response
+from msgspec.structs import replace
 
-# How an error names each field. They are tried in this order, the least missed first.
-_MENTIONS = {
-    "n": r"(?<![\w\\'-])n(?![\w'-])|'n'|n_cmpl|completion choice|multiple (choices|candidates)",
-    "seed": r"\bseed\b",
-    "top_p": r"\btop_p\b",
-    "top_logprobs": r"\btop_logprobs\b",
-    "logprobs": r"\blogprobs\b|log probabilit",
-    "max_tokens": r"\bmax_completion_tokens\b|(unsupported|unknown|unrecognized).*\bmax_tokens\b",
-    "stop": r"\bstop\b",
-    "temperature": r"\btemperature\b",
+from sidecar.providers.server.api import ApiRequest, ApiResponse, ModelApi
+
+# The optional fields of `ApiRequest`, as they are when they are not sent.
+_UNSET: dict[str, Any] = {
+    **dict.fromkeys(("seed", "temperature", "top_p", "top_logprobs", "effort", "cached")),
+    "n": 1,
+    "logprobs": False,
+    "stop": (),
+    "strict": False,
 }
-_TOO_LONG = re.compile(r"context.(length|size|window)|too long|too many tokens", re.IGNORECASE)
+# An API's other fields are workarounds, which are tried only when an error asks for them.
+_GUESSED = {*_UNSET, "max_tokens"}
 _THINKING_TOKENS = 4096
 
 
 class AcceptedFields:
-    def __init__(self) -> None:
-        self.refused: set[str] = set()
-        self.most_choices: int | None = None
+    def __init__(self, api: ModelApi) -> None:
+        self.refused = set(_UNSET) - set(api.fields)
+        self.most_choices = api.most_choices
         self.proven = False  # A request has succeeded.
-        self.defaults: Body = {}  # Fields that only this kind of server knows.
+        self._mentions = api.fields
         self._accepted: set[str] = set()
         self._thinking = 0
 
-    def adapt(self, body: Body, also_without: Collection[str] = ()) -> Body:
+    def adapt(self, request: ApiRequest, also_without: Collection[str] = ()) -> ApiRequest:
         without = {*self.refused, *also_without}
         if "logprobs" in without:
             without.add("top_logprobs")
-        adapted = {name: value for name, value in body.items() if name not in without}
-        length = "max_completion_tokens" if "max_tokens" in without else "max_tokens"
-        adapted[length] = body["max_tokens"] + self._thinking
-        choices = min(adapted.pop("n", 1), self.most_choices or body.get("n", 1))
-        if choices > 1:
-            adapted["n"] = choices
-            # Some servers would give every choice the same seed, and so the same text.
-            adapted.pop("seed", None)
-        return adapted
+        changes = {"n": min(request.n, self.most_choices or request.n)}
+        changes |= {name: value for name, value in _UNSET.items() if name in without}
+        limit = request.max_tokens + self._thinking
+        sent = replace(request, max_tokens=limit, without=frozenset(without), **changes)
+        # Some servers would give every choice the same seed, and so the same text.
+        return replace(sent, seed=None) if sent.n > 1 else sent
 
-    def blame(self, sent: Body, error: str) -> list[str]:
-        """The fields that an error names."""
-        if _TOO_LONG.search(error):
-            return []
-        return [
-            name
-            for name, mention in _MENTIONS.items()
-            if name in sent and re.search(mention, error, re.IGNORECASE)
-        ]
-
-    def suspect(self, sent: Body, error: str) -> str | None:
-        """A field to go without, after an error that names none."""
-        if _TOO_LONG.search(error):
-            return None
-        return next(
-            (name for name in _MENTIONS if name in sent and name not in self._accepted), None
+    def blame(self, sent: ApiRequest, error: str) -> str | None:
+        """The first field that an error names. It may name two that only clash with each other."""
+        named = (
+            name for name in self._used(sent) if search(self._mentions[name], error, IGNORECASE)
         )
+        return next(named, None)
 
-    def learn(self, sent: Body, response: Response, culprits: Collection[str]) -> None:
+    def suspect(self, sent: ApiRequest) -> str | None:
+        """A field to go without, after an error that names none."""
+        untried = _GUESSED - self._accepted
+        return next((name for name in self._used(sent) if name in untried), None)
+
+    def learn(self, sent: ApiRequest, response: ApiResponse, culprits: Collection[str]) -> None:
         """Culprits are remembered only now, when going without them has worked."""
         self.proven = True
         self.refused.update(culprits)
-        self._accepted.update(sent)
+        self._accepted.update(self._used(sent))
         if "n" in culprits:
             self.most_choices = 1
-        elif len(response.choices) < sent.get("n", 1):
-            self.most_choices = len(response.choices)
+        elif len(response.completions) < sent.n:
+            self.most_choices = len(response.completions)
 
-    def stop_trimming(self, sent: Body, response: Response) -> bool:
-        """Say whether to ask again: llama.cpp drops unlikely tokens unless it is told not to."""
-        if response.timings is None or self.defaults:
-            return False
-        self.defaults = {"top_k": 0, "min_p": 0}
-        return sent.get("temperature") != 0
+    def make_room_to_think(self, sent: ApiRequest, wanted: ApiRequest) -> bool:
+        """Say whether to ask again, now that reasoning has used up the limit before a reply."""
+        self._thinking = _THINKING_TOKENS
+        return sent.max_tokens == wanted.max_tokens
 
-    def make_room_to_think(self, sent: Body, body: Body, response: Response) -> bool:
-        """Say whether to ask again: a reasoning model can use up the limit before its reply."""
-        limit = sent.get("max_tokens") or sent["max_completion_tokens"]
-        if any(map(is_cut_by_thoughts, response.completions())) and limit == body["max_tokens"]:
-            self._thinking = _THINKING_TOKENS
-            return True
-        return False
+    def _used(self, sent: ApiRequest) -> list[str]:
+        return [
+            name
+            for name in self._mentions
+            if name not in sent.without
+            and (name not in _UNSET or getattr(sent, name) != _UNSET[name])
+        ]

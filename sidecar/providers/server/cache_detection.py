@@ -2,15 +2,17 @@
 
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sidecar.domain.ids import digest
-from sidecar.providers.server.chat_completions import Body, Response
+from sidecar.providers.server.api import ApiRequest, ApiResponse
 
 _REMEMBERED = 2000
 _ANY_PROMPT = ""
 
 
 class SeenResponse(NamedTuple):
-    response: Response
+    response: ApiResponse
     id: str
     content: str
     request: str
@@ -41,20 +43,22 @@ class CacheDetector:
         if len(self._meaningless) + len(self._repeating) > _REMEMBERED:
             self._meaningless, self._repeating = {""}, set()
 
-    def see(self, body: Body, response: Response) -> SeenResponse:
-        name, content = str(response.id or ""), digest([c.message for c in response.choices])
-        prompt, request = digest(body["messages"]), digest(body)
+    def see(self, asked: ApiRequest, response: ApiResponse) -> SeenResponse:
+        """`asked` has its own seed for each draw, whether or not the API takes one."""
+        said = [(each.text, each.tool_calls) for each in response.completions]
+        name, content = response.id, digest(said)
+        prompt, request = digest(asked.chat.messages), digest(replace(asked, cached=None))
         # No cache gives one prompt two replies under one id: this server does not vary its ids.
         if self._contents.setdefault((name, prompt), content) != content:
             self._meaningless.add(name)
         if self._sole_content.setdefault(name, content) != content:
             self._sole_content[name] = None
         for scope in (prompt, _ANY_PROMPT):
-            self._first.setdefault((name, content, scope), (request, len(response.choices)))
+            self._first.setdefault((name, content, scope), (request, len(said)))
         if self._first[name, content, prompt][0] != request:
             self._repeating.add(name)
-        alike = all(choice.message == response.choices[0].message for choice in response.choices)
-        return SeenResponse(response, name, content, request, alike and body["temperature"] > 0)
+        alike = all(each == said[0] for each in said)
+        return SeenResponse(response, name, content, request, alike and bool(asked.temperature))
 
     def is_replay(self, drawn: SeenResponse) -> bool:
         reused = self._sole_content[drawn.id] is None and drawn.id not in self._repeating

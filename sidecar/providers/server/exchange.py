@@ -3,28 +3,39 @@
 import asyncio
 import random
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
-
-import openai
 
 from sidecar.config.resample import ModelSettings
 from sidecar.domain.errors import InvalidInputError, UnavailableError
 from sidecar.providers.meter import OVER_BUDGET, Meter, text_tokens
+from sidecar.providers.model import is_cut_by_thoughts
 from sidecar.providers.server.accepted_fields import AcceptedFields
-from sidecar.providers.server.chat_completions import Body, Response, read_response
+from sidecar.providers.server.api import (
+    ApiRequest,
+    ApiResponse,
+    ModelApi,
+    Send,
+    StatusError,
+    TransportError,
+)
 from sidecar.providers.server.failures import (
     AccessError,
     ErrorClassifier,
     RequestError,
     RetryableError,
     error_text,
+    is_about_the_prompt,
+    lacks_room_to_think,
 )
+from sidecar.providers.server.prompt_caching import cache_key
 
 _FIRST_BACKOFF = 0.5
 _LONGEST_WAIT = 60.0
 _FAILURES_IN_A_ROW = 3
-# By name, since releases of the client differ in which HTTP library they use.
-_NEVER_SENT = ("ConnectError", "ConnectTimeout", "ProxyError", "LocalProtocolError")
+_INVALID = (400, 422)
+# OpenAI refuses logprobs with 403 and a route with 404. llama.cpp refuses some fields with 500.
+_MAY_NAME_A_FIELD = (*_INVALID, 403, 404, 500)
 _GATEWAY_TIMEOUTS = (504, 524)  # The model behind the gateway went on working.
 
 
@@ -34,10 +45,15 @@ class Server:
 
     settings: ModelSettings
     model: str
+    api: ModelApi
     meter: Meter
     errors: ErrorClassifier
-    fields: AcceptedFields = field(default_factory=AcceptedFields)
     quiet_until: float = 0.0  # It has asked for no requests before this monotonic time.
+    _fields: dict[str | None, AcceptedFields] = field(default_factory=dict)
+
+    def fields(self, request: ApiRequest) -> AcceptedFields:
+        """What a model accepts depends on how hard it is told to reason."""
+        return self._fields.setdefault(request.effort, AcceptedFields(self.api))
 
 
 @dataclass
@@ -51,30 +67,42 @@ class RequestCost:
 class RequestBatch:
     """One batch of requests. `ask` raises `RequestError`, or `UnavailableError` to end them all."""
 
-    def __init__(self, server: Server, client: openai.AsyncOpenAI) -> None:
+    def __init__(self, server: Server, send: Send) -> None:
         self._server = server
-        self._client = client
+        self._send_once = send
+        self._caching: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._cached: set[str] = set()
         self._slots = asyncio.Semaphore(server.settings.concurrency)
         self._probing = asyncio.Lock()
         self._locked_out: AccessError | None = None
         self._failures: list[str] = []  # Since the last success.
         self._answered = False
 
-    async def ask(self, body: Body, cost: RequestCost) -> Response:
-        # Until one request has worked they go singly, so that each refusal is met only once.
-        async with self._probing:
-            if not self._server.fields.proven:
-                return await self._persist(body, cost)
-        return await self._persist(body, cost)
+    async def ask(self, request: ApiRequest, cost: RequestCost) -> ApiResponse:
+        if request.cached is not None:
+            # A cache holds a start only once it has been read, so one request goes ahead.
+            key = cache_key(request.chat, request.cached)
+            async with self._caching[key]:
+                if key not in self._cached:
+                    self._cached.add(key)
+                    return await self._probe(request, cost)
+        return await self._probe(request, cost)
 
     def conclude(self) -> None:
         if self._failures and not self._answered:
             raise UnavailableError(self._failures[-1])
 
-    async def _persist(self, body: Body, cost: RequestCost) -> Response:
+    async def _probe(self, request: ApiRequest, cost: RequestCost) -> ApiResponse:
+        # Until one request has worked they go singly, so that each refusal is met only once.
+        async with self._probing:
+            if not self._server.fields(request).proven:
+                return await self._persist(request, cost)
+        return await self._persist(request, cost)
+
+    async def _persist(self, request: ApiRequest, cost: RequestCost) -> ApiResponse:
         async with self._slots:
             try:
-                response = await self._retry(body, cost)
+                response = await self._retry(request, cost)
             except AccessError as error:
                 self._locked_out = error
                 raise
@@ -87,47 +115,50 @@ class RequestBatch:
         self._failures.clear()
         return response
 
-    async def _retry(self, body: Body, cost: RequestCost) -> Response:
+    async def _retry(self, request: ApiRequest, cost: RequestCost) -> ApiResponse:
         for attempt in range(self._server.settings.retries):
             try:
-                return await self._adapt(body, cost)
+                return await self._adapt(request, cost)
             except RetryableError as error:
                 if not error.repeat:
                     raise
                 if error.wait is None:
                     await asyncio.sleep(_FIRST_BACKOFF * 2**attempt * random.uniform(0.5, 1))
-        return await self._adapt(body, cost)
+        return await self._adapt(request, cost)
 
-    async def _adapt(self, body: Body, cost: RequestCost) -> Response:
-        fields = self._server.fields
+    async def _adapt(self, request: ApiRequest, cost: RequestCost) -> ApiResponse:
+        fields = self._server.fields(request)
         named: list[str] = []
         guessed: list[str] = []
         while True:
             await self._await_turn()
-            sent = fields.adapt(body, named + guessed)
+            sent = fields.adapt(request, named + guessed)
             try:
                 response = await self._pay(sent, cost)
-            except openai.APIStatusError as error:
+            except StatusError as error:
                 text = error_text(error.body)
-                refusal = error.status_code in (400, 422)
-                # llama.cpp answers some refusals with 500.
-                if (refusal or error.status_code == 500) and (blamed := fields.blame(sent, text)):
-                    named += blamed
-                elif refusal and (suspect := fields.suspect(sent, text)):
-                    guessed.append(suspect)
+                failure = self._failure(error, text)
+                may_help = error.status in _MAY_NAME_A_FIELD and not is_about_the_prompt(text)
+                may_guess = may_help and error.status in _INVALID
+                if lacks_room_to_think(text):
+                    if not fields.make_room_to_think(sent, request):
+                        raise failure from None
+                elif may_help and (blamed := fields.blame(sent, text)):
+                    named.append(blamed)
+                elif may_guess and type(failure) is RequestError and (name := fields.suspect(sent)):
+                    guessed.append(name)
                 else:
-                    raise self._failure(error) from None
+                    raise failure from None
                 continue
             # Of the guesses, only the last is known to have mattered.
             fields.learn(sent, response, named + guessed[-1:])
-            trimmed = fields.stop_trimming(sent, response)
-            if not (fields.make_room_to_think(sent, body, response) or trimmed):
+            thinks = any(map(is_cut_by_thoughts, response.completions))
+            if not ((thinks and fields.make_room_to_think(sent, request)) or response.redraw):
                 return response
 
-    def _failure(self, error: openai.APIStatusError) -> RequestError | RetryableError:
+    def _failure(self, error: StatusError, text: str) -> RequestError | RetryableError:
         server = self._server
-        text = error_text(error.body)
-        failure = server.errors.failure(error.status_code, text, error.response.headers)
+        failure = server.errors.failure(error.status, text, error.headers)
         if isinstance(failure, RetryableError) and failure.wait:
             server.quiet_until = max(server.quiet_until, time.monotonic() + failure.wait)
         return failure
@@ -144,44 +175,45 @@ class RequestBatch:
             await asyncio.sleep(wait)
         raise AccessError(str(self._locked_out))
 
-    async def _pay(self, sent: Body, cost: RequestCost) -> Response:
+    async def _pay(self, sent: ApiRequest, cost: RequestCost) -> ApiResponse:
         server = self._server
-        limit = sent.get("max_tokens") or sent["max_completion_tokens"]
-        taken = cost.prompt + sent.get("n", 1) * limit
+        taken = cost.prompt + sent.n * sent.max_tokens
         if not await asyncio.to_thread(server.meter.take, taken):
             raise RequestError(OVER_BUDGET)
         # A request that was never answered may still have been worked on, and billed.
         spent = taken
         try:
             response = await self._send(sent)
-            replies = sum(text_tokens(choice.written) for choice in response.choices)
-            spent = response.tokens or cost.prompt + replies
+            written = (f"{each.text}{each.tool_calls}" for each in response.completions)
+            spent = response.tokens or cost.prompt + sum(map(text_tokens, written))
             return response
-        except openai.APIStatusError as error:
-            spent = taken if error.status_code in _GATEWAY_TIMEOUTS else 0
+        except StatusError as error:
+            ran = error.status in _GATEWAY_TIMEOUTS or lacks_room_to_think(error_text(error.body))
+            spent = taken if ran else 0
             raise
-        except openai.APIConnectionError as error:
-            spent = 0 if type(error.__cause__).__name__ in _NEVER_SENT else taken
-            cause = server.errors.quote(str(error.__cause__ or "") or str(error))
+        except TransportError as error:
+            spent = taken if error.sent else 0
+            cause = server.errors.quote(str(error))
             raise RetryableError(f"cannot reach {server.errors.server}: {cause}") from None
-        finally:
-            cost.spent += spent
-            server.meter.settle(server.model, taken, spent)
-
-    async def _send(self, sent: Body) -> Response:
-        server = self._server
-        seconds = server.settings.timeout.total_seconds()
-        body = server.fields.defaults | server.settings.extra_body | {"model": server.model} | sent
-        try:
-            # The client's own time-out is for each read, so a trickle would never meet it.
-            async with asyncio.timeout(seconds):
-                data = await self._client.post("/chat/completions", body=body, cast_to=bytes)
-            return read_response(data)
-        except TimeoutError:
-            reason = f"{server.errors.server} timed out after {seconds:g} s"
-            advice = "raise the backend's `timeout`, or lower its `concurrency`"
-            raise RetryableError(f"{reason}; {advice}", repeat=False) from None
+        except RequestError:
+            spent = 0
+            raise
         except InvalidInputError as error:
             cause = server.errors.quote(str(error))
             reason = f"{server.errors.server} sent no chat completion ({cause}); check `base_url`"
             raise RequestError(reason) from None
+        finally:
+            cost.spent += spent
+            server.meter.settle(server.model, taken, spent)
+
+    async def _send(self, sent: ApiRequest) -> ApiResponse:
+        server = self._server
+        seconds = server.settings.timeout.total_seconds()
+        try:
+            # A client's own time-out is for each read, so a trickle would never meet it.
+            async with asyncio.timeout(seconds):
+                return await self._send_once(sent)
+        except TimeoutError:
+            reason = f"{server.errors.server} timed out after {seconds:g} s"
+            advice = "raise the backend's `timeout`, or lower its `concurrency`"
+            raise RetryableError(f"{reason}; {advice}", repeat=False) from None

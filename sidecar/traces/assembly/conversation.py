@@ -80,7 +80,15 @@ def request_of(
         return None
     if any(each.call is None for each in exchanges_of(rounds)) or lacks_hosted_result(rounds):
         return None
-    return _rebuilt(call, messages)
+    return None if lacks_schema(call, messages) else _rebuilt(call, messages)
+
+
+def lacks_schema(call: Call, messages: Sequence[TracedMessage]) -> bool:
+    """JSON that no message asks for was asked for by a schema, which alone says what to write."""
+    if not call.json_output or call.response_format:
+        return False
+    asking = (said.content or "" for said in messages if said.role in ("system", "user"))
+    return not any("json" in text.lower() for text in asking)
 
 
 def partial_request_of(
@@ -106,6 +114,7 @@ def _rebuilt(call: Call, messages: Sequence[TracedMessage]) -> ChatRequest:
             rebuilt.append(Message(said.role, said.content))
         else:
             rebuilt += _strict_messages(said, begun, used_ids)
+    vague = call.json_output and not call.response_format
     return ChatRequest(
         messages=tuple(rebuilt),
         tools=call.definitions,
@@ -114,7 +123,11 @@ def _rebuilt(call: Call, messages: Sequence[TracedMessage]) -> ChatRequest:
         max_tokens=call.max_tokens if call.max_tokens and call.max_tokens > 0 else None,
         seed=call.seed,
         stop=call.stop,
-        response_format=call.response_format,
+        response_format=call.response_format or ({"type": "json_object"} if vague else None),
+        schema_unknown=vague,
+        tool_choice=call.tool_choice,
+        allowed_tools=call.allowed_tools,
+        reasoning_effort=call.reasoning_effort,
     )
 
 

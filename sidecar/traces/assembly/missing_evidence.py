@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sidecar.domain.parsed_span import Call, Flaw, TracedMessage
 from sidecar.domain.turn import Gap, Turn
-from sidecar.traces.assembly.conversation import lacks_hosted_result, rounds_in
+from sidecar.traces.assembly.conversation import lacks_hosted_result, lacks_schema, rounds_in
 from sidecar.traces.assembly.threads import Thread
 from sidecar.traces.convention import ADD_CLIENT, Library
 from sidecar.traces.conventions import library_of
@@ -23,6 +23,8 @@ _FLAWS: dict[Flaw | None, str] = {
     "end_cut": _LENGTH_LIMIT,
     "server_history": "the provider holds the earlier messages: send the whole conversation in "
     "place of previous_response_id",
+    "opaque_context": "the provider holds part of the prompt (a compacted history, or a stored "
+    "prompt, item or cache): send that part as messages",
     "output_tool": "the reply is a call of an output tool, which is not replayed: use "
     "output_type=NativeOutput(...) or PromptedOutput(...)",
     "finishing_call": "the agent replies through a finishing call, which is not replayed",
@@ -39,6 +41,10 @@ _NO_CALL = (
 _HOSTED = (
     "the provider ran a tool, and the response lacks its result: where the API offers that, ask "
     'for it, as with include=["file_search_call.results"]'
+)
+_NO_SCHEMA = (
+    "the reply follows a JSON schema that was not recorded: trace the client with a library that "
+    "records the whole request, such as OpenInference"
 )
 _NO_USER = "the prompt has no user message: send the question with the role user"
 
@@ -165,4 +171,6 @@ def _no_request(thread: Thread, prompt: Sequence[TracedMessage], library: Librar
         return f"{library.name} recorded the reply, but not the prompt"
     if not prompt or any(said.content is None and said.role != "assistant" for said in prompt):
         return _lost(call, library)
+    if lacks_schema(call, prompt):
+        return _NO_SCHEMA
     return _NO_CALL if any(said.role == "user" for said in prompt) else _NO_USER

@@ -124,6 +124,7 @@ def _call_request(
     if chooser is None or chooser.call.flaw:
         return None
     call = chooser.call
-    if call.definitions == final.definitions and prompt[: len(call.messages)] == call.messages:
+    offers = [(c.definitions, c.tool_choice, c.allowed_tools) for c in (call, final)]
+    if offers[0] == offers[1] and prompt[: len(call.messages)] == call.messages:
         return None
     return request_of(call, call.messages, rounds_in(call.messages))

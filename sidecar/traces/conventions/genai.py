@@ -4,11 +4,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from sidecar.domain.parsed_span import Call, SpanFacts
+from sidecar.domain.parsed_span import Call, Flaw, SpanFacts
 from sidecar.traces.convention import Convention, Library
 from sidecar.traces.otlp.items import Log, Span
 from sidecar.traces.shapes.calls import read_count, read_definitions, read_finish, read_stop
 from sidecar.traces.shapes.messages import read_messages, with_instructions
+from sidecar.traces.shapes.options import holds_opaque_context, read_effort
 from sidecar.traces.shapes.outputs import read_output
 from sidecar.traces.shapes.steps import answer_in, question_in
 from sidecar.traces.shapes.tools import retrieval, tool_run
@@ -141,7 +142,7 @@ def _call(attributes: dict[str, Any], library: str) -> Call:
         reason = mapping(outputs[-1 if hosted else 0]).get("finish_reason")
     return Call(
         messages=messages,
-        flaw="end_cut" if inputs_cut else None,
+        flaw="end_cut" if inputs_cut else _held_by_provider(attributes, inputs),
         hosted=hosted,
         reply=replace(reply, cut=True) if reply and outputs_cut else reply,
         finish=read_finish(reason),
@@ -158,8 +159,18 @@ def _call(attributes: dict[str, Any], library: str) -> Call:
         max_tokens=integer(get("gen_ai.request.max_tokens")),
         seed=integer(get("gen_ai.request.seed")),
         stop=read_stop(get("gen_ai.request.stop_sequences")),
-        response_format={"type": "json_object"} if get("gen_ai.output.type") == "json" else None,
+        json_output=get("gen_ai.output.type") == "json",
+        reasoning_effort=read_effort(get("gen_ai.request.reasoning.level")),
     )
+
+
+def _held_by_provider(attributes: dict[str, Any], inputs: Any) -> Flaw | None:
+    written = attributes.get("gen_ai.input.messages")
+    # One search of the text spares nearly every call a walk through its messages.
+    if (not isinstance(written, str) or "compaction" in written) and holds_opaque_context(inputs):
+        return "opaque_context"
+    is_chained = inputs and attributes.get("gen_ai.request.previous_response.id")
+    return "server_history" if is_chained else None
 
 
 CONVENTION = Convention(

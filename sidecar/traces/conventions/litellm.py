@@ -9,6 +9,7 @@ from sidecar.traces.otlp.items import Span
 from sidecar.traces.shapes.calls import merge_calls, read_request, read_response
 
 _STRUCTURED = ("messages", "tools", "choices", "content", "stop", "response_format", "usage")
+_STRUCTURED_SETTINGS = ("tool_choice", "reasoning", "output_config")
 
 
 def read_span(span: Span) -> SpanFacts | None:
@@ -16,7 +17,8 @@ def read_span(span: Span) -> SpanFacts | None:
         return None
     # Keys are `llm.<provider>.<field>`, with the request's and the response's fields mixed.
     fields = {key.rpartition(".")[2]: value for key, value in span.attributes.items()}
-    fields |= {key: parse_value(fields[key]) for key in _STRUCTURED if key in fields}
+    structured = fields.keys() & {*_STRUCTURED, *_STRUCTURED_SETTINGS}
+    fields |= {key: parse_value(fields[key]) for key in structured}
     if "messages" not in fields:
         return None
     unreadable = isinstance(fields["messages"], str)

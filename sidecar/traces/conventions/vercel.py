@@ -14,6 +14,7 @@ from sidecar.traces.shapes.calls import (
     read_tokens,
 )
 from sidecar.traces.shapes.messages import read_messages
+from sidecar.traces.shapes.options import read_tool_choice
 from sidecar.traces.shapes.outputs import Output, read_output
 from sidecar.traces.shapes.steps import is_short, question_in
 from sidecar.traces.shapes.tools import tool_run
@@ -63,6 +64,7 @@ def _call(attributes: dict[str, Any]) -> Call:
     calls = structure(get("ai.response.toolCalls"))
     definitions, definitions_cut = read_definitions(get("ai.prompt.tools"))
     tokens, response_cut = _logprobs(attributes)
+    tool_choice, allowed_tools = read_tool_choice(get("ai.prompt.toolChoice"))
     recorded = content is not None or calls
     hosted, reply = read_output({"content": content, "tool_calls": calls}) if recorded else Output()
     return Call(
@@ -87,6 +89,8 @@ def _call(attributes: dict[str, Any]) -> Call:
         ),
         seed=integer(get("ai.settings.seed")),
         stop=read_stop(get("ai.settings.stopSequences")),
+        tool_choice=tool_choice,
+        allowed_tools=allowed_tools,
     )
 
 

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.domain.chat import Token, ToolDefinition
-from sidecar.domain.parsed_span import Call, Finish, TracedMessage
+from sidecar.domain.parsed_span import Call, Finish, Flaw, TracedMessage
 from sidecar.domain.steps import EarlyStop
 from sidecar.parsing.json_values import clean
+from sidecar.traces.shapes import options
 from sidecar.traces.shapes.messages import read_messages, with_instructions
 from sidecar.traces.shapes.outputs import Output, read_items, read_output
 from sidecar.traces.shapes.values import (
@@ -22,7 +23,6 @@ from sidecar.traces.shapes.values import (
     number,
     numbers_in,
     sequence,
-    structure,
     text,
 )
 
@@ -50,10 +50,10 @@ def read_request(body: dict[str, Any]) -> Call:
         (TracedMessage("user", text(prompt)),) if isinstance(prompt, str) else read_messages(prompt)
     )
     definitions, cut = read_definitions(first(body, "tools", "functions"))
-    remembered = first(body, "previous_response_id", "conversation")
+    tool_choice, allowed_tools = options.read_tool_choice(options.tool_choice_in(body))
     return Call(
         messages=with_instructions(messages, first(body, "system", "instructions")),
-        flaw="server_history" if messages and remembered else None,
+        flaw=_held_by_provider(body, prompt) if messages else None,
         definitions=definitions,
         definitions_cut=cut,
         request_model=name(first(body, "model", "model_name")),
@@ -62,8 +62,18 @@ def read_request(body: dict[str, Any]) -> Call:
         max_tokens=integer(first(body, *_LIMIT_KEYS)),
         seed=integer(body.get("seed")),
         stop=read_stop(first(body, "stop", "stop_sequences")),
-        response_format=_response_format(body),
+        response_format=options.response_format_in(body),
+        json_output=body.get("response_mime_type") == "application/json",
+        tool_choice=tool_choice,
+        allowed_tools=allowed_tools,
+        reasoning_effort=options.effort_in(body),
     )
+
+
+def _held_by_provider(body: dict[str, Any], prompt: Any) -> Flaw | None:
+    if options.refers_to_stored_context(body) or options.holds_opaque_context(prompt):
+        return "opaque_context"
+    return "server_history" if first(body, "previous_response_id", "conversation") else None
 
 
 def read_response(body: Any) -> Call:
@@ -184,7 +194,8 @@ def read_definitions(value: Any) -> Definitions:
     if mapping(schema).keys() == {"json"}:  # Bedrock
         schema = schema["json"]
     parameters = None if cut else clean(mapping(schema)) or None
-    return (ToolDefinition(tool_name, text(tool.get("description")), parameters),), cut
+    strict = tool.get("strict") is True
+    return (ToolDefinition(tool_name, text(tool.get("description")), parameters, strict),), cut
 
 
 def merge_calls(preferred: Call, other: Call) -> Call:
@@ -197,7 +208,7 @@ def merge_calls(preferred: Call, other: Call) -> Call:
     return replace(
         fill(preferred, other),
         messages=prompt.messages,
-        flaw=prompt.flaw if prompt.messages else preferred.flaw or other.flaw,
+        flaw=_merged_flaw(prompt, other if prompt is preferred else preferred),
         hosted=answered.hosted,
         reply=answered.reply,
         # Some libraries write "stop" whatever the response says.
@@ -205,6 +216,14 @@ def merge_calls(preferred: Call, other: Call) -> Call:
         definitions=offer.definitions,
         definitions_cut=offer.definitions_cut,
     )
+
+
+def _merged_flaw(prompt: Call, other: Call) -> Flaw | None:
+    """A view that does not know of the provider's share is whole only if it shows more."""
+    is_held = other.flaw in ("server_history", "opaque_context")
+    if not prompt.messages or (is_held and len(prompt.messages) <= len(other.messages)):
+        return prompt.flaw or other.flaw
+    return prompt.flaw
 
 
 def _prompt_quality(call: Call) -> tuple[bool, bool, bool]:
@@ -234,16 +253,6 @@ def _definitions_in(source: str) -> Definitions:
 
 # An app offers the same tools in call after call.
 _cached_definitions = lru_cache(maxsize=256)(_definitions_in)
-
-
-def _response_format(body: dict[str, Any]) -> dict[str, Any] | None:
-    found = mapping(structure(body.get("response_format")))
-    if not found:
-        found = mapping(mapping(body.get("text")).get("format"))
-        if "schema" in found:
-            schema = {key: value for key, value in found.items() if key != "type"}
-            found = {"type": "json_schema", "json_schema": schema}
-    return clean(found) if found.get("type") in ("json_object", "json_schema") else None
 
 
 def _why_unfinished(response: dict[str, Any]) -> Any:
