@@ -207,7 +207,10 @@ class OpenAiMock(ProviderMock):
             about |= {"parallel_tool_calls": True, "tool_choice": "auto", "tools": []}
             return about | self._output(choices[0]) | {"usage": usage}
         return {
-            "id": name, "object": "chat.completion", "created": 1, "model": "m",
+            "id": name,
+            "object": "chat.completion",
+            "created": 1,
+            "model": "m",
             "choices": [self._chat_choice(*numbered) for numbered in enumerate(choices)],
             "usage": {
                 "prompt_tokens": PROMPT_TOKENS,
@@ -364,7 +367,11 @@ class AnthropicMock(ProviderMock):
         blocks += [call | {"name": n, "input": a} for n, a in says.calls]
         written = PROMPT_TOKENS - cached if heard.caches else 0
         return {
-            "id": name, "type": "message", "role": "assistant", "model": "m", "content": blocks,
+            "id": name,
+            "type": "message",
+            "role": "assistant",
+            "model": "m",
+            "content": blocks,
             "stop_reason": "tool_use" if says.calls else self.FINISHES[says.finish],
             "usage": {
                 "input_tokens": PROMPT_TOKENS - cached - written,
