@@ -122,9 +122,12 @@ class AnswerBatch:
         return self._sessions.fingerprint(self._refs[answer_id])
 
     def _with_run(self, answer_id: str) -> tuple[StoredAnswer, Run]:
-        ref = self._refs[answer_id]
-        scored = replace(self.answers[answer_id], turns_read=len(self._sessions.before(ref)))
-        alone = self._alone[answer_id]
+        ref, alone = self._refs[answer_id], self._alone[answer_id]
+        scored = replace(
+            self.answers[answer_id],
+            turns_read=len(self._sessions.before(ref)),
+            borrowed_since=self._sessions.borrowed_since(ref, alone),
+        )
         if alone.turn is not scored.turn:
             alone = Run(scored.turn, alone.readings)
         return scored, self._sessions.run_of(ref, alone)
