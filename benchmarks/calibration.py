@@ -66,6 +66,10 @@ def make_traffic(features, wrong, flagged, **columns):
         "classes": np.full(size, None),
         "shown_risk": np.full(size, np.nan),
         "terms": np.full(size, None),
+        "priority": np.ones(size, dtype=np.intp),
+        "free_flag": np.full(size, -1),
+        "free_risk": np.full(size, np.nan),
+        "free_doubt": np.full(size, np.nan),
     }
     defaults["classes"].fill(())
     flag = np.where(flagged, FLAGGED, UNFLAGGED)
@@ -101,9 +105,9 @@ def as_stored(traffic):
     if len(sample_keys) <= size:
         return traffic
     cut = np.partition(sample_keys, size - 1)[size - 1]
-    mass = np.where(traffic.labelled, 1, 1 / cut)
-    sampled = replace(traffic, mass=mass, uniform=traffic.sample_key < cut)
-    return sampled.where(sampled.labelled | sampled.uniform)
+    certain = traffic.labelled | (traffic.audit & traffic.has_evidence.any())
+    sampled = replace(traffic, mass=np.where(certain, 1, 1 / cut), uniform=traffic.sample_key < cut)
+    return sampled.where(certain | sampled.uniform)
 
 
 @cache

@@ -64,11 +64,10 @@ class Reports:
         size = max(self._settings.calibration.sample_size // max(len(found), 1), _MIN_SAMPLE)
         # No group has an empty service, so that one gives an empty table.
         windows = [self.window(group, size) for group in sorted(found) or [("", "")]]
-        parts, no_risk = [window.traffic for window in windows], None
-        _check_score(query.score, parts)
-        if query.score == RISK:
-            parts = [w.traffic.with_feature(RISK_FEATURE, w.risk.values) for w in windows]
-            no_risk = windows[0].risk.reason
+        _check_score(query.score, [window.traffic for window in windows])
+        # The risk also narrows the error rate, which must be the same as in the report.
+        parts = [w.traffic.with_feature(RISK_FEATURE, w.risk.values) for w in windows]
+        no_risk = windows[0].risk.reason if query.score == RISK else None
         result = calibrate(join(parts), query, self._settings.calibration.min_class_labels, no_risk)
         if len(found) == len(matching):
             return result

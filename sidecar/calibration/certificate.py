@@ -1,14 +1,15 @@
 """Finite-sample tests that turn a target into a threshold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import bdtr, expit
 
 from sidecar.calibration.features import DOUBT_FEATURE
 from sidecar.calibration.fitted import Ranking
+from sidecar.calibration.label_priority import relative_weights
 from sidecar.calibration.risk import learn, ranks
-from sidecar.calibration.traffic import Floats, Mask, Traffic, mass_bins
+from sidecar.calibration.traffic import FLAGGED, Floats, Mask, Traffic, mass_bins
 from sidecar.calibration.weights import weigh_by_lead
 
 _CANDIDATES = 100
@@ -54,7 +55,7 @@ def split_labels(traffic: Traffic) -> Split:
     test = np.zeros(len(traffic), dtype=bool)
     if not len(rows):
         return Split(0, test)
-    judged = traffic.where(traffic.judged)
+    judged = _evenly_asked(traffic.where(traffic.judged))
     _, blocks = np.unique(weigh_by_lead(judged).blocks, return_inverse=True)
     counts, masses = np.bincount(blocks, judged.labelled), np.bincount(blocks, judged.mass)
     # Half a label of slack, or one tiny block without a label would empty the sample.
@@ -68,8 +69,19 @@ def split_labels(traffic: Traffic) -> Split:
     return Split(size, test)
 
 
+def _evenly_asked(traffic: Traffic) -> Traffic:
+    """Without the labels that the queue's priorities brought in beyond a uniform sample."""
+    relative, free = relative_weights(traffic), traffic.before_evidence
+    highest = np.zeros(FLAGGED + 1)
+    np.maximum.at(highest, free.flag, relative)
+    chance = traffic.sample_key * 1e6 % 1  # Its leading digits choose the test labels.
+    kept = free.keep_labels(chance * highest[free.flag] < relative)
+    return replace(kept, priority=np.ones(len(kept), dtype=np.intp))
+
+
 def prepare(traffic: Traffic, split: Split, target: float, scales: dict[str, float]) -> Trial:
     """Learn a ranking from the training labels alone, and count the test labels under it."""
+    traffic = traffic.before_evidence  # Most answers to come will have none.
     # A certificate is frozen, and words must be forgotten with the text that they came from.
     model = learn(traffic.keep_labels(~split.test), words=False).model
     ranking = Ranking(model=model) if model else label_free_ranking(traffic, scales)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import betaincinv, ndtr
 
 from sidecar.calibration.features import measure_of
+from sidecar.calibration.prediction_powered import Correction, correction
 from sidecar.calibration.results import Estimate
 from sidecar.calibration.traffic import (
     FLAGGED,
@@ -20,6 +21,7 @@ from sidecar.calibration.traffic import (
 from sidecar.calibration.weights import Weighting, lead_feature, weigh_by_lead
 
 _TAIL = 0.025
+_UNCORRECTED = Correction()
 _NOTABLE_SHARE = 0.1
 _DISAGREEMENT_LEVEL = 0.01
 _MIN_TO_COMPARE = 20
@@ -27,20 +29,26 @@ _FLAG_WORDS = {UNJUDGED: "unjudged", UNFLAGGED: "unflagged", FLAGGED: "flagged"}
 
 
 def weighted_share(
-    hits: Floats, weights: Floats, tail: float = _TAIL
+    hits: Floats, weights: Floats, tail: float = _TAIL, corrected: Correction = _UNCORRECTED
 ) -> tuple[float, float, float]:
     """A share and its interval, which with equal weights is Clopper and Pearson's."""
-    share = float(np.average(hits, weights=weights))
-    return share, 1 - _upper_bound(1 - hits, weights, tail), _upper_bound(hits, weights, tail)
+    share = float(np.average(hits, weights=weights)) + corrected.shift
+    mirrored = corrected._replace(shift=-corrected.shift)
+    low = 1 - _upper_bound(1 - hits, weights, tail, mirrored)
+    return share, low, _upper_bound(hits, weights, tail, corrected)
 
 
-def _upper_bound(hits: Floats, weights: Floats, tail: float) -> float:
+def _upper_bound(hits: Floats, weights: Floats, tail: float, corrected: Correction) -> float:
     """Add one hit of the largest weight, and match a beta distribution to the mean and variance."""
     if hits.min() == 1:
         return 1.0
-    hits, weights = np.append(hits, 1.0), np.append(weights, weights.max())
+    # A corrected share rests on many labels of each kind, so a typical weight is margin enough.
+    added = weights.max() if corrected == _UNCORRECTED else np.average(weights, weights=weights)
+    hits, weights = np.append(hits, 1.0), np.append(weights, added)
     mean = np.average(hits, weights=weights)
-    variance = np.sum((weights * (hits - mean)) ** 2) / weights.sum() ** 2
+    squares = (weights * (hits - mean) / weights.sum()) ** 2
+    variance = corrected.variance_ratio * squares[:-1].sum() + squares[-1]
+    mean += corrected.shift * (1 - weights[-1] / weights.sum())
     size = mean * (1 - mean) / variance
     return float(betaincinv(mean * size, (1 - mean) * size, 1 - tail))
 
@@ -49,11 +57,12 @@ def error_rate(
     traffic: Traffic, weighting: Weighting, among: Mask | None = None, tail: float = _TAIL
 ) -> Estimate:
     """Traffic that no label speaks for may be all right or all wrong, and widens the interval."""
+    corrected = correction(traffic, weighting) if among is None else _UNCORRECTED
     among = np.ones(len(traffic), dtype=bool) if among is None else among
     rows = among & traffic.labelled
     if not rows.any():
         return Estimate(reason="uncalibrated: none of these answers has a label; send feedback")
-    share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail)
+    share, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail, corrected)
     if _only_complaints(traffic):
         reason = (
             "every label says wrong, so the labels may be complaints alone; label the audit sample"
@@ -80,6 +89,7 @@ def range_warnings(traffic: Traffic, weighting: Weighting, feature: str | None) 
     """Name each sizeable range of a score that has no labels."""
     if not traffic.labelled.any():
         return []
+    traffic = traffic.before_evidence
     runs = np.bincount(weighting.bare + 1, traffic.mass)[1:] / traffic.mass.sum()
     uncovered = np.bincount(weighting.bare + 1, ~weighting.covered)[1:] > 0
     notable = np.flatnonzero((runs >= _NOTABLE_SHARE) | (uncovered & (runs >= _NOTABLE_SHARE / 5)))

@@ -44,6 +44,8 @@ def group_report(
     settings: Settings,
 ) -> GroupReport:
     flag, weighting = settings.flag.of(group[0]), weigh_by_lead(traffic)
+    if risk.model:
+        traffic = traffic.with_feature(RISK_FEATURE, risk.values)
     fair = trusted(traffic)
     fair_weighting = weighting if fair is traffic else weigh_by_lead(fair)
     audited = traffic.keep_labels(traffic.audit)
@@ -52,10 +54,8 @@ def group_report(
     studies = [ScoreStudy(traffic, feature) for names in variants for feature in names]
     probability = Probability(reason=risk.reason)
     if risk.model:
-        studies.append(ScoreStudy(traffic.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE))
-        checked = studies[-1]
-        if fair is not traffic:
-            checked = ScoreStudy(fair.with_feature(RISK_FEATURE, risk.values), RISK_FEATURE)
+        studies.append(ScoreStudy(traffic, RISK_FEATURE))
+        checked = studies[-1] if fair is traffic else ScoreStudy(fair, RISK_FEATURE)
         probability = _probability(checked, risk)
     return GroupReport(
         service=group[0],
@@ -80,7 +80,7 @@ def group_report(
 
 def reported_measures(traffic: Traffic) -> list[str]:
     """Those that some answer has: the papers' scores, the doubt, free signals, the team's own."""
-    found = {measure_of(name) for name in traffic.features}
+    found = {measure_of(name) for name in traffic.features if name != RISK_FEATURE}
     known = [name for name in (*MEASURES, DOUBT, *FREE_SIGNALS) if name in found]
     return [*known, *sorted(found.difference(known))]
 
@@ -132,7 +132,7 @@ def _probability(study: ScoreStudy, risk: Risk) -> Probability:
 def _classes(traffic: Traffic, min_labels: int) -> tuple[ClassFigures, ...]:
     """Those with most labels."""
     labels = Counter(name for names in traffic.classes[traffic.labelled] for name in names)
-    figures, traffic = [], traffic.only(DOUBT_FEATURE, lead_feature(traffic) or "")
+    figures, traffic = [], traffic.only(DOUBT_FEATURE, RISK_FEATURE, lead_feature(traffic) or "")
     for name in sorted(labels, key=lambda name: (-labels[name], name))[:_MAX_CLASSES]:
         members = traffic.of_class(name)
         rate = error_rate(members, weigh_by_lead(members))

@@ -176,7 +176,9 @@ def _layout(inputs: list[Input], columns: Floats, words: int) -> ColumnLayout:
 
 def _training_weights(traffic: Traffic, used: Integers, borrowed: Mask) -> Floats:
     """Each side's weights add up to the number of equal labels that would say as much."""
-    weights = weigh_by_lead(traffic).weights[used]
+    weighting = weigh_by_lead(traffic)
+    # A label that speaks for no other answer still shows what its own evidence means.
+    weights = np.where(weighting.usable, weighting.weights, traffic.mass)[used]
     for rows, most in ((~borrowed, np.inf), (borrowed, _BORROWED_WORTH)):
         if count := rows.sum():
             tempered = weights[rows] ** (count / (count + _HALF_WEIGHT_LABELS))

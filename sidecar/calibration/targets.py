@@ -88,6 +88,8 @@ def flagged_now(
 def unflagged_now(
     traffic: Traffic, gate: CertifiedThreshold | None, risk: Risk | None = None
 ) -> Mask:
+    if traffic.evidence_is_selective:  # The audit's own flags would flatter those of the rest.
+        traffic, risk = traffic.before_evidence, None
     judged: Mask = traffic.judged if gate else traffic.flag != UNJUDGED
     return judged & ~flagged_now(traffic, gate, risk)
 

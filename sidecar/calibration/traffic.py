@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import is_own, measure_of
+from sidecar.calibration.features import DOUBT_FEATURE, is_own, measure_of
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.intp]
@@ -42,6 +42,11 @@ class Traffic:
     classes: NDArray[np.object_]  # For each row a tuple: its predicted class and its tools.
     shown_risk: Floats  # 1 - `p_correct` as it is shown; NaN without one.
     terms: NDArray[np.object_]  # By `packed_terms`; None where the text has been removed.
+    priority: Integers  # How often the queue would deal it from the audit sample.
+    # As `flag`, `shown_risk` and the label-free doubt, before model calls bought evidence.
+    free_flag: Integers  # -1 where none was bought.
+    free_risk: Floats
+    free_doubt: Floats
 
     def __len__(self) -> int:
         return len(self.wrong)
@@ -55,6 +60,40 @@ class Traffic:
         """Something that could show doubt was measured, if only by the team itself."""
         own = (self.has([name]) for name in self.features if is_own(measure_of(name)))
         return np.asarray(np.logical_or.reduce([self.flag != UNJUDGED, *own]))
+
+    @property
+    def has_evidence(self) -> Mask:
+        return self.free_flag >= 0
+
+    @cached_property
+    def evidence_is_selective(self) -> bool:
+        """The audit sample got evidence that most others lack, so its flags are not like theirs."""
+        if not self.has_evidence.any() or self.audit.all():
+            return False
+        in_audit, others = (self.share(self.has_evidence, a) for a in (self.audit, ~self.audit))
+        return others < _FULL_COVERAGE * (in_audit or 1) and self.share(self.labelled) < 1
+
+    @cached_property
+    def before_evidence(self) -> "Traffic":
+        """Every answer as it stood without selective evidence, so that all can be compared.
+
+        Outside the audit, one that got some was dealt by what that showed, so it loses its label.
+        """
+        if not self.evidence_is_selective:
+            return self
+        has = self.has_evidence
+        features = {name: each for name, each in self.features.items() if not self.is_bought(name)}
+        if DOUBT_FEATURE in features:
+            features[DOUBT_FEATURE] = np.where(has, self.free_doubt, features[DOUBT_FEATURE])
+        return replace(
+            self,
+            features=features,
+            bought={},
+            wrong=np.where(has & ~self.audit, np.nan, self.wrong),
+            flag=np.where(has, self.free_flag, self.flag),
+            shown_risk=np.where(has, self.free_risk, self.shown_risk),
+            free_flag=np.full(len(self), -1),
+        )
 
     def has(self, features: Sequence[str]) -> Mask:
         present = np.ones(len(self), dtype=bool)

@@ -11,7 +11,8 @@ from itertools import pairwise
 import numpy as np
 from scipy.special import xlogy
 
-from sidecar.calibration.features import DOUBT_FEATURE, measure_of
+from sidecar.calibration.features import DOUBT_FEATURE, RISK_FEATURE, measure_of
+from sidecar.calibration.label_priority import relative_weights
 from sidecar.calibration.traffic import FLAGGED, Floats, Integers, Mask, Traffic, mass_bins, totals
 from sidecar.domain.scores import MEASURES
 
@@ -23,6 +24,7 @@ _LABELS_TO_FIND_LEAD = 5000
 _UNEVEN = 14.0
 # The same where a cut may fall between any two doubts, of which there are far more than bins.
 _UNEVEN_BY_DOUBT = 16.0
+_NEXT_TO_NOTHING = 1e-6  # Not 0, so that a mean of such labels alone can be taken.
 
 
 @dataclass(frozen=True)
@@ -33,17 +35,20 @@ class Weighting:
     blocks: Integers  # Ranges, within one flag, that are labelled at one rate.
     covered: Mask  # The row's block has a label.
     bare: Integers  # Numbers each run of score bins that has no label; -1 elsewhere.
+    strata: Integers
+    usable: Mask  # False where evidence was bought by choice. Such a label speaks for no others.
 
 
-def weigh(traffic: Traffic, score: Floats) -> Weighting:
+def weigh(shown: Traffic, score: Floats) -> Weighting:
+    traffic = shown.before_evidence
     labelled = traffic.labelled
     blocks, strata = np.zeros((2, len(traffic)), dtype=np.intp)
     bare = np.full(len(traffic), -1, dtype=np.intp)
     # Where a flag has been changed, labels were chosen under both.
-    shown = (traffic.group * 3 + traffic.flag) * 4 + traffic.first_flag + 1
+    flags = (traffic.group * 3 + traffic.flag) * 4 + traffic.first_flag + 1
     # A verdict on a conversation brings labels to its turns, and says much about them.
-    shown = shown * 3 + traffic.verdict
-    ranges = (each for level in _split(shown) for each in _ranges_of_doubt(traffic, level))
+    flags = flags * 3 + traffic.verdict
+    ranges = (each for level in _split(flags) for each in _ranges_of_doubt(traffic, level))
     levels = (rows[part] for rows in ranges for part in _split(np.isnan(score[rows])))
     for number, rows in enumerate(levels):
         bins = mass_bins(np.nan_to_num(score[rows]), traffic.mass[rows], BINS)
@@ -54,10 +59,12 @@ def weigh(traffic: Traffic, score: Floats) -> Weighting:
         strata[rows] = number * BINS + np.searchsorted(starts, bins, side="right") - 1
         bare[rows] = np.where(counts == 0, number * BINS + np.cumsum(counts > 0), -1)[bins]
     total = totals(strata, traffic.mass)[strata]
-    seen = totals(strata, traffic.mass * labelled)[strata]
-    weights = np.zeros(len(traffic))
-    weights[labelled] = traffic.mass[labelled] * total[labelled] / seen[labelled]
-    return Weighting(weights, blocks, seen > 0, bare)
+    own = traffic.mass * relative_weights(shown) * labelled
+    seen = totals(strata, own)[strata]
+    weights = _NEXT_TO_NOTHING * shown.labelled
+    weights[labelled] = own[labelled] * total[labelled] / seen[labelled]
+    usable = shown.audit | ~(shown.has_evidence & shown.evidence_is_selective)
+    return Weighting(weights, blocks, seen > 0, bare, strata, usable)
 
 
 def _split(keys: Integers | Mask) -> list[Integers]:
@@ -137,9 +144,10 @@ def strength(values: Floats, wrong: Floats) -> float:
 
 def lead_feature(traffic: Traffic) -> str | None:
     """The score that says most about errors, and so removes most bias as a stratum."""
+    traffic = traffic.before_evidence
     rows = np.flatnonzero(traffic.labelled)
     rows = rows[:: max(len(rows) // _LABELS_TO_FIND_LEAD, 1)]
-    names = sorted(traffic.features, key=_preference)
+    names = sorted(traffic.features.keys() - {RISK_FEATURE}, key=_preference)
     strengths = {
         name: strength(traffic.features[name][rows], traffic.wrong[rows]) for name in names
     }
@@ -156,7 +164,7 @@ def _preference(feature: str) -> tuple[bool, bool, str]:
 
 
 def weigh_by_lead(traffic: Traffic) -> Weighting:
-    return weigh(traffic, traffic.column(lead_feature(traffic) or ""))
+    return weigh(traffic, traffic.before_evidence.column(lead_feature(traffic) or ""))
 
 
 def effective_size(weights: Floats) -> float:

@@ -98,6 +98,14 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
         return values
 
 
+class FreeVerdict(Struct, frozen=True):
+    """What the verdict would be without the evidence that model calls bought."""
+
+    flagged: bool | None
+    p_correct: float | None
+    fixed_doubt: float | None
+
+
 class Verdict(Struct, frozen=True, omit_defaults=True):
     """What the thresholds and the calibration of the moment made of an assessment."""
 
@@ -110,3 +118,4 @@ class Verdict(Struct, frozen=True, omit_defaults=True):
     doubt: float | None = None  # From 0 to 1. With `p_correct`, it is 1 - `p_correct`.
     # The doubt with no labels, kept beside a learned one: above 0.5 where the fixed rules flag.
     fixed_doubt: float | None = None
+    free: FreeVerdict | None = None  # None when no evidence was bought.
