@@ -28,6 +28,7 @@ from sidecar.calibration.traffic import FLAGGED, UNFLAGGED, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.flag import FlagSettings
+from sidecar.domain.answer import USUAL_PRIORITY
 
 SLOPE, ERROR_RATE, FLAGGED_SHARE, AUDIT_RATE, FLAGGED_LABELLED = 1.7, 0.11, 0.2, 0.05, 0.8
 TARGET = 0.05
@@ -66,7 +67,7 @@ def make_traffic(features, wrong, flagged, **columns):
         "classes": np.full(size, None),
         "shown_risk": np.full(size, np.nan),
         "terms": np.full(size, None),
-        "priority": np.ones(size, dtype=np.intp),
+        "priority": np.full(size, USUAL_PRIORITY),
         "free_flag": np.full(size, -1),
         "free_risk": np.full(size, np.nan),
         "free_doubt": np.full(size, np.nan),

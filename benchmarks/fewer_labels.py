@@ -3,8 +3,8 @@
     python -m benchmarks.fewer_labels [--runs 400] [--labels 1200]
 
 The answers are those of benchmarks/calibration.py. The judge sees the audit sample, and a share of
-the others that are nearest the threshold. Labels come as the queue deals them: a third from the audit sample by
-priority, and the rest from the most doubtful flagged answers.
+the others that are nearest the threshold. Labels come as the queue deals them: a third from the
+audit sample by priority, and the rest from the most doubtful flagged answers.
 """
 
 import argparse

@@ -8,6 +8,7 @@ from sidecar.answers.context import Transaction
 from sidecar.answers.conversations.repeats import has_nothing_new
 from sidecar.answers.scoring import resting_status
 from sidecar.answers.text.storable import at_rest
+from sidecar.calibration.label_priority import priority_of
 from sidecar.config.resample import ResampleSettings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.providers.needs import replays_outcomes
@@ -22,13 +23,14 @@ _EXPIRED = (
 
 def settle(tx: Transaction, scored: StoredAnswer) -> StoredAnswer:
     """The caller stores the result in the same transaction."""
-    flagged = bool(scored.verdict.flagged)
+    flagged, flag = bool(scored.verdict.flagged), tx.settings.flag.of(scored.turn.service)
     count = flagged and not scored.announced
     notify = count or (flagged and scored.withheld and not has_nothing_new(scored))
     settled = replace(
         scored,
         settle_by=None,
         settled=True,
+        priority=scored.priority if scored.settled else priority_of(scored.verdict, flag),
         announced=scored.announced or count,
         withheld=scored.withheld and not notify,
     )

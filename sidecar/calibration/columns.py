@@ -21,11 +21,13 @@ from sidecar.calibration.traffic import (
     Mask,
     Traffic,
 )
-from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, Scores
+from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, FreeVerdict, Scores
 
 Columns = Mapping[str, list[Any]]
 
 _signal_values = msgspec.json.Decoder(dict[str, float]).decode
+_FLAGS = {None: UNJUDGED, False: UNFLAGGED, True: FLAGGED}
+_free_verdict = msgspec.json.Decoder(FreeVerdict).decode
 _free_scores = msgspec.json.Decoder(Scores).decode
 
 
@@ -34,6 +36,7 @@ def traffic_of(columns: Columns) -> Traffic:
     flagged = _numbers(columns["flagged"])
     verdict = _numbers(columns["conversation_verdict"])
     features, bought = _features(columns)
+    free = [text and _free_verdict(text) for text in columns["free_verdict"]]
     return Traffic(
         features=features,
         bought=bought,
@@ -41,6 +44,10 @@ def traffic_of(columns: Columns) -> Traffic:
         flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
         first_flag=np.nan_to_num(_numbers(columns["first_flag"]), nan=-1).astype(np.intp),
         verdict=np.select([verdict == 1, verdict == 0], [JUDGED_RIGHT, JUDGED_WRONG], NO_VERDICT),
+        priority=np.array(columns["priority"], dtype=np.intp),
+        free_flag=np.array([_FLAGS[each.flagged] if each else -1 for each in free], dtype=np.intp),
+        free_risk=1 - _numbers([each and each.p_correct for each in free]),
+        free_doubt=_numbers([each and each.fixed_doubt for each in free]),
         mass=np.ones(len(flagged)),
         uniform=np.ones(len(flagged), dtype=bool),
         audit=_numbers(columns["audit"]) == 1,

@@ -22,6 +22,8 @@ from sidecar.domain.turn import TextState, Turn
 Status = Literal["scored", "resampling", "incomplete", "unscorable"]
 Group = tuple[str, str]  # Service and model; the model is empty when it is unknown.
 
+USUAL_PRIORITY = 3
+
 
 class StoredAnswer(Struct, frozen=True, kw_only=True):
     """A turn with all that is known of it."""
@@ -34,6 +36,9 @@ class StoredAnswer(Struct, frozen=True, kw_only=True):
     received_at: datetime
     audit: bool  # In the random sample that is reviewed whatever its scores.
     audit_rate: float
+    priority: int = (
+        USUAL_PRIORITY  # How often the queue deals it from the audit. Set as it settles.
+    )
     score_version: int = SCORE_VERSION
     revision: int = 1  # Rises when late spans change the turn.
     settle_by: datetime | None = None  # Set while it waits for a job or for its logs.

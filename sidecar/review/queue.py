@@ -111,7 +111,7 @@ class ReviewerQueue:
             return review_queue.count_skipped(connection, self.holder, since, self.service)
 
     def _draw(self, connection: Connection) -> str | None:
-        """The audit sample is dealt at random, and a reported conversation whole.
+        """The audit sample is dealt at random by priority, and a reported conversation whole.
 
         Any other order, even newest first, and stopping at a conversation's first mistake, could
         favour wrong answers in a way that the labels' weights cannot undo.
@@ -130,7 +130,7 @@ class ReviewerQueue:
                 found = random.choice(reported)[0] if reported else None
             else:
                 pool = ReviewPool(name == "audit", since, service)
-                found = review_queue.pick(connection, pool, holder, random.random())
+                found = review_queue.pick(connection, pool, holder, random.random)
             if found:
                 return found
         return None

@@ -97,6 +97,7 @@ def turn_size(turn: Turn) -> int:
 _STATE = (
     *("status", "received_at", "audit", "audit_rate", "score_version", "revision", "settle_by"),
     *("settled", "announced", "withheld", "arrival", "exchange", "disputes", "turns_read"),
+    "priority",
 )
 _state_of = attrgetter(*_STATE)
 
@@ -128,6 +129,7 @@ def _columns(scored: StoredAnswer) -> dict[str, Any]:
         "signal_log_odds": assessment.signal_log_odds,
         "doubt": verdict.doubt,
         "fixed_doubt": verdict.fixed_doubt,
+        "free_verdict": verdict.free and _encode(verdict.free).decode(),
         "p_correct": verdict.p_correct,
         "flagged": verdict.flagged,
         "stage_in_doubt": verdict.stage_in_doubt,

@@ -8,7 +8,7 @@ import random
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Column, Connection, Index, Table, select
+from sqlalchemy import Column, Connection, Index, Integer, Table, Text, select
 
 from sidecar.domain.scores import MEASURES
 from sidecar.store.batches import append, in_list
@@ -18,14 +18,16 @@ _KEPT = (
     *("service", "model", "score_version", "received_at", "sample_key", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
     *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
-    *("fixed_doubt", "p_correct", "conversation_verdict"),
+    *("fixed_doubt", "p_correct", "conversation_verdict", "priority", "free_verdict"),
 )
 
 past_traffic = Table(
     "past_traffic",
     metadata,
     Column("number", Serial, primary_key=True),
-    *(Column(each.name, each.type, nullable=each.nullable) for each in answers.c[_KEPT]),
+    *(Column(each.name, each.type, nullable=each.nullable) for each in answers.c[_KEPT[:-2]]),
+    Column("priority", Integer, nullable=False, server_default="3"),
+    Column("free_verdict", Text),
     Column("time", UtcTime),
     Index("past_traffic_by_age", "received_at"),
     Index("past_traffic_by_group", "service", "model", "time"),

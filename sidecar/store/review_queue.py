@@ -1,6 +1,6 @@
 """The answers that wait for a label, and which reviewer holds each."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -20,6 +20,7 @@ from sqlalchemy import (
     text,
 )
 
+from sidecar.calibration.label_priority import HIGHEST
 from sidecar.store.batches import in_list
 from sidecar.store.database import insert
 from sidecar.store.tables import (
@@ -32,6 +33,7 @@ from sidecar.store.tables import (
 )
 
 _COUNTED_EXACTLY = 500
+_MOST_DRAWS = 20
 _READY = (answers.c.settled, answers.c.status != "incomplete")
 
 # A holder is one browser. A lease outlives the label, so that the label can be undone in peace.
@@ -84,15 +86,20 @@ def size(connection: Connection, pool: ReviewPool) -> Count:
     return Count(max(count, round(_COUNTED_EXACTLY / highest)), exact=False)
 
 
-def pick(connection: Connection, pool: ReviewPool, holder: str, start: float) -> str | None:
-    """An audit answer at random, or the most doubtful flagged one. Call `expire` first.
+def pick(
+    connection: Connection, pool: ReviewPool, holder: str, random: Callable[[], float]
+) -> str | None:
+    """An audit answer at random by priority, or the most doubtful flagged one.
 
-    `start` is a random number in [0, 1).
+    Call `expire` first. `random` gives numbers in [0, 1).
     """
-    free = select(answers.c.id, answers.c.p_correct, answers.c.doubt).where(
+    free = select(*answers.c["id", "p_correct", "doubt", "priority"]).where(
         *pool.conditions(), *_free_for(holder)
     )
-    drawn = _next_on_circle(connection, free.where(text(TO_REVIEW)), start)
+    for _ in range(_MOST_DRAWS):
+        drawn = _next_on_circle(connection, free.where(text(TO_REVIEW)), random())
+        if drawn is None or not pool.audit or random() * HIGHEST < drawn.priority:
+            break
     if drawn is None or pool.audit:
         return str(drawn.id) if drawn else None
     # A doubt is a probability or only a rank, and in one order the ranks would keep the

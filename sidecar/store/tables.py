@@ -104,6 +104,8 @@ answers = Table(
     Column("stage_in_doubt", Text),
     Column("audit", Boolean, nullable=False),
     Column("audit_rate", Double, nullable=False),
+    Column("priority", Integer, nullable=False, server_default="3"),
+    Column("free_verdict", Text),  # JSON; null unless model calls bought evidence.
     Column(
         "sample_key", Double, nullable=False
     ),  # Uniform in [0, 1), for drawing samples of traffic.

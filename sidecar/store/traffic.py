@@ -16,6 +16,7 @@ from sqlalchemy import (
     func,
     null,
     select,
+    text,
 )
 
 from sidecar.calibration.columns import traffic_of
@@ -25,7 +26,7 @@ from sidecar.domain.answer import Group
 from sidecar.domain.scores import MEASURES, SCORE_VERSION
 from sidecar.store import groups, retention, texts
 from sidecar.store.past_traffic import past_traffic
-from sidecar.store.tables import answers
+from sidecar.store.tables import TO_REVIEW, answers
 
 Rows = Select[*tuple[Any, ...]]
 
@@ -33,7 +34,7 @@ _NAMES = (
     *MEASURES,
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "sample_key", "time"),
     *("tokens_spent", "predicted_class", "tool", "tool_names", "true_share", "first_flag"),
-    *("signals", "fixed_doubt", "p_correct", "conversation_verdict"),
+    *("signals", "fixed_doubt", "p_correct", "conversation_verdict", "priority", "free_verdict"),
 )
 _COLUMNS = (*answers.c[_NAMES], texts.TERMS)
 _NEWEST_FIRST = answers.c.time.desc()
@@ -86,10 +87,19 @@ def read(
         return _in_order(stack([labels.rows, _read(connection, unlabelled)]))
     recent = _read(connection, newest.limit(min(2 * RECENT, 4 * sample_size)))
     sample = _read(connection, unlabelled.order_by(sample_key).limit(sample_size))
-    rows, cut = stack([labels.rows, recent, sample]), sample.sample_key.max()
-    certain, drawn = rows.labelled | (rows.time > recent.time.min()), rows.sample_key < cut
-    rows = replace(rows, mass=np.where(certain, 1, 1 / cut), uniform=drawn)
-    return _in_order(rows.where(certain | drawn))
+    parts, cut = [labels.rows, recent, sample], sample.sample_key.max()
+    audit_cut = cut
+    if sample.evidence_is_selective and not _has_deleted(connection, group, since):
+        # Only these show how the evidence falls, and a uniform sample holds few of them.
+        audited = unlabelled.where(text(TO_REVIEW), answers.c.audit)
+        audited = audited.where(answers.c.free_verdict.is_not(None)).order_by(sample_key)
+        parts.append(more := _read(connection, audited.limit(sample_size)))
+        audit_cut = max(more.sample_key.max(), cut) if len(more) == sample_size else 1.0
+    rows = stack(parts)
+    chance = np.where(rows.audit & rows.has_evidence, audit_cut, cut)
+    certain = rows.labelled | (rows.time > recent.time.min())
+    rows = replace(rows, mass=np.where(certain, 1, 1 / chance), uniform=rows.sample_key < cut)
+    return _in_order(rows.where(certain | (rows.sample_key < chance)))
 
 
 def window_start(connection: Connection, since: datetime) -> datetime:
@@ -101,15 +111,22 @@ def window_start(connection: Connection, since: datetime) -> datetime:
 def _unlabelled(connection: Connection, group: Group, since: datetime) -> Rows:
     """With what is left of the answers that were deleted, if there are any."""
     stored = _window(group, since).where(answers.c.label.is_(None))
+    if not _has_deleted(connection, group, since):
+        return stored
+    return select(stored.union_all(_deleted(group, since)).subquery())
+
+
+def _has_deleted(connection: Connection, group: Group, since: datetime) -> bool:
+    return bool(connection.scalar(select(_deleted(group, since).exists())))
+
+
+def _deleted(group: Group, since: datetime) -> Rows:
     past = past_traffic.c
     columns = (past.get(each.name, cast(null(), each.type)).label(each.name) for each in _COLUMNS)
-    deleted = select(*columns).where(
+    return select(*columns).where(
         (past.service == group[0]) & (past.model == group[1]),
         (past.score_version == SCORE_VERSION) & (past.time >= since),
     )
-    if not connection.scalar(select(deleted.exists())):
-        return stored
-    return select(stored.union_all(deleted).subquery())
 
 
 def _updated(connection: Connection, group: Group, known: Labels, version: int) -> Traffic | None:

@@ -155,3 +155,16 @@ def test_a_narrowed_queue_deals_the_flagged_matches_of_its_search(make_context):
     assert [scored.id for scored in drain(ann)] == ["a1", "a2"]
     unflagged = ReviewerQueue(context, "ann", Filters(flagged="false", label="correct"))
     assert unflagged.deal().id == "audited"
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_audit_answers_are_dealt_in_proportion_to_their_recorded_priority(make_context):
+    context = make_context(flag={"audit_rate": 1})
+    random.seed(2)
+    store(context, *(sure(f"{kind}{number}") for kind in "ab" for number in range(200)))
+    with context.transaction() as tx:
+        locked = answers.lock(tx.connection, [f"{k}{n}" for k in "ab" for n in range(200)])
+        changed = [replace(each, priority=4 if each.id < "b" else 1) for each in locked]
+        answers.save(tx.connection, changed)
+    dealt = [ReviewerQueue(context, f"reviewer {number}").deal() for number in range(60)]
+    assert stats.binomtest(sum(each.priority == 4 for each in dealt), 60, 0.8).pvalue > 0.01

@@ -120,3 +120,16 @@ def test_an_answer_belongs_to_its_class_and_to_each_of_its_tools(api, context):
     record["tools"].append({"name": "lookup", "result": "a flower"})
     send(api, [(record, None)])
     assert set(read(context).classes[0]) >= {"classify", "lookup"}
+
+
+def test_a_large_window_keeps_more_of_the_audit_when_only_that_has_evidence(make_context):
+    context = make_context(flag={"audit_rate": 0.1})
+    send(client_of(context), [(record, None) for record, _ in calibrated_answers(1200)])
+    with context.database.transaction() as connection:
+        free = '{"flagged": false, "p_correct": 0.9, "fixed_doubt": 0.2}'
+        connection.execute(table.update().where(table.c.audit).values(free_verdict=free))
+    whole, sampled = read(context), read(context, sample_size=200)
+    audited = sampled.where(sampled.audit)
+    assert len(audited) == audited.mass.sum() == whole.audit.sum() > 100
+    assert audited.before_evidence is audited
+    assert sampled.before_evidence.shown_risk[sampled.audit] == pytest.approx(0.1)
