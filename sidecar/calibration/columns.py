@@ -21,6 +21,7 @@ from sidecar.calibration.traffic import (
     Mask,
     Traffic,
 )
+from sidecar.domain.answer import USUAL_PRIORITY
 from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, FreeVerdict, Scores
 
 Columns = Mapping[str, list[Any]]
@@ -44,7 +45,7 @@ def traffic_of(columns: Columns) -> Traffic:
         flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
         first_flag=np.nan_to_num(_numbers(columns["first_flag"]), nan=-1).astype(np.intp),
         verdict=np.select([verdict == 1, verdict == 0], [JUDGED_RIGHT, JUDGED_WRONG], NO_VERDICT),
-        priority=np.array(columns["priority"], dtype=np.intp),
+        priority=np.nan_to_num(_numbers(columns["priority"]), nan=USUAL_PRIORITY).astype(np.intp),
         free_flag=np.array([_FLAGS[each.flagged] if each else -1 for each in free], dtype=np.intp),
         free_risk=1 - _numbers([each and each.p_correct for each in free]),
         free_doubt=_numbers([each and each.fixed_doubt for each in free]),

@@ -9,14 +9,14 @@ import math
 import numpy as np
 
 from sidecar.calibration.traffic import Floats, Traffic, totals
-from sidecar.config.flag import FlagSettings
+from sidecar.config.flag import FlagRules
 from sidecar.domain.answer import USUAL_PRIORITY
 from sidecar.domain.scores import Verdict
 
 HIGHEST = 5
 
 
-def priority_of(verdict: Verdict, flag: FlagSettings) -> int:
+def priority_of(verdict: Verdict, flag: FlagRules) -> int:
     """How often the queue deals an audit answer, relative to one of priority 1."""
     # A certificate can use only a uniform sample.
     if verdict.p_correct is None or flag.target_error_rate is not None:

@@ -61,7 +61,7 @@ def weigh(shown: Traffic, score: Floats) -> Weighting:
     total = totals(strata, traffic.mass)[strata]
     own = traffic.mass * relative_weights(shown) * labelled
     seen = totals(strata, own)[strata]
-    weights = _NEXT_TO_NOTHING * shown.labelled
+    weights = np.where(shown.labelled, _NEXT_TO_NOTHING, 0.0)
     weights[labelled] = own[labelled] * total[labelled] / seen[labelled]
     usable = shown.audit | ~(shown.has_evidence & shown.evidence_is_selective)
     return Weighting(weights, blocks, seen > 0, bare, strata, usable)

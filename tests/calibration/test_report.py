@@ -118,7 +118,8 @@ def test_the_error_rate_follows_the_audit_when_volunteers_disagree_with_it():
     world = simulate(random, 10_000)
     volunteered = random.random(10_000) < np.where(world.wrong == 1, 0.5, 0.03)
     report = report_of(world.keep_labels(world.audit | volunteered))
-    assert report.error_rate.estimate == pytest.approx(0.11, abs=0.03)
+    assert report.error_rate == report.audit_error_rate
+    assert report.error_rate.estimate == pytest.approx(world.wrong[world.audit].mean(), abs=0.015)
     assert "disagree with the audit" in words(report)
 
 
