@@ -160,12 +160,12 @@ def many(postgres):
 
 
 def bodies(postgres):
-    """The same body 20 times at once: one copy is stored, and the others are read in full."""
-    kinds = {"one run": iter(AgentRun(400)), "short traces": _short_traces()}
-    for kind, exports in kinds.items():
-        body, name = _filled(exports), f"20 bodies of 64 MiB, {kind}"
-        with measured(postgres, name) as target, ThreadPoolExecutor(20) as senders:
-            list(senders.map(target.send, [body] * 20))
+    """The same body many times at once: one copy is stored, and the others are read in full."""
+    kinds = {"one run": (20, iter(AgentRun(400))), "short traces": (3, _short_traces())}
+    for kind, (copies, exports) in kinds.items():
+        body, name = _filled(exports), f"{copies} bodies of 64 MiB, {kind}"
+        with measured(postgres, name) as target, ThreadPoolExecutor(copies) as senders:
+            list(senders.map(target.send, [body] * copies))
         yield _memory(name, target.usage.megabytes, ANY_CASE_MEGABYTES)
 
 

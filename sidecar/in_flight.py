@@ -1,8 +1,9 @@
 """Bounds the bytes that a process holds at one time, whichever way they came in."""
 
+import ctypes
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from sidecar.domain.errors import UnavailableError
 
@@ -45,6 +46,7 @@ class ByteAllowance:
         with self._changed:
             self._sizes.pop(holder, None)
             if holder is self._unlimited:
+                _return_freed_memory()
                 self._unlimited = None
             self._changed.notify_all()
 
@@ -78,3 +80,9 @@ class InFlight:
             yield
         finally:
             self._long_traces.release()
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread, so each would hold a body's worth."""
+    with suppress(AttributeError, OSError, TypeError):  # Other C libraries have no such call.
+        ctypes.CDLL(None).malloc_trim(0)
