@@ -12,6 +12,7 @@ from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.redaction.copies import hides_credential, with_copies_redacted
 from sidecar.redaction.patterns import Pattern
 from sidecar.store.traces import Appended, PackIndex, TraceState
+from sidecar.traces.assembly.finishing import FINISHING_NAMES
 from sidecar.traces.packing import Packer, SpanPack, unpack
 
 # A trace up to this size is cheap to assemble whenever that may change an answer. A longer one is
@@ -140,11 +141,11 @@ def _may_end_turn(part: ParsedSpan) -> bool:
     if (facts := part.reading) is None:
         return False
     if (call := facts.call) is None:
-        return facts.answer is not None
-    asks = bool(call.reply and call.reply.tool_calls) or (
-        call.finish == "tools" and not call.hosted
-    )
-    return not asks
+        finishes = facts.tool is not None and facts.tool.name in FINISHING_NAMES
+        return finishes or facts.agent or facts.answer is not None
+    if asked := call.reply and call.reply.tool_calls:
+        return any(each.name in FINISHING_NAMES for each in asked)
+    return call.finish != "tools" or bool(call.hosted)
 
 
 def _with_new_ids(known: Sequence[ParsedSpan], arrived: Sequence[ParsedSpan]) -> list[ParsedSpan]:

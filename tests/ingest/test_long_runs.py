@@ -1,6 +1,7 @@
 """Runs whose every model span repeats the whole history, and what staging keeps of them."""
 
 import random
+from collections import defaultdict
 
 import msgspec
 import pytest
@@ -8,14 +9,14 @@ from alembic import command
 from sqlalchemy import column, table
 
 from sidecar.config.settings import Settings
-from sidecar.ingest import staging
+from sidecar.ingest import joining, staging
 from sidecar.store import answers, schema
 from sidecar.store.database import Database
 from sidecar.store.tables import UtcTime
 from sidecar.traces import assemble, read_payload
 from tests.support.agent_runs import REPLY, TOOL_ENTROPY, AgentRun
 from tests.support.canary import places
-from tests.support.captures import CAPTURES, assert_matches
+from tests.support.captures import AGENT_CAPTURES, CAPTURES, assert_matches
 from tests.support.databases import on_sqlite
 from tests.support.otlp import Trace, asks, classifier_trace, reshuffle, returns, text
 from tests.support.running import all_rows, client_of
@@ -85,6 +86,40 @@ def test_a_run_in_any_order_gives_the_same_answer(api, context, assemblies, seed
     assert_whole(context, run)
     assert (len(stored(api)), staged(context)) == (1, [])
     assert len(assemblies) <= 3
+
+
+@on_sqlite
+@pytest.mark.slow
+@pytest.mark.parametrize("with_roots", [True, False])
+def test_captures_in_any_order_give_the_same_turns_as_long_traces(
+    make_context, monkeypatch, with_roots
+):
+    """A long trace is assembled only when a turn can have ended, which must miss no answer."""
+    monkeypatch.setattr(joining, "SHORT_TRACE", 0)
+    context, by_trace = make_context(), defaultdict(list)
+    for body in (body for each in CAPTURES + AGENT_CAPTURES for body in each.bodies):
+        for part in read_payload(body.data, body.signal).parts:
+            by_trace[part.trace_id] += (
+                [part] if part.relevant and (with_roots or not part.root) else []
+            )
+    parts = [part for each in by_trace.values() for part in each]
+    random.Random(with_roots).shuffle(parts)
+
+    for start in range(6):
+        staging.store_parts(context, parts[start::6])
+    sweep(context, seconds=11)
+
+    turns = [turn for each in by_trace.values() for turn in assemble(each) if turn.replied]
+    api = client_of(context)
+    for turn in turns:
+        named = {"trace_id": turn.trace_id}
+        found = api.get("/v1/answers", params=named).json()["answers"]
+        shown = [(each["answer"], len(each["steps"])) for each in found]
+        is_twin = (
+            sum(each.response_id == turn.response_id for each in turns) > 1 and turn.response_id
+        )
+        assert (turn.answer, len(turn.steps)) in shown or is_twin, turn.library
+    assert len(turns) > 60
 
 
 def test_a_late_span_revises_an_answer_whose_trace_is_not_staged(api, context):

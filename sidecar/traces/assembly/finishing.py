@@ -9,7 +9,7 @@ from sidecar.domain.parsed_span import ParsedSpan, ToolRun, TracedMessage
 from sidecar.parsing.literals import parse_value
 from sidecar.traces.assembly.calls import LOOKBACK, ModelCall
 from sidecar.traces.assembly.tree import Tree
-from sidecar.traces.conventions import library_of
+from sidecar.traces.conventions import LIBRARIES, library_of
 from sidecar.traces.shapes.calls import early_stop
 from sidecar.traces.shapes.steps import text_of_fields
 
@@ -17,6 +17,7 @@ Runs = list[tuple[ParsedSpan, ToolRun]]
 
 # Any other name may be a real tool's, unless a library of the trace reserves it.
 _ALWAYS = "final_answer"
+FINISHING_NAMES = frozenset({_ALWAYS, *(n for each in LIBRARIES for n in each.finishing_tools)})
 
 
 def finish_calls(tree: Tree, steps: list[ModelCall], runs: Runs) -> Runs:
