@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from sidecar.domain.scores import Assessment
+from sidecar.signals.long_texts import forget_texts
 from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.signals.run import Run
 from sidecar.signals.signal import Measurement, Signal, unmeasured
@@ -27,6 +28,7 @@ def unweighed(assessments: Sequence[Assessment], runs: Sequence[Run]) -> list[As
     """With the runs' signals. Taking one signal at a time keeps its code in the CPU's cache."""
     signals = FREE_SIGNALS.values()
     by_signal = [[_measurement(signal, run) for run in runs] for signal in signals]
+    forget_texts()
     return [
         _added(
             replace(assessment, signals=dict(run.turn.own_signals), unmeasured={}, findings=()),

@@ -4,8 +4,9 @@ import re
 from bisect import bisect_left
 from collections import defaultdict
 from datetime import UTC, datetime
-from itertools import chain, product
+from itertools import product
 
+from sidecar.signals.long_texts import read_once
 from sidecar.signals.number_words import spelled_numbers
 from sidecar.signals.units import MINUTES, conversions_of
 from sidecar.signals.values import Value, amounts_of, values_in
@@ -32,10 +33,9 @@ class Sources:
 
     def __init__(self) -> None:
         self._texts: list[str] = []
-        self._read = dict.fromkeys(("words", "numbers", "values", "lower", "capitals"), 0)
+        self._read = dict.fromkeys(("words", "numbers", "values", "lower", "stems", "codes"), 0)
         self._words: set[str] = set()
         self._stems: set[str] = set()
-        self._unstemmed: set[str] = set()
         self._codes: set[str] = set()
         self._numbers: set[float] = set()
         self._sorted: list[float] = []
@@ -48,31 +48,24 @@ class Sources:
         if text:
             self._texts.append(text)
 
-    def _unread(self, index: str) -> str:
+    def _unread(self, index: str) -> list[str]:
         start, self._read[index] = self._read[index], len(self._texts)
-        return "\n".join(self._texts[start:])
+        return self._texts[start:]
 
     @property
     def words(self) -> set[str]:
-        if (start := self._read["words"]) < len(self._texts):
-            self._read["words"] = len(self._texts)
-            # One by one, since a single character beyond ASCII slows all of its text.
-            new = set(chain.from_iterable(map(words_in, self._texts[start:]))) - self._words
-            self._words |= new
-            self._unstemmed |= new
+        self._words.update(*map(_words_of, self._unread("words")))
         return self._words
 
     @property
     def stems(self) -> set[str]:
-        if self.words and self._unstemmed:
-            self._stems.update(map(stem, self._unstemmed))
-            self._unstemmed.clear()
-        self._read_capitals()
+        self._stems.update(*map(_stems_of, self._unread("stems")))
         return self._stems
 
     def has_code_for(self, name: str) -> bool:
         """Such as CA for California, or NYC for New York."""
-        self._read_capitals()
+        for text in self._unread("codes"):
+            self._codes.update(filter(str.isupper, _CAPITALISED.findall(text)))
         words = name.upper().split()
         if len(words) > 1:
             return "".join(word[0] for word in words)[:2] in {code[:2] for code in self._codes}
@@ -81,25 +74,11 @@ class Sources:
             any(word[0] + letter in self._codes for letter in word[1:]) or word[:3] in self._codes
         )
 
-    def _read_capitals(self) -> None:
-        """Keys such as `OutdoorSeating` hold words too."""
-        for word in set(_CAPITALISED.findall(self._unread("capitals"))):
-            if word.isupper():
-                self._codes.add(word)
-            else:
-                self._stems.add(stem(word.lower()))
-
     @property
     def numbers(self) -> set[float]:
-        if text := self._unread("numbers"):
-            for written in set(_NUMBER.findall(text)):
-                if written.isdecimal():
-                    self._numbers.add(float(written[:300]))  # Longer, it would be infinite.
-                elif len(written) < 300:
-                    self._numbers.update(amounts_of(written)[0])
-                    if written.count(",") > 1 or written[-3:-2] == ",":  # It may be a list.
-                        self._numbers.update(*(amounts_of(n)[0] for n in written.split(",")))
-            self._numbers.update(spelled_numbers(text, self.words))
+        if texts := self._unread("numbers"):
+            self._numbers.update(*map(_numbers_of, texts))
+            self._numbers.update(spelled_numbers("\n".join(texts), self.words))
         return self._numbers
 
     def mentions(self, text: str) -> bool:
@@ -107,7 +86,7 @@ class Sources:
         self.searches_left -= 1
         if self.searches_left < 0:
             return True
-        if unread := self._unread("lower"):
+        if unread := "\n".join(self._unread("lower")):
             self._lower += f"\n{unread.lower()}"
         return text.lower() in self._lower
 
@@ -240,7 +219,7 @@ class Sources:
         return not self._values[value.kind].isdisjoint(value.readings)
 
     def _read_values(self) -> None:
-        for each in values_in(self._unread("values")):
+        for each in values_in("\n".join(self._unread("values"))):
             self._values[each.kind].update(each.readings)
             if each.kind == "date" and each.text[:4].isdecimal():
                 self._has_iso_dates = True
@@ -259,6 +238,31 @@ class Sources:
             self._values["year"].add(moment.year)
             self._values["date"].add(moment.month * 100 + moment.day)
             self._values["time"].add(moment.hour * 60 + moment.minute)
+
+
+@read_once
+def _words_of(text: str) -> set[str]:
+    return set(words_in(text))
+
+
+@read_once
+def _stems_of(text: str) -> set[str]:
+    """Keys such as `OutdoorSeating` hold words too."""
+    humps = (word.lower() for word in set(_CAPITALISED.findall(text)) if not word.isupper())
+    return set(map(stem, _words_of(text).union(humps)))
+
+
+@read_once
+def _numbers_of(text: str) -> set[float]:
+    numbers: set[float] = set()
+    for written in set(_NUMBER.findall(text)):
+        if written.isdecimal():
+            numbers.add(float(written[:300]))  # Longer, it would be infinite.
+        elif len(written) < 300:
+            numbers.update(amounts_of(written)[0])
+            if written.count(",") > 1 or written[-3:-2] == ",":  # It may be a list.
+                numbers.update(*(amounts_of(n)[0] for n in written.split(",")))
+    return numbers
 
 
 def key_words(key: str) -> list[str]:

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from sidecar.signals.grounding import holds_documents
+from sidecar.signals.long_texts import read_once
 from sidecar.signals.run import Run
 from sidecar.signals.signal import FindingKind, Measurement, Signal, counted, unmeasured
 from sidecar.signals.words import content_stems, quoted, words_in
@@ -29,7 +30,7 @@ def measure(run: Run) -> Measurement:
     texts = [call.result_text for call in turn.calls if call.failure is None]
     if not run.calls:
         texts = list(filter(holds_documents, (run.instructions, *turn.given)))
-    denials = list(islice((each for text in texts for each in _denials(text)), _MAX_DENIALS))
+    denials = list(islice((each for text in texts for each in _first_denials(text)), _MAX_DENIALS))
     found = []
     for sentence in turn.sentences[:_MAX_SENTENCES] if denials else ():
         negations = {each.lower() for each in _ANY_NEGATION.findall(sentence)}
@@ -44,6 +45,11 @@ def measure(run: Run) -> Measurement:
                 found.append(turn.finding("reversed_claim", sentence, quoted(clause)))
                 break
     return counted(found)
+
+
+@read_once
+def _first_denials(text: str) -> list[tuple[str, set[str], set[str]]]:
+    return list(islice(_denials(text), _MAX_DENIALS))
 
 
 def _denials(text: str) -> Iterator[tuple[str, set[str], set[str]]]:
