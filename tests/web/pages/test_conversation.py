@@ -106,8 +106,14 @@ def test_a_value_leads_to_the_place_that_supports_it(api, context):
         {"id": "HAT200", "day": "2024-05-21", "price": 1250.5, "seats": 3},
     ]
     said = "**HAT100** leaves May 20 at 6:30 PM for $1,250.50. Bags are $50. 3 left. Code ZZ9Q77."
+    said += " Tax is $777."
     pieces = [system("Bags cost 50 dollars."), user("Flights?"), call("search", {}, flights)]
-    pieces += [reply("Two."), user("The first?"), call("hold", {}, "Error: no ZZ9Q77"), reply(said)]
+    pieces += [
+        reply("Two, tax $777."),
+        user("$777?"),
+        call("hold", {}, "Error: no ZZ9Q77"),
+        reply(said),
+    ]
     store(context, record_of(*pieces, id="a"))
     page = page_of(api, "/answers/a")
     assert links_in(page, "reply") == {

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-_WIDTH = 96
+_WIDTH = 90
 _DEEPEST = 6
 _ESCAPE = re.compile(r"\\(.)")
 

@@ -21,6 +21,7 @@ _AROUND = 70  # Characters shown on each side of a quote.
 _LONGEST_QUOTE = 400
 _PREVIEW = 320
 _LINE = 90  # About as many characters fill a line of the page.
+_JSON_START = re.compile(r'\s*(?:\[\s*)?\{\s*"')
 
 _MARK = Markup('<mark class="{}">')
 _SHADE = Markup('<mark class="level-{}" title="{} likely">')
@@ -71,6 +72,8 @@ class Passage:
         escaped = json.dumps(quote, ensure_ascii=False)[1:-1]
         for spelling in dict.fromkeys((quote, escaped, quote.replace("\\n", " "))):
             pattern = r"(?:\s|\\[nt])*+".join(map(re.escape, "".join(spelling.split())))
+            if pattern and spelling in self.text:
+                pattern = re.escape(spelling)
             loose = re.search(pattern, self.text) if pattern else None
             if loose:
                 whole = re.compile(rf"(?<!\w)(?<!\d[.,]){pattern}(?!\w|[.,]\d)").search(self.text)
@@ -102,10 +105,15 @@ class Passage:
 
     @property
     def html(self) -> Markup:
-        as_markdown = rendered(self.text, self._piece) if self.style == "markdown" else None
+        is_json = self.style == "markdown" and _JSON_START.match(self.text)
+        as_markdown = (
+            rendered(self.text, self._piece) if self.style == "markdown" and not is_json else None
+        )
         if as_markdown is not None:
             return as_markdown
-        tag = Markup("<pre>{}</pre>" if self.style == "code" else '<p class="plain">{}</p>')
+        tag = Markup(
+            "<pre>{}</pre>" if self.style == "code" or is_json else '<p class="plain">{}</p>'
+        )
         start = len(self.text) - len(self.text.lstrip("\r\n"))
         return tag.format(self._piece(start, max(len(self.text.rstrip()), start)))
 

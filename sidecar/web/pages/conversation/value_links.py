@@ -1,7 +1,7 @@
 """Links each value that the model wrote, in a reply or a call, to where it could have read it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -16,6 +16,7 @@ _MOST_VALUES = 400
 _MOST_SEARCHED = 40_000_000  # Characters, over all values.
 _MOST_TRIES = 2000  # Places that had to be read as a value.
 _WINDOW = 30
+_AS_TYPED = str.maketrans("\u2010\u2011\u00a0\u202f", "--  ")
 _GOES_ON = re.compile(r"[^\W_]|[.,:]\d")
 _WENT_BEFORE = re.compile(r"(?:[^\W_]|\d[.,:])$")
 
@@ -24,6 +25,10 @@ _WENT_BEFORE = re.compile(r"(?:[^\W_]|\d[.,:])$")
 class _Source:
     passage: Passage
     place: str
+    heard: Sequence[Passage] = ()  # For a user's message, what the model had said by then.
+
+    def only_repeats(self, value: Value) -> bool:
+        return any(value.text in said.text for said in self.heard)
 
     @cached_property
     def lower(self) -> str:
@@ -32,20 +37,23 @@ class _Source:
 
 
 def link_values(timeline: Timeline) -> None:
-    """The model's own words support nothing, nor does an error that only repeats them."""
+    """The model's own words support nothing, nor does a user or an error that repeats them."""
     sources = [
         _Source(step.said, "the instructions")
         for step in timeline.opening
         if step.said and step.role == "system"
     ]
     claims: list[tuple[tuple[int, int], Passage, int]] = []
+    replies: list[Passage] = []
     for turn in timeline.turns:
         for place, step in enumerate(turn.steps):
             if claim := step.said if step.role in ("reply", "model") else step.arguments:
                 claims.append(((abs(turn.turns_ago), -place), claim, len(sources)))
             told = step.said if step.role in ("user", "system") else step.result
             if told and not step.failed:
-                sources.append(_Source(told, place_of(step, turn, timeline)))
+                heard = tuple(replies) if step.role == "user" else ()
+                sources.append(_Source(told, place_of(step, turn, timeline), heard))
+            replies += [step.said] if step.role == "reply" and step.said else []
     linker = _Linker()
     for _, claim, known in sorted(claims, key=lambda each: each[0]):
         if not linker.is_spent:
@@ -67,13 +75,13 @@ class _Linker:
     def link(self, claim: Passage, nearest_first: list[_Source]) -> None:
         """A value is first sought after the one before it: a price stands by its item's id."""
         likeliest: list[tuple[_Source, int]] = []
-        for value in islice(values_in(claim.text), _MOST_VALUES):
+        for value in islice(values_in(claim.text.translate(_AS_TYPED)), _MOST_VALUES):
             stretch = value.start, value.start + len(value.text)
             if self.is_spent or _is_common(value) or _is_disputed(stretch, claim):
                 continue
             self._values += 1
             for source, start in (*likeliest, *((each, 0) for each in nearest_first)):
-                if found := self._find(value, source, start):
+                if (found := self._find(value, source, start)) and not source.only_repeats(value):
                     claim.links[stretch] = self._link_to(source, found)
                     likeliest = [(source, found[0])]
                     break

@@ -37,6 +37,7 @@ function notesShown() {
 function change(notes) {
   if (!shown()) return;
   setDraft(shownId(), { ...draftOf(shownId()), ...notes });
+  say("");
   drawMistake();
 }
 
