@@ -42,7 +42,10 @@ PAGES = {
     "Compare, periods": "/compare?service=clinic&by=time",
     "Queue": "/queue",
     "Queue, one service": "/queue?service=billing",
+    "Queue of a search": "/queue?service=clinic&tool=classify&q=iris",
     "Answer": "/answers/answer-5000",
+    "Answer among 20 turns": "/answers/turn-10",
+    "Answer with 500 tool calls": "/answers/long-run",
     "Answers, newest": "/answers",
     "Search, common word": "/answers?q=iris",
     "Search, rare word": "/answers?q=quagga",
@@ -62,6 +65,8 @@ COPIED = {
     "tags": "replace(json_build_object('release', 'week' || date_part('day', now() - at)::int / 7)"
     "::text, ' ', '')",
     "sample_key": "random()",
+    "conversation_verdict": "CASE WHEN n / 5 % 100 = 1 THEN false END",
+    "session_id": "'session-' || n / 5",
     "audit": "random() < audit_rate",
     "label": "CASE WHEN random() < CASE WHEN flagged THEN 0.03 ELSE 0.005 END "
     "THEN random() > 0.05 + tool_entropy / 2 END",
@@ -88,6 +93,22 @@ def pattern(number, rng):
     }
 
 
+def agent_run(answer_id, calls, **fields):
+    """Each result is about 1.5 kB of JSON."""
+    messages = [{"role": "user", "content": f"Check the orders of {answer_id}."}]
+    for n in range(calls):
+        items = [{"sku": f"SK{n}X{k}", "price": 10.5 + n, "note": "text " * 16} for k in range(12)]
+        function = {"name": "get_order", "arguments": {"order_id": f"A-{1000 + n}"}}
+        result = msgspec.json.encode({"next": f"A-{1001 + n}", "items": items}).decode()
+        messages += [
+            {"role": "assistant", "tool_calls": [{"id": f"c{n}", "function": function}]},
+            {"role": "tool", "tool_call_id": f"c{n}", "content": result},
+        ]
+    lines = (f"- **SK{n}X0** costs ${10.5 + n:.2f}" for n in range(0, calls, 10))
+    messages.append({"role": "assistant", "content": "\n".join(lines)})
+    return {"id": answer_id, "service": "agent", "messages": messages} | fields
+
+
 def seed(url, count):
     """Score a thousand answers as the product does, copy them in SQL, and fit the calibration."""
     context, rng = Context(Settings(database=url)), random.Random(1)
@@ -106,6 +127,9 @@ def seed(url, count):
         with context.database.read() as connection:
             state = trends.states(connection)[service]
         TrendWorker(context).refresh(service, state)
+    turns = [agent_run(f"turn-{number}", 2, session_id="session") for number in range(20)]
+    with context.transaction() as tx:
+        store_records(tx, msgspec.convert([*turns, agent_run("long-run", 500)], list[Record]))
     context.database.close()
 
 

@@ -17,7 +17,8 @@ from sidecar.domain.scores import MEASURES
 from sidecar.review.label_files.rows import cells_of, key_of
 from sidecar.store import feedback
 from sidecar.store.database import Database
-from sidecar.store.search import Filters, Position, search
+from sidecar.store.search import Position, search
+from sidecar.store.search_filters import Filters
 
 # An answer with its history of feedback.
 Batch = list[tuple[StoredAnswer, list[FeedbackEvent]]]

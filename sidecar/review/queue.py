@@ -17,7 +17,7 @@ from sidecar.domain.feedback import FeedbackEvent
 from sidecar.store import answers, feedback, review_queue, search
 from sidecar.store.database import lock
 from sidecar.store.review_queue import Count, ReviewPool
-from sidecar.store.search import Filters
+from sidecar.store.search_filters import Filters
 
 _SKIP_FOR = timedelta(days=1)
 _MOST_MATCHES = 500

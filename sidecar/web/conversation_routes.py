@@ -17,7 +17,7 @@ from sidecar.web.schemas import returns
 router = APIRouter(tags=["answers"])
 
 
-class Conversation(Struct):
+class ConversationPage(Struct):
     """`correct` is the verdict on the whole of it, and `feedback` the history behind that."""
 
     session_id: str
@@ -28,7 +28,7 @@ class Conversation(Struct):
     next: str | None
 
 
-@router.get("/v1/conversations/{session_id:path}", responses=returns(Conversation))
+@router.get("/v1/conversations/{session_id:path}", responses=returns(ConversationPage))
 @needs("review")
 def get_conversation(
     session_id: Text,
@@ -45,5 +45,5 @@ def get_conversation(
     following = cursor_after(found.answers[-1]) if found.has_more and found.answers else None
     shown = list(map(present, found.answers))
     return json_response(
-        Conversation(session_id, found.service, shown, found.verdict, found.feedback, following)
+        ConversationPage(session_id, found.service, shown, found.verdict, found.feedback, following)
     )

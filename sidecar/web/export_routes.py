@@ -8,7 +8,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import ConfigDict
 
 from sidecar.review import exporting
-from sidecar.store.search import Filters
+from sidecar.store.search_filters import Filters
 from sidecar.web.common import ContextParameter
 from sidecar.web.pages.rendering import render
 from sidecar.web.rights import needs

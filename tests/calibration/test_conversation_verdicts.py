@@ -39,6 +39,7 @@ def estimate(traffic):
     return error_rate(traffic, weigh_by_lead(traffic))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("praised", "reported"), [(0, 0.6), (0.5, 0), (0.5, 0.2)])
 def test_the_error_rate_is_unbiased_whichever_verdicts_users_give(praised, reported):
     errors, pooled, covered = [], [], 0

@@ -12,7 +12,7 @@ from sidecar.review import queue
 from sidecar.review.queue import ReviewerQueue
 from sidecar.store import answers
 from sidecar.store.review_queue import Count
-from sidecar.store.search import Filters
+from sidecar.store.search_filters import Filters
 from tests.support.doubt import classified, doubtful, label, store, sure
 
 

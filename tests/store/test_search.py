@@ -5,7 +5,8 @@ from datetime import date
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from sidecar.store.search import Filters, search
+from sidecar.store.search import search
+from sidecar.store.search_filters import Filters
 from tests.support.doubt import doubtful, label, store, sure
 
 TRACE = "ab" * 16

@@ -8,7 +8,7 @@ import pytest
 
 from sidecar.review import exporting
 from sidecar.review.label_files.csv_rows import read_sheet
-from sidecar.store.search import Filters
+from sidecar.store.search_filters import Filters
 from tests.support.doubt import doubtful, label, store, sure
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", "\uff1d1", "'quoted"]

@@ -11,7 +11,8 @@ from sidecar.review import queue
 from sidecar.review.trends.periods import PERIODS, PeriodName
 from sidecar.review.trends.ranking import RankedService, ranked
 from sidecar.store import overview, snapshots
-from sidecar.store.search import Filters, search_by_doubt
+from sidecar.store.search import search_by_doubt
+from sidecar.store.search_filters import Filters
 from sidecar.web.common import ContextParameter, Text
 from sidecar.web.pages import choices
 from sidecar.web.pages.advice import advise

@@ -19,7 +19,7 @@ from sidecar.parsing.json_values import parse_json
 from sidecar.review import conversations, queue, voting
 from sidecar.review.queue import ReviewerQueue
 from sidecar.store import overview
-from sidecar.store.search import Filters
+from sidecar.store.search_filters import Filters
 from sidecar.web.common import Body, ContextParameter, Text, json_response
 from sidecar.web.pages import choices, links
 from sidecar.web.pages.conversation.answer_view import view_of

@@ -9,7 +9,8 @@ from sqlalchemy import Connection
 from sidecar.domain.errors import InvalidInputError
 from sidecar.review.queue import without_label_filters
 from sidecar.store.filters import has_tag
-from sidecar.store.search import Filters, SearchPage, count_matches, search, search_by_doubt
+from sidecar.store.search import SearchPage, count_matches, search, search_by_doubt
+from sidecar.store.search_filters import Filters
 from sidecar.web.common import ContextParameter
 from sidecar.web.cursors import cursor_at, read_cursor
 from sidecar.web.pages import choices, words

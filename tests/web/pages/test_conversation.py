@@ -3,6 +3,8 @@
 import html
 import re
 
+import pytest
+
 from tests.support.conversations import call, record_of, reply, system, user
 from tests.support.databases import on_sqlite
 from tests.support.doubt import label, store
@@ -88,6 +90,7 @@ def test_turns_with_no_session_id_are_joined_by_their_words(api, context):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_the_turns_of_a_very_long_session_lead_on_to_each_other(api, context):
     turns = [{"id": f"t{n}", "question": f"Q{n}.", "answer": f"A{n}."} for n in range(104)]
     store(context, *(each | {"session_id": "s"} for each in turns))

@@ -20,7 +20,7 @@ from sidecar.web.pages.conversation.finding_view import FindingView, place_findi
 from sidecar.web.pages.conversation.shading import ShadedText, probability_of
 from sidecar.web.pages.conversation.signal_rows import SignalTable, signal_table
 from sidecar.web.pages.conversation.stages import StageView, stages_of
-from sidecar.web.pages.conversation.timeline import Timeline, timeline_of
+from sidecar.web.pages.conversation.transcript import Transcript, transcript_of
 from sidecar.web.pages.conversation.turn_view import StepView
 from sidecar.web.pages.conversation.value_links import link_values
 
@@ -38,7 +38,7 @@ class LabelView:
 class AnswerView:
     headline: str
     findings: list[FindingView]
-    timeline: Timeline
+    transcript: Transcript
     actions: list[tuple[str, StepView]]  # The calls that change something, each with its place.
     opens_at: str  # The anchor of the most doubtful step.
     around: Surroundings
@@ -66,24 +66,24 @@ def view_of(
     textless = [] if any(token.text for token in tokens) else tokens[:_MOST_TOKEN_BARS]
     meanings, ensemble = bars.meanings(scored, labels), assessment.ensemble
     choices = (ensemble.tool or ensemble).votes if ensemble else ()
-    timeline = timeline_of(scored, around)
-    findings = place_findings(timeline)
-    link_values(timeline)
+    transcript = transcript_of(scored, around)
+    findings = place_findings(transcript)
+    link_values(transcript)
     stages = stages_of(scored, thresholds, [bar.length for bar in meanings])
     return AnswerView(
         headline=_headline(scored, findings, stages),
         findings=findings,
-        timeline=timeline,
+        transcript=transcript,
         actions=[
-            (place_of(step, each, timeline), step)
-            for each in timeline.turns
+            (place_of(step, each, transcript), step)
+            for each in transcript.turns
             for step in each.steps
             if step.acts
         ],
-        opens_at=_most_doubtful(scored, findings, timeline),
+        opens_at=_most_doubtful(scored, findings, transcript),
         around=around,
         verdicts=deciding(around.verdicts),
-        labels=[_label_view(each, timeline) for each in reversed(history)],
+        labels=[_label_view(each, transcript) for each in reversed(history)],
         votes_by_voter={
             voter(vote.reviewer): {name: getattr(vote, name) for name in NO_DETAILS}
             for vote in standing(history)
@@ -120,28 +120,28 @@ def _headline(
 
 
 def _most_doubtful(
-    scored: StoredAnswer, findings: Sequence[FindingView], timeline: Timeline
+    scored: StoredAnswer, findings: Sequence[FindingView], transcript: Transcript
 ) -> str:
     """The gravest finding's step; else an unsure tool, or the last call that changed something."""
     if found := next((each.anchor for each in findings if each.anchor and not each.is_note), None):
         return found
-    own = timeline.own.steps
+    own = transcript.own.steps
     unsure = [(step.reading.entropy, step.anchor) for step in own if step.reading]
     known = [(entropy, anchor) for entropy, anchor in unsure if entropy]
     if known and scored.verdict.stage_in_doubt == "tool":
         return max(known)[1]
     # An earlier turn that is stored is reviewed by itself.
-    judged = [turn for turn in timeline.turns if turn is timeline.own or not turn.scored]
+    judged = [turn for turn in transcript.turns if turn is transcript.own or not turn.scored]
     acting = [step for turn in judged for step in turn.steps if step.acts]
     return ([step for step in own if step.failed] or acting or own)[-1].anchor
 
 
-def _label_view(said: FeedbackEvent, timeline: Timeline) -> LabelView:
+def _label_view(said: FeedbackEvent, transcript: Transcript) -> LabelView:
     if said.step is None:
         return LabelView(said, None, None)
-    for turn in timeline.turns:
+    for turn in transcript.turns:
         for step in turn.steps if turn.turns_ago == said.turns_ago else ():
             if step.number == said.step:
                 anchor = None if step.is_blank else step.anchor
-                return LabelView(said, place_of(step, turn, timeline), anchor)
+                return LabelView(said, place_of(step, turn, transcript), anchor)
     return LabelView(said, f"step {said.step}", None)

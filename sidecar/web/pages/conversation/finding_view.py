@@ -6,7 +6,7 @@ from sidecar.domain.findings import Finding
 from sidecar.signals.wording import worded
 from sidecar.web.pages import formats, words
 from sidecar.web.pages.conversation.passages import Excerpt
-from sidecar.web.pages.conversation.timeline import Timeline
+from sidecar.web.pages.conversation.transcript import Transcript
 from sidecar.web.pages.conversation.turn_view import StepView, TurnView
 
 _MOST_QUOTES = 100
@@ -25,24 +25,24 @@ class FindingView:
     excerpts: list[Excerpt] = field(default_factory=list)
 
 
-def place_findings(timeline: Timeline) -> list[FindingView]:
+def place_findings(transcript: Transcript) -> list[FindingView]:
     """Gives those of the answer under review. The other turns' own are only marked."""
     views: dict[tuple[object, ...], FindingView] = {}
-    for turn in timeline.turns:
+    for turn in transcript.turns:
         stored = turn.scored.assessment.findings if turn.scored else ()
         for number, finding in enumerate(map(worded, stored)):
-            if turn is timeline.own:
-                about = timeline.by_age.get(max(finding.turns_ago, 0))
-                view, excerpt = _placed(finding, about, timeline, number < _MOST_QUOTES)
+            if turn is transcript.own:
+                about = transcript.by_age.get(max(finding.turns_ago, 0))
+                view, excerpt = _placed(finding, about, transcript, number < _MOST_QUOTES)
                 view = views.setdefault((view.title, view.message, view.place), view)
                 view.excerpts.extend([excerpt] if excerpt and excerpt not in view.excerpts else [])
             elif finding.turns_ago <= 0 and not words.is_note(finding.code):
-                _placed(finding, turn, timeline, number < _MOST_QUOTES)
+                _placed(finding, turn, transcript, number < _MOST_QUOTES)
     return sorted(views.values(), key=lambda view: view.is_note)
 
 
-def place_of(step: StepView, turn: TurnView, timeline: Timeline) -> str:
-    parts = [turn.name.lower()] if len(timeline.turns) > 1 else []
+def place_of(step: StepView, turn: TurnView, transcript: Transcript) -> str:
+    parts = [turn.name.lower()] if len(transcript.turns) > 1 else []
     if step.role in ("reply", "user", "system"):
         return ", ".join([*parts, words.MESSAGES[step.role]])
     name = [formats.cut(step.traced.name, 60)] if step.traced.name else []
@@ -50,21 +50,21 @@ def place_of(step: StepView, turn: TurnView, timeline: Timeline) -> str:
 
 
 def _placed(
-    finding: Finding, turn: TurnView | None, timeline: Timeline, with_quote: bool
+    finding: Finding, turn: TurnView | None, transcript: Transcript, with_quote: bool
 ) -> tuple[FindingView, Excerpt | None]:
     title, is_note = words.finding(finding.code), words.is_note(finding.code)
     quote = finding.quote if with_quote else None
     step, excerpt = None, None
     place = f"{formats.plural(finding.turns_ago, 'turn')} ago"
     if turn:
-        following = timeline.following(turn)
+        following = transcript.following(turn)
         step = next(iter(following), None) if finding.turns_ago < 0 else _step_of(finding, turn)
         # A finding about a call may quote the reply, and one about a reply the user's words.
         near = [step, turn.reply, *following, *turn.messages]
         passages = (passage for each in near if each for passage in each.passages)
         found = (passage.mark(quote, is_note) for passage in passages if quote)
         excerpt = next(filter(None, found), None)
-        place = place_of(step, turn, timeline) if step else "this turn"
+        place = place_of(step, turn, transcript) if step else "this turn"
     if finding.turns_ago < 0:
         place = "the user's next message"
     if step:

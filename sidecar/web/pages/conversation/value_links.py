@@ -9,7 +9,7 @@ from itertools import islice
 from sidecar.signals.values import Value, values_in
 from sidecar.web.pages.conversation.finding_view import place_of
 from sidecar.web.pages.conversation.passages import Passage, Stretch, ValueLink
-from sidecar.web.pages.conversation.timeline import Timeline
+from sidecar.web.pages.conversation.transcript import Transcript
 
 # These bound the time that a page takes. The texts nearest to the answer come first.
 _MOST_VALUES = 400
@@ -36,23 +36,23 @@ class _Source:
         return lower if len(lower) == len(self.passage.text) else self.passage.text
 
 
-def link_values(timeline: Timeline) -> None:
+def link_values(transcript: Transcript) -> None:
     """The model's own words support nothing, nor does a user or an error that repeats them."""
     sources = [
         _Source(step.said, "the instructions")
-        for step in timeline.opening
+        for step in transcript.opening
         if step.said and step.role == "system"
     ]
     claims: list[tuple[tuple[int, int], Passage, int]] = []
     replies: list[Passage] = []
-    for turn in timeline.turns:
+    for turn in transcript.turns:
         for place, step in enumerate(turn.steps):
             if claim := step.said if step.role in ("reply", "model") else step.arguments:
                 claims.append(((abs(turn.turns_ago), -place), claim, len(sources)))
             told = step.said if step.role in ("user", "system") else step.result
             if told and not step.failed:
                 heard = tuple(replies) if step.role == "user" else ()
-                sources.append(_Source(told, place_of(step, turn, timeline), heard))
+                sources.append(_Source(told, place_of(step, turn, transcript), heard))
             replies += [step.said] if step.role == "reply" and step.said else []
     linker = _Linker()
     for _, claim, known in sorted(claims, key=lambda each: each[0]):

@@ -23,7 +23,7 @@ _Pair = tuple[int | None, StoredAnswer | None]
 
 
 @dataclass(frozen=True)
-class Timeline:
+class Transcript:
     opening: list[StepView]  # What stands before the user's first message.
     turns: list[TurnView]
     # By `turns_ago` as findings give it, which counts in the prompt where that holds the calls.
@@ -41,7 +41,7 @@ class Timeline:
         return [*last, *(later[0].messages if later else ())]
 
 
-def timeline_of(scored: StoredAnswer, around: Surroundings) -> Timeline:
+def transcript_of(scored: StoredAnswer, around: Surroundings) -> Transcript:
     opening, pieces = _pieces(request_of(scored.turn).messages)
     own = pieces.pop() if pieces else []
     pieces.reverse()
@@ -58,7 +58,7 @@ def timeline_of(scored: StoredAnswer, around: Surroundings) -> Timeline:
         turn.name = _relative(turn.turns_ago) if around.more_before else f"Turn {number}"
     said, following = scored.turn.next_message, around.after[:1]
     is_stored = any(each.turn.question for each in following)
-    return Timeline(
+    return Transcript(
         [message_view(f"opening-{place}", each) for place, each in enumerate(opening)],
         turns,
         by_age,
