@@ -11,7 +11,7 @@ export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 export UV_HTTP_TIMEOUT ?= 300
 
-.PHONY: help demo test test-quick test-collector lint services generate lock fuzz
+.PHONY: help demo test test-quick test-collector test-platforms lint services generate lock fuzz
 
 help: ## List these commands
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
@@ -28,6 +28,9 @@ test-quick: .venv/.dev ## Run the tests that need no server or model and are not
 
 test-collector: .venv/.dev ## Send traces through a real Collector, which Go builds the first time
 	CI=true $(BIN)/pytest tests/deploy/collector_run.py --timeout 3600 $(ARGS)
+
+test-platforms: .venv/.dev .venv/platforms/.done ## Import from and write back to a real Phoenix, and check Langfuse's types
+	SIDECAR_TEST_PLATFORMS=.venv/platforms $(BIN)/pytest tests/platforms/*_run.py $(ARGS)
 
 lint: .venv/.dev ## Check style, types and import layers
 	$(BIN)/ruff check .
@@ -60,12 +63,19 @@ fuzz: .venv/fuzz/.done ## Fuzz the parsers and the API, on Linux (ARGS="--second
 		--build-constraints $(LOCK) --editable . --group fuzz
 	@touch $@
 
+# Other people's programs, with dependencies of their own.
+.venv/platforms/.done: | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/platforms
+	$(BIN)/uv pip install --python .venv/platforms/bin/python \
+		arize-phoenix==20.26.1 langfuse==5.4.0 'opentelemetry-sdk<1.46'
+	@touch $@
+
 .venv/.app: $(LOCK) | $(BIN)/uv
 	$(INSTALL) --editable ".[local]"
 	@touch $@
 
 .venv/.dev: .venv/.app
-	$(INSTALL) --editable ".[anthropic,bedrock,gemini]" --group dev
+	$(INSTALL) --editable ".[anthropic,bedrock,gemini,grpc,parquet]" --group dev
 	@touch $@
 
 $(BIN)/uv: | $(BIN)/pip

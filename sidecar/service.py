@@ -22,6 +22,7 @@ from sidecar.ingest.consumer import Consumer
 from sidecar.ingest.sweeper import Sweeper
 from sidecar.loop import Loop
 from sidecar.notify.notifier import NOTIFIERS
+from sidecar.notify.write_back import ScoreWriter
 from sidecar.privacy.retention import Retention
 from sidecar.review.calibrator import Calibrator
 from sidecar.review.trends.keeping import TrendWorker
@@ -95,11 +96,12 @@ class Service:
             self._prepared = True
 
     def _store_settings(self) -> None:
-        """Once, for `sidecar rescore`."""
+        """Once, for `sidecar rescore` and `sidecar import`."""
         if not self._settings_stored:
             settings = self.context.settings
             with self.context.database.transaction() as connection:
-                service_settings.save(connection, settings.roles, scoring_settings(settings))
+                scoring, patterns = scoring_settings(settings), settings.privacy.redact_patterns
+                service_settings.save(connection, settings.roles, scoring, bool(patterns))
             self._settings_stored = True
 
     def _waiting_loop(self, loops: list[Loop]) -> Loop:
@@ -127,6 +129,9 @@ class Service:
         for channel in own_channels(settings):
             notifier = NOTIFIERS[channel](context, self._public_url)
             yield Loop(f"{channel} notifier", notifier.step, stop, close=notifier.close)
+        for destination in dict.fromkeys(settings.write_back.to):
+            writer = ScoreWriter(context, destination, self._public_url)
+            yield Loop(f"{destination} write-back", writer.step, stop, close=writer.close)
         if "worker" in settings.roles:
             yield Loop("calibrator", Calibrator(context).step, stop)
             yield Loop("trends", TrendWorker(context).step, stop, pause=2)

@@ -15,6 +15,7 @@ pytest_plugins = [
     "tests.support.databases",
     "tests.support.running",
     "tests.support.model_server",
+    "tests.support.platforms",
     "tests.support.streams",
 ]
 
@@ -32,7 +33,7 @@ sys.dont_write_bytecode = False
 
 # A developer's own settings would point the tests at their database or their collector.
 for name in list(os.environ):
-    if name.startswith(("SIDECAR_", "OTEL_")) and not name.startswith("SIDECAR_TEST_"):
+    if name.startswith(("SIDECAR_", "OTEL_", "LANGFUSE_", "PHOENIX_")) and "_TEST_" not in name:
         del os.environ[name]
 
 # A run that is told to end then tears its fixtures down, and so stops its servers.

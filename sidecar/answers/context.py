@@ -15,6 +15,7 @@ from sidecar.answers.notices import enqueue_notices
 from sidecar.answers.past.shared_history import PendingRuns, SharedHistory
 from sidecar.answers.reports import Reports
 from sidecar.answers.scoring import Scorer
+from sidecar.answers.writing_back import enqueue_scores
 from sidecar.config.settings import Settings
 from sidecar.domain.changes import Changes
 from sidecar.domain.erasure import Names
@@ -36,13 +37,19 @@ class Transaction:
     settings: Settings
     scorer: Scorer
     additions: PendingRuns
+    importing: bool = False
     changes: Changes = field(default_factory=Changes)
     # Written last, when it is known which of them lead to an answer and so need no check.
     subject_links: set[SubjectLink] = field(default_factory=set)
 
 
 class Context:
-    def __init__(self, settings: Settings, clock: Clock = lambda: datetime.now(UTC)) -> None:
+    """While it is `importing` history, answers get no job, no notification and no write-back."""
+
+    def __init__(
+        self, settings: Settings, clock: Clock = lambda: datetime.now(UTC), importing: bool = False
+    ) -> None:
+        self.importing = importing
         self.settings = settings
         self.clock = clock
         self.database = Database(settings.database.get_secret_value())
@@ -60,13 +67,13 @@ class Context:
     def transaction(self) -> Iterator[Transaction]:
         """Commit when the block ends, and only then count what it changed."""
         with self.history.additions() as additions, self.database.transaction() as connection:
-            work = Transaction(connection, self.clock(), self.settings, self.scorer, additions)
+            work = Transaction(
+                connection, self.clock(), self.settings, self.scorer, additions, self.importing
+            )
             yield work
             _write_subject_links(work)
             additions.write(connection, work.now)
-            limits, max_age = self.settings.history, self.settings.resample.max_age
-            news = without_repeats(connection, work.changes.to_notify, limits, max_age)
-            enqueue_notices(connection, news, self.settings, work.now)
+            _fill_outbox(work)
         self.metrics.record(work.changes)
 
 
@@ -76,3 +83,14 @@ def _write_subject_links(tx: Transaction) -> None:
     answered |= {("trace", turn.trace_id) for turn in turns if turn.trace_id}
     check_at = tx.now + 2 * tx.settings.ingest.revision_window
     subjects.add(tx.connection, tx.subject_links, answered, check_at)
+
+
+def _fill_outbox(tx: Transaction) -> None:
+    connection, settings, changes = tx.connection, tx.settings, tx.changes
+    if tx.importing:
+        enqueue_scores(connection, (), changes.to_write_back, settings, tx.now)
+        return
+    limits, max_age = settings.history, settings.resample.max_age
+    news = without_repeats(connection, changes.to_notify, limits, max_age)
+    enqueue_notices(connection, news, settings, tx.now)
+    enqueue_scores(connection, changes.to_write_back, changes.rescored, settings, tx.now)

@@ -10,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import Connection
 
 from sidecar.answers.notices import open_channels
+from sidecar.answers.writing_back import open_destinations
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import UnavailableError
 from sidecar.domain.job import Backlog
@@ -74,7 +75,8 @@ class DatabaseCollector:
         yield catalog.QUEUE_AGE, (), _age(queue, now)
         yield catalog.BUDGET_USED, (), budget.used(connection, budget.TOKENS, now)
         yield catalog.BUDGET_LIMIT, (), self._settings.resample.tokens_per_hour
-        for channel in open_channels(connection, self._settings, now):
+        channels = open_channels(connection, self._settings, now)
+        for channel in channels + open_destinations(connection, self._settings, now):
             waiting = outbox.backlog(connection, channel)
             yield catalog.OUTBOX_DEPTH, (channel,), waiting.depth
             yield catalog.OUTBOX_AGE, (channel,), _age(waiting, now)

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.findings import Finding, StoredFinding
-from sidecar.domain.notice import Channel, Notice
+from sidecar.domain.notice import DESTINATIONS, Channel, Notice
 from sidecar.signals.registry import SIGNAL_OF_FINDING
 from sidecar.signals.wording import worded
 from sidecar.store import late_notices, outbox
@@ -102,7 +102,7 @@ def enqueue_notices(
     if fresh and served:
         outbox.add(connection, [notice_of(scored) for scored in fresh], served, now)
     late = _held_up(connection, old, max_age, now)
-    for channel in sorted({*outbox.known(connection), *served}):
+    for channel in sorted({*outbox.known(connection), *served}.difference(DESTINATIONS)):
         late_notices.add(connection, channel, late if channel in served else late + fresh, now)
 
 
@@ -123,7 +123,7 @@ def _latest_time(scored: StoredAnswer) -> datetime:
 
 def open_channels(connection: Connection, settings: Settings, now: datetime) -> list[Channel]:
     """Also those of other replicas: a worker that settles an answer may know of no Kafka."""
-    return sorted(outbox.served(connection, now) | own_channels(settings))
+    return sorted(outbox.served(connection, now).difference(DESTINATIONS) | own_channels(settings))
 
 
 def own_channels(settings: Settings) -> set[Channel]:

@@ -127,6 +127,7 @@ def _merge(tx: Transaction, extra: StoredAnswer, kept: str, replaced: bool) -> N
     """A label belongs to the text that was labelled, so those of a replaced reply stop counting."""
     jobs.cancel(tx.connection, [extra.id])
     answers.merge(tx.connection, extra, into=kept)
+    tx.changes.to_write_back.append(extra.id)  # Its scores are withdrawn.
     past_runs.forget(tx.connection, [extra.id], tx.now)
     if replaced:
         labelling.set_aside(tx, extra.id)

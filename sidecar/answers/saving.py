@@ -15,6 +15,8 @@ from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.job import Job
 from sidecar.store import answers, jobs
 
+_IMPORTED = "imported answers are resampled only on request, on the answer's page"
+
 
 def save_answers(
     tx: Transaction, new: Sequence[StoredAnswer], revised: Sequence[StoredAnswer] = ()
@@ -65,6 +67,9 @@ def _measured(
 def _route(tx: Transaction, scored: StoredAnswer, queued: list[Job]) -> StoredAnswer:
     turn = scored.turn
     decision = plan(scored, tx.settings, tx.scorer.fitted(turn.service, turn.model), tx.now)
+    if tx.importing:
+        why = _IMPORTED if isinstance(decision, Job) else decision
+        return settle(tx, skipped(scored, why, tx.settings.resample) if why else scored)
     if isinstance(decision, Job):
         queued.append(decision)
         return awaiting(scored, decision, tx.settings)

@@ -40,6 +40,8 @@ def settle(tx: Transaction, scored: StoredAnswer) -> StoredAnswer:
         tx.changes.flagged.append(settled)
     if notify:
         tx.changes.to_notify.append(settled)
+    if scored.turn.trace_id or scored.turn.response_id:
+        tx.changes.to_write_back.append(scored.id)
     return at_rest(tx.settings, settled)
 
 

@@ -11,6 +11,7 @@ from sidecar.cli.doctor import doctor
 from sidecar.cli.erase import erase
 from sidecar.cli.evaluate import evaluate
 from sidecar.cli.feedback import feedback
+from sidecar.cli.importing import import_traces
 from sidecar.cli.report import report
 from sidecar.cli.rescore import rescore
 from sidecar.cli.score import score
@@ -27,6 +28,7 @@ app = typer.Typer(
 for command in (serve, score, feedback, report, doctor, demo, evaluate, erase, migrate, rescore):
     app.command()(command)
 app.command()(compare)
+app.command("import")(import_traces)
 app.add_typer(dead_letters, name="dead-letters")
 
 

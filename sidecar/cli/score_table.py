@@ -59,8 +59,10 @@ class ScoreTable:
         if len(self._page) == _PAGE:
             self._print_page()
 
-    def close(self) -> None:
+    def close(self, with_advice: bool = True) -> None:
         self._print_page()
+        if not with_advice:
+            return
         # An app that has none of the papers' scores needs no list of them.
         common = self._reasons.most_common(_REASONS_SHOWN)
         lines = [f"- {name} is missing for {count:,}: {reason}" for (name, reason), count in common]

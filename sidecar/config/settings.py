@@ -14,6 +14,7 @@ from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSetting
 from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.metrics import MetricsSettings
 from sidecar.config.notify import NotifySettings, web_address
+from sidecar.config.platforms import LangfuseSettings, PhoenixSettings, WriteBackSettings
 from sidecar.config.privacy import PrivacySettings
 from sidecar.config.resample import BackendSettings, ResampleSettings
 from sidecar.config.review import ReviewSettings
@@ -81,6 +82,9 @@ class Settings(Section):
     calibration: CalibrationSettings = CalibrationSettings()
     resample: ResampleSettings = ResampleSettings()
     notify: NotifySettings = NotifySettings()
+    write_back: WriteBackSettings = WriteBackSettings()
+    langfuse: LangfuseSettings = LangfuseSettings()
+    phoenix: PhoenixSettings = PhoenixSettings()
     review: ReviewSettings = ReviewSettings()
     privacy: PrivacySettings = PrivacySettings()
     history: HistorySettings = HistorySettings()

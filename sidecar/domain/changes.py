@@ -17,6 +17,10 @@ class Changes:
     # Codes of findings that a revision added to an answer which had already settled.
     found_later: list[tuple[StoredAnswer, frozenset[str]]] = field(default_factory=list)
     labelled: list[StoredAnswer] = field(default_factory=list)  # With the label that they now have.
+    # The ids of answers whose scores may be new or changed, and of those that were only rescored.
+    to_write_back: list[str] = field(default_factory=list)
+    rescored: list[str] = field(default_factory=list)
+    written_back: Counter[tuple[str, str]] = field(default_factory=Counter)  # Where, and outcome.
     feedback: Counter[str] = field(default_factory=Counter)  # By result.
     jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.
     tokens: Counter[str] = field(default_factory=Counter)  # By the model that spent them.

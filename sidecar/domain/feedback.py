@@ -103,6 +103,7 @@ class Evaluation(Struct, frozen=True):
     value: float | None = None
     label: str | None = None
     explanation: str | None = None
+    author: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
     response_id: str | None = None

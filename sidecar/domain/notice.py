@@ -8,9 +8,11 @@ from msgspec import UNSET, Struct, UnsetType
 from sidecar.domain.findings import Finding
 from sidecar.domain.scores import Stage
 
-Channel = Literal["kafka", "webhook"]
+Destination = Literal["langfuse", "phoenix", "otlp"]  # These get every answer's scores.
+Channel = Literal["kafka", "webhook"] | Destination
 
-CHANNELS: tuple[Channel, ...] = ("kafka", "webhook")
+DESTINATIONS: tuple[Destination, ...] = ("langfuse", "phoenix", "otlp")
+CHANNELS: tuple[Channel, ...] = ("kafka", "webhook", *DESTINATIONS)
 
 
 class LateAnswers(Struct, frozen=True):

@@ -19,8 +19,10 @@ from sidecar.domain.feedback import (
     event_of,
 )
 from sidecar.domain.labels import AUTOMATED, EVALUATION
+from sidecar.domain.written_scores import NAMES
 from sidecar.parsing.records import is_langfuse_score, read_feedback
 from sidecar.signals.own import check_signals
+from sidecar.traces.rows.langfuse import EVALUATORS
 
 # `sidecar.sdk` puts this before a name, so that no setting can make a label of it.
 _SIGNAL_PREFIX = "sidecar.signal."
@@ -35,8 +37,6 @@ _BINARY = _WORDS | {
     **dict.fromkeys(("not_relevant", "irrelevant", "unrelated", "hallucinated"), False),
     **dict.fromkeys(("unfaithful", "ungrounded", "non_toxic"), False),
 }
-# `API` says nothing: scripts and users' thumbs both come that way.
-_LANGFUSE_EVALUATORS = {"ANNOTATION": "human", "EVAL": "llm_judge"}
 
 
 class LangfuseScore(Struct, frozen=True, rename="camel"):
@@ -105,7 +105,8 @@ def read_evaluations(
     One that only names a category is passed over, like any other event that says nothing to us.
     """
     read, problems = [], []
-    for evaluation in evaluations:
+    # Our own scores may come back through a Collector.
+    for evaluation in (each for each in evaluations if each.name not in NAMES):
         time = _EPOCH + timedelta(microseconds=evaluation.time_ns // 1000)
         try:
             if given := _judgement(evaluation, names):
@@ -120,6 +121,8 @@ def _read_score(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
         score = msgspec.convert(value, LangfuseScore)
     except msgspec.ValidationError as error:
         raise InvalidInputError(f"not a valid Langfuse score: {error}") from None
+    if score.name in NAMES:
+        raise InvalidInputError(f"the score {score.name!r} is the sidecar's own, and is not read")
     # A category's number is its place in a list, or 0 where there is no list.
     number = None if score.data_type == "CATEGORICAL" else score.value
     evaluation = Evaluation(
@@ -127,12 +130,13 @@ def _read_score(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
         value=None if number is None or isinstance(number, str) else float(number),
         label=score.value if isinstance(score.value, str) else score.string_value,
         explanation=score.comment,
+        author=score.author_user_id,
         trace_id=score.trace_id,
         span_id=score.observation_id,
         session_id=score.session_id,
-        evaluator=_LANGFUSE_EVALUATORS.get(score.source or ""),
+        evaluator=EVALUATORS.get(score.source or ""),
     )
-    given = _judgement(evaluation, names, score.author_user_id)
+    given = _judgement(evaluation, names)
     if given is None:
         raise InvalidInputError(
             f"the score {score.name[:100]!r} is not one of [feedback] evaluation_names, and a "
@@ -141,15 +145,13 @@ def _read_score(value: Any, names: Collection[str]) -> Feedback | OwnSignals:
     return given
 
 
-def _judgement(
-    evaluation: Evaluation, names: Collection[str], author: str | None = None
-) -> Feedback | OwnSignals | None:
+def _judgement(evaluation: Evaluation, names: Collection[str]) -> Feedback | OwnSignals | None:
     ids = {key: getattr(evaluation, key) or None for key in ("response_id", "trace_id", "span_id")}
     word = "_".join((evaluation.label or "").lower().replace("-", " ").split())
     if evaluation.name in names and not evaluation.name.startswith(_SIGNAL_PREFIX):
         label = {
             "correct": _meaning(evaluation, word),
-            "reviewer": _reviewer(evaluation, author)[:200],
+            "reviewer": _reviewer(evaluation)[:200],
             "comment": (evaluation.explanation or "")[:10_000] or None,
             "session_id": evaluation.session_id or None,
         }
@@ -163,11 +165,11 @@ def _judgement(
     return read_signals(ids | {"signals": {name: float(value)}})
 
 
-def _reviewer(evaluation: Evaluation, author: str | None) -> str:
+def _reviewer(evaluation: Evaluation) -> str:
     """The name also gives its rank among the reviewers."""
     kind = (evaluation.evaluator or "custom").lower()
     if kind == "human":
-        return ":".join(filter(None, ("annotation", evaluation.name, author)))
+        return ":".join(filter(None, ("annotation", evaluation.name, evaluation.author)))
     return (EVALUATION if kind == "custom" else AUTOMATED) + evaluation.name
 
 

@@ -67,7 +67,7 @@ def accept_payloads(context: Context, payloads: Sequence[Payload]) -> list[list[
         with context.transaction() as tx:
             addressing.lock_addresses(tx, targets)
             own_signals.join_waiting(tx, {address.target for address in targets})
-    results = _store(context, [item for _, item in evaluations])
+    results = store_judgements(context, [item for _, item in evaluations])
     for (index, _), outcome in zip(evaluations, results, strict=True):
         if outcome.fault:
             refusals[index].append(outcome.fault)
@@ -102,7 +102,7 @@ def _accept(
                 found.append(stamped(read(item), source, given_at, position))
             except InvalidInputError as error:
                 found.append(FeedbackResult("rejected", reason=str(error)))
-    outcomes = zip(found, _store(context, found), strict=True)
+    outcomes = zip(found, store_judgements(context, found), strict=True)
     return [[_explained(item, *next(outcomes)) for item in each.items] for each in messages]
 
 
@@ -147,7 +147,7 @@ def _hold_signals(
     return [each.address for each in early]
 
 
-def _store(
+def store_judgements(
     context: Context, items: Sequence[FeedbackEvent | SentSignals | FeedbackResult]
 ) -> list[FeedbackResult]:
     """An item that is a result already stays as it is."""

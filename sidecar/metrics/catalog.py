@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from sidecar.domain.job import OUTCOMES
-from sidecar.domain.notice import CHANNELS
+from sidecar.domain.notice import CHANNELS, DESTINATIONS
 from sidecar.domain.scores import Stage
 from sidecar.metrics.coverage import COVERAGE, MISSING
 from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNALS
@@ -166,8 +166,14 @@ NOTIFICATIONS = _counter(
     channel=("kafka", "webhook", "webhook"),
     outcome=("sent", "sent", "summarised"),
 )
+WRITTEN_BACK = _counter(
+    "written_back",
+    "Times that an answer's scores were written back, or were dropped and why.",
+    channel=(*DESTINATIONS, *DESTINATIONS, "phoenix"),
+    outcome=("sent",) * len(DESTINATIONS) + ("refused",) * len(DESTINATIONS) + ("unknown_span",),
+)
 FAILED_DELIVERIES = _counter(
-    "failed_deliveries", "Tries to deliver notifications that failed.", channel=CHANNELS
+    "failed_deliveries", "Tries to deliver notifications or scores that failed.", channel=CHANNELS
 )
 OVERFLOWS = _counter("overflows", "Times that a cap put something under the overflow value.")
 
@@ -182,7 +188,7 @@ QUEUE_DEPTH = _stored("queue_depth", "Resampling jobs that wait or run.")
 QUEUE_AGE = _stored("queue_age_seconds", "The age of the oldest job. Absent when there is none.")
 BUDGET_USED = _stored("budget_used_tokens", "Tokens spent or reserved in the last hour.")
 BUDGET_LIMIT = _stored("budget_limit_tokens", "The cap on tokens in an hour.")
-OUTBOX_DEPTH = _stored("outbox_depth", "Notifications that wait.", channel=CHANNELS)
+OUTBOX_DEPTH = _stored("outbox_depth", "Notifications and scores that wait.", channel=CHANNELS)
 OUTBOX_AGE = _stored(
     "outbox_age_seconds",
     "The age of the oldest notification. Absent when there is none.",

@@ -71,6 +71,7 @@ class Recorder:
         self._add(catalog.DEAD_LETTERS, changes.dead_letters)
         self._add(catalog.REMOVED, changes.removed)
         self._add(catalog.NOTIFICATIONS, changes.notifications)
+        self._add(catalog.WRITTEN_BACK, changes.written_back)
         self._add(catalog.FAILED_DELIVERIES, changes.failed_deliveries)
 
     def _count_settled(self, settled: Sequence[StoredAnswer]) -> None:

@@ -12,9 +12,9 @@ from sidecar.broker import open_producer
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.notice import Notice
+from sidecar.platforms.client import asked_wait
 
 _ABOUT_THE_MESSAGE = (400, 413, 422)
-_LONGEST_WAIT = 3600
 
 
 class DeliveryError(UnavailableError):
@@ -96,7 +96,7 @@ class Webhook:
         if not reply.is_success:
             advice = "" if _may_pass(reply) else "; check [notify] webhook_url"
             message = f"the webhook answered {reply.status_code}{advice}"
-            raise DeliveryError(message, _asked_wait(reply))
+            raise DeliveryError(message, asked_wait(reply))
 
     def close(self) -> None:
         self._client.close()
@@ -119,8 +119,3 @@ class Webhook:
 
 def _may_pass(reply: httpx.Response) -> bool:
     return reply.is_server_error or reply.status_code in (408, 429)
-
-
-def _asked_wait(reply: httpx.Response) -> float:
-    seconds = reply.headers.get("retry-after", "")
-    return min(float(seconds), _LONGEST_WAIT) if seconds.isdecimal() else 0

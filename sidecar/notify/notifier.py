@@ -47,7 +47,7 @@ class Notifier(ABC):
         try:
             self._deliver(delivery)
         except DeliveryError as error:
-            self._back_off(lease, error)
+            back_off(self._context, lease, error, "notifications")
             return False
         self._finish(lease, delivery)
         return True
@@ -113,14 +113,14 @@ class Notifier(ABC):
             outcome = "summarised" if delivery.counts or delivery.late else "sent"
             tx.changes.notifications[self.channel, outcome] += delivery.size
 
-    def _back_off(self, lease: ChannelLease, error: DeliveryError) -> None:
-        failures = lease.pace.failures
-        wait = timedelta(seconds=max(min(2 ** min(failures, 16), _LONGEST_BACKOFF), error.wait))
-        log.error("notifications will be tried again in %d s: %s", wait.total_seconds(), error)
-        with self._context.transaction() as tx:
-            pace = replace(lease.pace, failures=failures + 1)
-            outbox.end(tx.connection, lease, pace, tx.now + wait)
-            tx.changes.failed_deliveries[self.channel] += 1
+
+def back_off(context: Context, lease: ChannelLease, error: DeliveryError, what: str) -> None:
+    failures = lease.pace.failures
+    wait = timedelta(seconds=max(min(2 ** min(failures, 16), _LONGEST_BACKOFF), error.wait))
+    log.error("%s will be tried again in %d s: %s", what, wait.total_seconds(), error)
+    with context.transaction() as tx:
+        outbox.end(tx.connection, lease, replace(lease.pace, failures=failures + 1), tx.now + wait)
+        tx.changes.failed_deliveries[lease.channel] += 1
 
 
 class KafkaNotifier(Notifier):

@@ -56,6 +56,7 @@ def renew_scores(
     changed = [new for new in batch.answers.values() if new != before[new.id]]
     changed = [each if each.status != "unscorable" else _with_status(each) for each in changed]
     answers.save(tx.connection, changed)
+    tx.changes.rescored += [each.id for each in changed]
     _save_runs(tx, history, changed)
     counts.rescored += sum(_values(new) != _values(before[new.id]) for new in changed)
     counts.seen += len(locked)
@@ -110,6 +111,7 @@ def renew_flags(tx: Transaction, locked: Sequence[StoredAnswer], counts: Renewal
             counts.newly_flagged += bool(verdict.flagged)
             counts.unflagged += bool(old.verdict.flagged)
     answers.save(tx.connection, changed)
+    tx.changes.rescored += [each.id for each in changed]
     counts.judged += len(locked)
 
 

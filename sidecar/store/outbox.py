@@ -1,7 +1,7 @@
-"""Notifications that wait for delivery, and the state of each channel. No user's text is here."""
+"""Notifications and scores that wait, and the state of each channel. No user's text is here."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from uuid import uuid4
 
@@ -38,8 +38,8 @@ outbox = Table(
     Column("channel", Text, nullable=False),
     Column("answer_id", Text, nullable=False),
     Column("service", Text, nullable=False),
-    Column("created_at", UtcTime, nullable=False),
-    Column("notice", Text, nullable=False),
+    Column("created_at", UtcTime, nullable=False),  # For scores, when they are next due.
+    Column("notice", Text, nullable=False),  # For scores, only how often they were tried.
     Column("token", Text),  # Of the turn that last picked it up.
     Index("outbox_by_channel", "channel", "number"),
 )
@@ -86,6 +86,13 @@ class Delivery(Struct, frozen=True):
     def size(self) -> int:
         late = self.late.count if self.late else 0
         return Counter(self.counts).total() + late or len(self.notices)
+
+
+class WaitingIds(Struct, frozen=True):
+    """The answers of one delivery of scores, each with the number of its earlier tries."""
+
+    numbers: list[int]
+    tries: dict[str, int]
 
 
 def serve(connection: Connection, channel: Channel, now: datetime) -> None:
@@ -181,6 +188,37 @@ def pick_all(connection: Connection, shift: ChannelLease) -> Delivery:
 def remove(connection: Connection, shift: ChannelLease, parcel: Delivery) -> None:
     picked = and_(outbox.c.number <= parcel.last_number, outbox.c.token == shift.token)
     connection.execute(outbox.delete().where(outbox.c.channel == shift.channel, picked))
+
+
+def add_ids(
+    connection: Connection, channel: Channel, tries: Mapping[str, int], due: datetime
+) -> None:
+    shared = {"channel": channel, "service": "", "created_at": due}
+    rows = [shared | {"answer_id": key, "notice": str(count)} for key, count in tries.items()]
+    append(connection, outbox, rows)
+
+
+def has_due_ids(connection: Connection, channel: Channel, now: datetime) -> bool:
+    due = select(outbox.c.number).where(outbox.c.channel == channel, outbox.c.created_at <= now)
+    free = select(channels.c.name).where(_free(channel, now), due.exists())
+    return connection.scalar(free) is not None
+
+
+def pick_ids(connection: Connection, shift: ChannelLease, now: datetime, limit: int) -> WaitingIds:
+    query = select(outbox.c.number, outbox.c.answer_id, outbox.c.notice)
+    due = query.where(outbox.c.channel == shift.channel, outbox.c.created_at <= now)
+    rows = connection.execute(due.order_by(outbox.c.number).limit(limit)).all()
+    numbers = [row.number for row in rows]
+    connection.execute(
+        outbox.update().where(outbox.c.number.in_(numbers)).values(token=shift.token)
+    )
+    return WaitingIds(numbers, {row.answer_id: int(row.notice) for row in rows})
+
+
+def remove_ids(connection: Connection, shift: ChannelLease, picked: WaitingIds) -> set[str]:
+    """Gives the answers whose rows were still there, and still this lease's."""
+    ours = outbox.delete().where(outbox.c.number.in_(picked.numbers), outbox.c.token == shift.token)
+    return set(connection.scalars(ours.returning(outbox.c.answer_id)))
 
 
 def _free(channel: Channel, now: datetime) -> ColumnElement[bool]:

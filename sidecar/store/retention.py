@@ -19,6 +19,7 @@ from sidecar.store.review_actions import actions
 from sidecar.store.review_queue import leases, skips
 from sidecar.store.sent_signals import sent_signals
 from sidecar.store.tables import UtcTime, aliases, answers, dead_letters, feedback, metadata
+from sidecar.store.written_back import written_back
 
 # `deleted`: the last receipt of an answer that was deleted for its age.
 # `forgotten`: the same among those of which calibration keeps nothing.
@@ -102,7 +103,8 @@ def delete(
     keys = {"ids": [answer_id for answer_id, _ in locked]}
     twins = of_kind(erasures.other_names(connection, keys["ids"]), "trace")
     of_reviewers = leases, skips, actions
-    for table in (jobs, second_looks, outbox, aliases, sent_signals, early_text, *of_reviewers):
+    of_work = jobs, second_looks, outbox, written_back
+    for table in (*of_work, aliases, sent_signals, early_text, *of_reviewers):
         connection.execute(table.delete().where(in_list(table.c.answer_id, "ids")), keys)
     labels = connection.execute(feedback.delete().where(in_list(feedback.c.answer_id, "ids")), keys)
     connection.execute(answers.delete().where(_NAMED), keys)

@@ -70,6 +70,18 @@ def may_pass(database: Database, error: UnavailableError) -> bool:
     return not database.is_sqlite and not _REFUSAL.search(str(error))
 
 
+def create_or_require_current(database: Database) -> None:
+    """For a command that may be the first to use a database, or may work beside a service."""
+    try:
+        with database.read() as connection:
+            is_new = current_version(connection) is None
+    except exc.DatabaseError as error:
+        raise SettingsError(f"cannot read {database}: {error.orig}") from error
+    if is_new:
+        migrate(database)
+    require_current(database)
+
+
 def require_current(database: Database) -> None:
     """For commands that work beside a running service, and so must not migrate under it."""
     # Connecting to SQLite would create the file.

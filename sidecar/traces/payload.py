@@ -38,6 +38,7 @@ class Payload(Struct):
     parts: list[ParsedSpan] = []
     records: list[Record] = []
     evaluations: list[Evaluation] = []
+    scores: list[Evaluation] = []  # From a platform's rows. Only an import takes them, by name.
     rejected: list[str] = []  # One reason for each span, log record or record that was refused.
     sources: set[Arrival] = set()  # Who sent its spans, read or not.
 
@@ -49,7 +50,7 @@ def read_payload(
 ) -> Payload:
     """Read OTLP or records, told apart by content. `signal` only says what to try first."""
     decoded = _decode(data, signal, encoding)
-    return _read_items(decoded) if isinstance(decoded, Iterator) else read_document(decoded)
+    return read_items(decoded) if isinstance(decoded, Iterator) else read_document(decoded)
 
 
 def read_slices(data: bytes, signal: Literal["traces", "logs"]) -> Iterator[Payload]:
@@ -65,7 +66,7 @@ def read_slices(data: bytes, signal: Literal["traces", "logs"]) -> Iterator[Payl
         return
     traces = groupby(decoded, _trace_of)
     for _, items in traces:
-        yield _read_items(_next_slice(items, traces))
+        yield read_items(_next_slice(items, traces))
 
 
 def _decode(data: bytes, signal: str | None, encoding: str | None, by_trace: bool = False) -> Any:
@@ -119,7 +120,7 @@ def read_document(value: Any) -> Payload:
     return payload
 
 
-def _read_items(items: Iterable[Item]) -> Payload:
+def read_items(items: Iterable[Item]) -> Payload:
     payload = Payload()
     _add_items(payload, items)
     return payload

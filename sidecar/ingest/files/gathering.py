@@ -4,13 +4,9 @@ A trace's last span may be in the last file, so spans wait in a temporary file u
 ends. Memory holds only where they are.
 """
 
-import io
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from tempfile import SpooledTemporaryFile
-from typing import IO, Any, NamedTuple, TypeVar
-
-import msgspec
 
 from sidecar.answers.reconciling import Reconciler
 from sidecar.answers.text.redacting import redact_parts, redact_record
@@ -20,32 +16,9 @@ from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
 from sidecar.ingest.files.reading import FileItem, RefusedInput
+from sidecar.ingest.files.spool import IN_MEMORY, Extent, Spool
 from sidecar.redaction.copies import with_copies_redacted
 from sidecar.traces import assemble_closed
-
-_IN_MEMORY = 16 * 2**20
-
-T = TypeVar("T")
-
-
-class _Extent(NamedTuple):
-    offset: int
-    size: int
-
-
-class _Spool:
-    """Values put aside in a file."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def put(self, value: Any) -> _Extent:
-        offset = self._file.seek(0, io.SEEK_END)
-        return _Extent(offset, self._file.write(msgspec.json.encode(value)))
-
-    def get(self, extent: _Extent, kind: type[T]) -> T:
-        self._file.seek(extent.offset)
-        return msgspec.json.decode(self._file.read(extent.size), type=kind)
 
 
 def gather(
@@ -59,10 +32,10 @@ def gather(
     """
     privacy = privacy or PrivacySettings()
     contents: dict[str, str] = {}
-    traces: defaultdict[str, list[_Extent]] = defaultdict(list)
+    traces: defaultdict[str, list[Extent]] = defaultdict(list)
     relevant: dict[str, None] = {}
-    with SpooledTemporaryFile(_IN_MEMORY) as file:
-        spool = _Spool(file)
+    with SpooledTemporaryFile(IN_MEMORY) as file:
+        spool = Spool(file)
         for piece in pieces:
             if isinstance(piece, RefusedInput):
                 yield piece
@@ -103,14 +76,14 @@ def _by_trace(parts: Iterable[ParsedSpan]) -> dict[str, list[ParsedSpan]]:
     return groups
 
 
-def _assemble(spool: _Spool, extents: list[_Extent], privacy: PrivacySettings) -> list[Turn]:
+def _assemble(spool: Spool, extents: list[Extent], privacy: PrivacySettings) -> list[Turn]:
     parts = {part.id: part for extent in extents for part in spool.get(extent, list[ParsedSpan])}
     return assemble_closed(with_copies_redacted(list(parts.values()), privacy.credentials))
 
 
-def _once_each(spool: _Spool, turns: Iterable[Turn]) -> Iterator[Turn]:
+def _once_each(spool: Spool, turns: Iterable[Turn]) -> Iterator[Turn]:
     """Joins turns across traces as the service does. Only those that it may join stay in memory."""
-    kept: dict[tuple[float, str], _Extent] = {}
+    kept: dict[tuple[float, str], Extent] = {}
     by_response: defaultdict[str, list[tuple[str | None, tuple[float, str]]]] = defaultdict(list)
     linked: set[tuple[float, str]] = set()
     for turn in turns:

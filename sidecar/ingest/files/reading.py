@@ -1,4 +1,4 @@
-"""Reads files of traces, logs and records as one stream. Content decides the format, not names."""
+"""Reads traces, logs, records and platforms' exports as one stream. Content decides the format."""
 
 import io
 import json
@@ -13,10 +13,11 @@ from msgspec import Struct
 
 from sidecar.config.ingest import IngestSettings
 from sidecar.domain.errors import InvalidInputError
-from sidecar.ingest.files import frames
+from sidecar.ingest.files import frames, tables
 from sidecar.parsing.body_limits import DAMAGE, OPENERS
 from sidecar.parsing.json_stream import read_objects
 from sidecar.traces import Payload, read_document, read_payload
+from sidecar.traces.rows import is_row, read_row
 
 STANDARD_INPUT = "-"
 _HEAD = 2**16
@@ -25,6 +26,10 @@ _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 _DEFAULT_LIMIT = IngestSettings().max_body_bytes
 _NO_CONTENT = re.compile(rb"(?:\xef\xbb\xbf)?[\s\[\]\x00\xfe\xff]*")
 _IN_A_BATCH = re.compile(r", batch \d+$")
+_NO_KNOWN_FORMAT = (
+    "not OTLP or records, as protobuf or JSON, plain or in gzip or zstd, nor an export of "
+    "Langfuse or Phoenix"
+)
 _OTHER_FORMAT = re.compile(
     rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|PAR1|SQLite format|%PDF|\x89PNG|\xff\xd8\xff|.{257}ustar", re.S
 )
@@ -85,7 +90,19 @@ def read_files(
             yield RefusedInput(name, f"cannot read it: {error.strerror}")
             continue
         with opened as file:
-            yield from _read(_UntilFailure(file, progress), name, limit, layer=0)
+            if not is_standard_input and _is_parquet(path):
+                yield from _read_rows(tables.read_parquet(file), name)
+                progress(path.stat().st_size)
+            else:
+                yield from _read(_UntilFailure(file, progress), name, limit, layer=0)
+
+
+def _is_parquet(path: Path) -> bool:
+    """It is read from its end, so it cannot be a pipe."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(tables.PARQUET)) == tables.PARQUET
 
 
 def _read(
@@ -105,18 +122,35 @@ def _read(
             place,
             lambda batch, at: _read(_UntilFailure(io.BytesIO(batch)), at, limit, layer + 1),
         )
-    elif _is_something_else(head):
-        yield RefusedInput(
-            place, "not OTLP or records, as protobuf or JSON, plain or in gzip or zstd"
-        )
     else:
-        text = io.TextIOWrapper(source, json.detect_encoding(head), "surrogateescape")
-        try:
-            yield from _read_json(text, place, limit)
-        except UnicodeError as error:
-            yield RefusedInput(place, f"the rest is not {text.encoding}: {error}")
+        yield from _read_text(source, head, place, limit)
     if file.failure:
         yield RefusedInput(place, file.failure)
+
+
+def _read_text(
+    source: IO[bytes], head: bytes, place: str, limit: int
+) -> Iterator[FileItem | RefusedInput]:
+    encoding = json.detect_encoding(head)
+    is_csv = tables.is_csv_export(head.decode(encoding, "replace"))
+    text = io.TextIOWrapper(source, encoding, "surrogateescape", newline="" if is_csv else None)
+    try:
+        if is_csv:
+            yield from _read_rows(tables.read_csv(text, limit), place)
+        elif _is_something_else(head):
+            yield RefusedInput(place, _NO_KNOWN_FORMAT)
+        else:
+            yield from _read_json(text, place, limit)
+    except UnicodeError as error:
+        yield RefusedInput(place, f"the rest is not {text.encoding}: {error}")
+
+
+def _read_rows(rows: Iterable[tables.PlacedRow], name: str) -> Iterator[FileItem | RefusedInput]:
+    try:
+        for place, row in rows:
+            yield from _read_value(row, f"{name}, {place}", read_row)
+    except InvalidInputError as error:
+        yield RefusedInput(name, str(error))
 
 
 def _is_something_else(head: bytes) -> bool:
@@ -158,12 +192,22 @@ def _read_json(source: IO[str], name: str, limit: int) -> Iterator[FileItem | Re
         count = count + 1 if line == last_line else 1
         last_line = line
         place = f"{name}, line {line}" + (f", item {count}" if count > 1 else "")
-        try:
-            if isinstance(found, InvalidInputError):
-                raise found
-            yield from _outcomes(place, read_document(found))
-        except InvalidInputError as error:
-            yield RefusedInput(place, str(error))
+        if isinstance(found, dict) and isinstance(page := found.get("data"), list):
+            # A page of a platform's API, saved as it came.
+            yield from _read_rows(((f"row {n}", row) for n, row in enumerate(page, 1)), place)
+        else:
+            yield from _read_value(found, place, read_row if is_row(found) else read_document)
+
+
+def _read_value(
+    value: Any, place: str, read: Callable[[Any], Payload]
+) -> Iterator[FileItem | RefusedInput]:
+    try:
+        if isinstance(value, InvalidInputError):
+            raise value
+        yield from _outcomes(place, read(value))
+    except InvalidInputError as error:
+        yield RefusedInput(place, str(error))
 
 
 def _outcomes(place: str, payload: Payload) -> Iterator[FileItem | RefusedInput]:

@@ -1,0 +1,127 @@
+"""Stores an import's batches, and keeps count of what they held."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from sidecar.answers.context import Context
+from sidecar.answers.text.redacting import redact_parts
+from sidecar.domain.feedback import Evaluation, FeedbackEvent
+from sidecar.domain.ids import digest
+from sidecar.domain.written_scores import NAMES
+from sidecar.ingest.evaluations import read_evaluations
+from sidecar.ingest.files import FileItem, RefusedInput
+from sidecar.ingest.intake import store_judgements
+from sidecar.ingest.isolating import accept_slices
+from sidecar.ingest.staging import score_quiet
+from sidecar.traces import Payload
+from sidecar.traces.otlp.items import UNKNOWN_SERVICE
+
+# A person's score of one of these names can only mean one thing.
+_PLAIN_NAMES = ("correct", "correctness")
+
+
+class ImportOptions(Struct, frozen=True):
+    service: str | None = None  # For what names no service of its own.
+    labels: tuple[str, ...] = ()
+    signals: tuple[str, ...] = ()
+
+
+@dataclass
+class ImportCounts:
+    trace_ids: set[str] = field(default_factory=set)
+    record_ids: set[str] = field(default_factory=set)
+    spans: int = 0
+    refused: int = 0
+    labels: int = 0
+    signals: int = 0
+    waiting: int = 0  # Labels and signals that found no answer.
+    # Scores that were left out, by name and by whether a person gave them.
+    unused: Counter[tuple[str, bool]] = field(default_factory=Counter)
+
+
+class Importer:
+    """`tell` gets a message for each thing that is refused."""
+
+    def __init__(
+        self, context: Context, options: ImportOptions, tell: Callable[[str], None]
+    ) -> None:
+        self.context, self.options, self.tell = context, options, tell
+        self.counts = ImportCounts()
+
+    def prepared(self, found: FileItem | RefusedInput) -> Payload:
+        """With its service, and redacted, since it will wait in a file."""
+        if isinstance(found, RefusedInput):
+            self._refuse([str(found)])
+            return Payload()
+        parts, records, service = found.payload.parts, found.payload.records, self.options.service
+        if service:
+            parts = [
+                replace(part, service=service) if part.service == UNKNOWN_SERVICE else part
+                for part in parts
+            ]
+            records = [replace(each, service=each.service or service) for each in records]
+        parts = redact_parts(parts, self.context.settings.privacy).parts
+        return replace(found.payload, parts=parts, records=records)
+
+    def count(self, batch: Payload) -> None:
+        self.counts.spans += len(batch.parts)
+        self.counts.trace_ids.update(part.trace_id for part in batch.parts if part.relevant)
+        self.counts.record_ids.update(record.id or digest(record) for record in batch.records)
+
+    def store(self, batch: Payload) -> None:
+        self.count(batch)
+        self._refuse(accept_slices(self.context, [batch], keep_failed=True))
+        if self.context.importing:
+            self._close({part.trace_id for part in batch.parts})
+        self._store_scores(batch.scores)
+
+    def _close(self, trace_ids: Collection[str]) -> None:
+        """Left open, they would be scored by the service, as live traffic."""
+        left = bool(trace_ids)
+        while left:
+            with self.context.transaction() as tx:
+                left = score_quiet(tx, sorted(trace_ids), tx.now, closing=True)
+
+    def _store_scores(self, scores: Sequence[Evaluation]) -> None:
+        taken = []
+        for score in (each for each in scores if each.name not in NAMES):
+            is_label = self._is_label(score)
+            if not is_label and score.name not in self.options.signals:
+                self.counts.unused[score.name, score.evaluator == "human"] += 1
+                continue
+            if not (score.trace_id or score.session_id):
+                self._refuse([f"{_described(score)}: it names no trace or span of this import"])
+                continue
+            names = [score.name] if is_label else []
+            read, problems = read_evaluations([score], names, self.context.clock())
+            if not (read or problems):
+                problems = ['a signal needs a number, or one of a pair such as "pass" and "fail"']
+            self._refuse([f"{_described(score)}: {problem}" for problem in problems])
+            taken += [(score, each) for each in read]
+        results = store_judgements(self.context, [each for _, each in taken])
+        for (score, each), result in zip(taken, results, strict=True):
+            if result.fault:
+                self._refuse([f"{_described(score)}: {result.fault}"])
+            elif result.status == "pending":
+                self.counts.waiting += 1
+            elif result.status == "applied":
+                self.counts.labels += isinstance(each, FeedbackEvent)
+                self.counts.signals += not isinstance(each, FeedbackEvent)
+
+    def _is_label(self, score: Evaluation) -> bool:
+        listed = (*self.options.labels, *self.context.settings.feedback.evaluation_names)
+        plain = score.evaluator == "human" and score.name.lower() in _PLAIN_NAMES
+        return score.name in listed or plain
+
+    def _refuse(self, reasons: Sequence[str]) -> None:
+        self.counts.refused += len(reasons)
+        for reason in dict.fromkeys(reasons):
+            self.tell(reason)
+
+
+def _described(score: Evaluation) -> str:
+    return f"the score {score.name!r} of {score.trace_id or score.span_id or score.session_id}"
