@@ -13,7 +13,7 @@ from markupsafe import Markup, escape
 from sidecar.domain.chat import Token
 from sidecar.web.pages.conversation.markdown import rendered
 from sidecar.web.pages.conversation.shading import shade
-from sidecar.web.pages.formats import percent
+from sidecar.web.pages.formats import cut, percent
 
 Stretch = tuple[int, int]
 
@@ -96,7 +96,7 @@ class Passage:
 
     @property
     def preview(self) -> str:
-        start = " ".join(self.text[: 3 * _PREVIEW].split())[:_PREVIEW]
+        start = cut(" ".join(self.text[: 3 * _PREVIEW].split()), _PREVIEW)
         return re.sub(r"\*\*|(?<!\S)#+ ", "", start) if self.style == "markdown" else start
 
     @property

@@ -14,6 +14,7 @@ from sidecar.web.pages.conversation.transcript import Transcript
 # These bound the time that a page takes. The texts nearest to the answer come first.
 _MOST_VALUES = 400
 _MOST_SEARCHED = 40_000_000  # Characters, over all values.
+_COST_OF_SEARCH = 1000  # Starting one takes as long as going through this many.
 _MOST_TRIES = 2000  # Places that had to be read as a value.
 _WINDOW = 30
 _AS_TYPED = str.maketrans("\u2010\u2011\u00a0\u202f", "--  ")
@@ -80,8 +81,10 @@ class _Linker:
             if self.is_spent or _is_common(value) or _is_disputed(stretch, claim):
                 continue
             self._values += 1
+            needles = list(dict.fromkeys(_spellings(value)))
             for source, start in (*likeliest, *((each, 0) for each in nearest_first)):
-                if (found := self._find(value, source, start)) and not source.only_repeats(value):
+                found = self._find(value, needles, source, start)
+                if found and not source.only_repeats(value):
                     claim.links[stretch] = self._link_to(source, found)
                     likeliest = [(source, found[0])]
                     break
@@ -92,9 +95,11 @@ class _Linker:
         words = " ".join("".join(source.passage.excerpt(*found)).split())
         return ValueLink(anchor, f"In {source.place}: {words}")
 
-    def _find(self, value: Value, source: _Source, start: int) -> Stretch | None:
-        for needle in dict.fromkeys(_spellings(value)):
-            self._searched += len(source.lower) - start
+    def _find(
+        self, value: Value, needles: list[str], source: _Source, start: int
+    ) -> Stretch | None:
+        for needle in needles:
+            self._searched += len(source.lower) - start + _COST_OF_SEARCH
             at = source.lower.find(needle, start)
             while at >= 0 and not self.is_spent:
                 self._tries += 1
