@@ -42,7 +42,7 @@ def sign_in(person):
 
 
 def test_two_reviewers_behind_an_https_proxy_on_two_replicas(
-    serve, postgres_url, reviewer, start_for_test
+    postgres_url, serve, reviewer, start_for_test
 ):
     replicas = [serve(database=postgres_url, roles=["api"], token=TOKEN) for _ in range(2)]
     proxy, service = start_for_test(HttpsProxy(each.url for each in replicas)), replicas[0]
@@ -64,6 +64,7 @@ def test_two_reviewers_behind_an_https_proxy_on_two_replicas(
 
     # Neither has given a name. Each has a vote, and undoes only that.
     bob.page.goto(f"{proxy.url}/answers/{first}")
+    expect(bob.page.get_by_text("Another reviewer has this too")).to_be_visible()
     bob.press("c", "u")
     assert labels_in(service, **AS_ADMIN) == {first: False}
 

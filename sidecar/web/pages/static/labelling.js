@@ -66,6 +66,7 @@ async function go(url) {
 
 function arrive() {
   document.body.classList.toggle("no-answer", !shown());
+  byId("held").hidden = true;
   showNotes(false);
   drawNotes();
   drawProgress();
@@ -101,7 +102,7 @@ async function hold() {
   const answer = shown();
   if (!answer) return;
   const reply = await call("/queue/hold", { answer_id: shownId() }).catch(() => null);
-  if (reply?.held === false && answer === shown()) say("Another reviewer has this answer too.");
+  if (reply && answer === shown()) byId("held").hidden = reply.held;
 }
 
 // Shows the answer anew, if `field` of it has changed. Gives it then.
