@@ -173,7 +173,9 @@ def unlabelled(since: datetime) -> list[ColumnElement[bool]]:
 
 
 def _reported(since: datetime, service: str | None) -> list[Any]:
-    return [text(TO_TRACK_DOWN), *_READY, *_waiting(since, service)]
+    # Said twice: PostgreSQL takes NOT to hold for every null, and would then scan the table.
+    has_verdict = answers.c.conversation_verdict.is_not(None)
+    return [text(TO_TRACK_DOWN), has_verdict, *_READY, *_waiting(since, service)]
 
 
 def _dealt_to(holder: str) -> list[ColumnElement[bool]]:

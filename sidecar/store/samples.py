@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
@@ -35,6 +35,9 @@ _COLUMNS = answers.c[
 # Beyond this many answers, the search for a release keeps to the time in which it was seen.
 _TOO_MANY_TO_SCAN = 50_000
 _ENOUGH_SIGHTINGS = 8
+_SLACK = timedelta(minutes=1)
+_ENOUGH_TO_ESTIMATE = 400
+_EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
 _QUESTION_START = 500
 
 
@@ -134,16 +137,25 @@ def _draw(connection: Connection, stretch: Stretch, size: int) -> _Draw:
         return _Draw([*among, *kept, wanted], [], 1.0)
     sightings = (each.filter(wanted) for each in (func.count(), func.min(time), func.max(time)))
     query: Rows = select(func.count(), *sightings)
+    count, expected = 0, 0.0
     for share in (*sorted(SAMPLED_SHARES), 1.0):
-        total, count, first, last = connection.execute(query.where(*among, in_sample(share))).one()
-        if count >= size / 2 or share == 1:
+        if count < _ENOUGH_TO_ESTIMATE:
+            counted = query.where(*among, in_sample(share))
+            total, count, first, last = connection.execute(counted).one()
+            expected = count / share
+            if stretch.value and total / share > _TOO_MANY_TO_SCAN and count >= _ENOUGH_SIGHTINGS:
+                margin = (last - first) * _ENOUGH_SIGHTINGS / count + _SLACK
+                among.append(time.between(*_widened(first, last, margin)))
+        if expected * share >= size / 3:
             break
-        if stretch.value and total / share > _TOO_MANY_TO_SCAN and count >= _ENOUGH_SIGHTINGS:
-            margin = (last - first) / 2
-            among.append(time.between(first - margin, last + margin))
-    drawn = share * min(1.0, size / max(count, 1))
+    drawn = min(share, size / max(expected, 1))
     conditions = [in_sample(share), answers.c.sample_key < drawn]
     return _Draw([*among, *kept, wanted], conditions, drawn)
+
+
+def _widened(first: datetime, last: datetime, margin: timedelta) -> tuple[datetime, datetime]:
+    """An app's clock may stand at either end of the calendar."""
+    return first - min(margin, first - _EARLIEST), last + min(margin, _LATEST - last)
 
 
 def _has(key: str, value: str) -> ColumnElement[bool]:

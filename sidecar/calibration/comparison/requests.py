@@ -27,6 +27,7 @@ _OVERLAP = 0.5
 _LEAST_SHIFT = 0.1
 _LEAST_DEVIATIONS = 4.0
 _MOST_SHIFTS = 5
+_MOST_OPENINGS = 1000
 
 
 class RequestKind(NamedTuple):
@@ -82,7 +83,8 @@ def openings(sample: AnswerSample) -> AnswerSample:
     rows = np.zeros(len(sample), dtype=bool)
     rows[order[np.unique(sample.conversation[order], return_index=True)[1]]] = True
     first_turns = rows & (sample.turn == 1)
-    return sample.where(first_turns if first_turns.sum() >= rows.sum() / 10 else rows)
+    chosen = first_turns if first_turns.sum() >= rows.sum() / 10 else rows
+    return sample.where(chosen).thinned(_MOST_OPENINGS)
 
 
 def request_changes(

@@ -44,6 +44,16 @@ class AnswerSample:
         """In seconds. The end does not count."""
         return self.where((self.traffic.time >= since) & (self.traffic.time < until))
 
+    def thinned(self, most: int) -> "AnswerSample":
+        """A smaller sample that stands for the same answers."""
+        if len(self) <= most:
+            return self
+        cut = np.partition(self.traffic.sample_key, most)[most]
+        kept = self.where(self.traffic.sample_key < cut)
+        return replace(
+            kept, traffic=replace(kept.traffic, mass=np.fmax(kept.traffic.mass, 1 / cut))
+        )
+
     def conversations(self, rows: Mask | None = None) -> int:
         return len(np.unique(self.conversation if rows is None else self.conversation[rows]))
 

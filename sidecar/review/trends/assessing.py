@@ -83,7 +83,7 @@ def _trend(
         trouble_score=means_of([(lately, *trouble_scores(lately, thresholds))])[0],
         new_releases=watched,
         releases=tuple(releases.worth_marking(seen)[-_MOST_RELEASES:]),
-        longest_pause=longest_pause(traffic.time),
+        longest_pause=longest_pause(traffic.time[traffic.time <= end.timestamp() + 1]),
         error_rates={key: error_rate_points(part, cut) for key, part in shown.items()},
         trouble_scores={key: trouble_points(part, cut, thresholds) for key, part in shown.items()},
     )

@@ -83,11 +83,15 @@ def ranked(
     for name, (state, stored) in trends.items():
         trend, newest = stored.trend if stored else None, state.newest or now
         pause = trend.longest_pause if trend else None
-        silent = pause is not None and now - newest > max(
+        # One answer from a clock that is far ahead must not hide a silence.
+        last = min(newest, state.last_received or newest)
+        silent = pause is not None and now - last > max(
             _PAUSES_OF_SILENCE * timedelta(seconds=pause), _LEAST_SILENCE
         )
         retired = now - newest > window
-        services.append(RankedService(name, newest, trend, silent, retired, over.get(name)))
+        services.append(
+            RankedService(name, last if silent else newest, trend, silent, retired, over.get(name))
+        )
     return sorted(services, key=_order)
 
 
