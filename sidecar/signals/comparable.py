@@ -4,11 +4,13 @@ from sidecar.signals.registry import FREE_SIGNALS
 
 TURNS = "user_turns"
 
-# A signal that reads similar past runs holds a new release against the habits of the old one, so
-# that any change would look like a fault. The others count by their findings, since their values
-# also follow the style of a reply, such as its length.
+# Similar past runs would hold a new release against the habits of the old one, so that any change
+# looked like a fault. And evidence that is bought is bought for doubtful answers.
+_IN_THE_RUN = frozenset({"text", "english", "next_message"})
+
+# They count by their findings, since their values also follow a reply's style, such as its length.
 FINDING_WEIGHTS = {
     name: signal.weight
     for name, signal in FREE_SIGNALS.items()
-    if signal.weight and signal.findings and "neighbours" not in signal.needs
+    if signal.weight and signal.findings and _IN_THE_RUN.issuperset(signal.needs)
 }

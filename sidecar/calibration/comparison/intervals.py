@@ -57,6 +57,8 @@ def labelled_error_rate(sample: AnswerSample, tail: float = TAIL) -> Estimate:
     rate = error_rate(traffic, weighting, tail=tail)
     if rate.low is None or rate.high is None:
         return rate
+    if not (rows := weighting.weights > 0).any():
+        return rate
     _, low, high = weighted_share(traffic.wrong[rows], weighting.weights[rows], tail)
     _, lower, higher = _by_conversation(
         sample, np.nan_to_num(traffic.wrong), weighting.weights, tail
