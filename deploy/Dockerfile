@@ -10,7 +10,8 @@ WORKDIR /src
 COPY pyproject.toml requirements.lock ./
 RUN python -m pip install --no-cache-dir --constraint requirements.lock uv \
     && uv venv /opt/sidecar \
-    && uv pip install --requirements pyproject.toml --extra anthropic --extra bedrock --extra gemini
+    && uv pip install --requirements pyproject.toml --extra anthropic --extra bedrock --extra gemini \
+    --extra grpc --extra parquet
 
 FROM dependencies AS local-dependencies
 RUN uv pip install --requirements pyproject.toml --extra local
@@ -25,9 +26,9 @@ RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/sidecar s
 # SQLite's file and downloaded models go in the home folder. Nothing else but /tmp is written.
 ENV PATH=/opt/sidecar/bin:$PATH HOME=/var/lib/sidecar PYTHONUNBUFFERED=1 HF_HUB_DISABLE_TELEMETRY=1
 WORKDIR /var/lib/sidecar
-EXPOSE 4318
+EXPOSE 4317 4318
 ENTRYPOINT ["sidecar"]
-CMD ["serve", "--listen", "0.0.0.0:4318"]
+CMD ["serve", "--listen", "0.0.0.0:4318", "--grpc-listen", "0.0.0.0:4317"]
 
 # PyTorch's wheels bring the CUDA libraries, and NVIDIA's container toolkit brings the driver.
 FROM runtime AS cuda

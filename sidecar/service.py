@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from functools import partial
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from fastapi import FastAPI
 
@@ -16,7 +16,7 @@ from sidecar.answers.conversations.rechecks import run_rechecks
 from sidecar.answers.notices import own_channels
 from sidecar.config.scoring import scoring_settings
 from sidecar.config.settings import Settings
-from sidecar.domain.errors import SidecarError, UnavailableError
+from sidecar.domain.errors import SettingsError, SidecarError, UnavailableError
 from sidecar.evidence.worker import worker_for_each_lane
 from sidecar.ingest.consumer import Consumer
 from sidecar.ingest.sweeper import Sweeper
@@ -29,21 +29,28 @@ from sidecar.review.trends.keeping import TrendWorker
 from sidecar.store import service_settings
 from sidecar.store.schema import may_pass, migrate
 from sidecar.web.app import create_app, create_metrics_app
+from sidecar.web.certificates import ServerCertificate
+from sidecar.web.guard import refuse_exposure
 from sidecar.web.probe_routes import NO_DATABASE, Problem
 from sidecar.web.server import HttpServer
+
+if TYPE_CHECKING:
+    from sidecar.web.grpc_server import GrpcServer
 
 log = logging.getLogger(__name__)
 
 # Within the 30 seconds that Kubernetes waits. Work that is cut off is done again by a replica.
 _SHUTDOWN_SECONDS = 20
+_NO_GRPC = "OTLP over gRPC needs the extra `grpc`: pip install 'llm-uncertainty-sidecar[grpc]'"
 
 
 class Service:
-    """A context manager. `url` and `metrics_url` are empty for ports that it does not serve."""
+    """A context manager. Each URL is empty for a port that it does not serve."""
 
     def __init__(self, settings: Settings, stop: threading.Event | None = None) -> None:
         self.context = Context(settings)
-        self.url = self.metrics_url = ""
+        self.url = self.grpc_url = self.metrics_url = ""
+        self._certificate = ServerCertificate(settings.tls) if _needs_tls(settings) else None
         self._stop = stop or threading.Event()
         self._stop_by = 0.0
         self._running: list[Loop] = []
@@ -121,6 +128,8 @@ class Service:
     def _loops(self) -> Iterator[Loop]:
         context, stop, settings = self.context, self._stop, self.context.settings
         yield Loop("settings", self._store_settings, stop)
+        if self._certificate:
+            yield Loop("certificate", self._certificate.refresh, stop, pause=5)
         yield Loop("calibrations", context.calibrations.refresh, stop)
         yield Loop("history", context.history.refresh, stop)
         yield Loop("conversations", partial(run_rechecks, context), stop)
@@ -144,22 +153,43 @@ class Service:
             yield Loop("kafka", consumer.step, stop, close=consumer.close)
 
     def _serve(self, cleanup: ExitStack) -> None:
-        def listen(app: FastAPI, address: str) -> str:
-            server = HttpServer(app, address)
+        def listen(app: FastAPI, address: str, tls: ServerCertificate | None = None) -> str:
+            server = HttpServer(app, address, tls.context if tls else None)
             cleanup.callback(server.stop)
             server.start()
             return server.url
 
         settings = self.context.settings
+        grpc_server = self._grpc_server()
+        if grpc_server:
+            cleanup.callback(grpc_server.stop)
+            grpc_server.start()
+            self.grpc_url = grpc_server.url
         if _takes_requests(settings):
-            self.url = listen(create_app(self.context, self._problems), settings.listen)
+            app = create_app(self.context, self._problems)
+            self.url = listen(app, settings.listen, self._certificate)
         if settings.metrics_listen:
             app = create_metrics_app(self.context, self._problems)
             self.metrics_url = listen(app, settings.metrics_listen)
 
+        if grpc_server:  # So that its calls and the requests finish side by side.
+            cleanup.callback(grpc_server.begin_stop)
+
+    def _grpc_server(self) -> "GrpcServer | None":
+        settings = self.context.settings
+        if not (settings.grpc_listen and {"ingest", "api"} & set(settings.roles)):
+            return None
+        refuse_exposure(settings)
+        try:
+            from sidecar.web.grpc_server import GrpcServer
+        except ModuleNotFoundError:
+            raise SettingsError(_NO_GRPC) from None
+        return GrpcServer(self.context, settings.grpc_listen, self._problems, self._certificate)
+
     def _public_url(self) -> str:
         settings = self.context.settings
-        own = self.url if "api" in settings.roles else f"http://{settings.listen}"
+        scheme = "https" if settings.tls.cert_file else "http"
+        own = self.url if "api" in settings.roles else f"{scheme}://{settings.listen}"
         return (settings.public_url or own).rstrip("/")
 
     def _problems(self) -> list[Problem]:
@@ -189,3 +219,8 @@ def _takes_requests(settings: Settings) -> bool:
     """Workers and Kafka consumers leave the default port free for an API on the same host."""
     over_http = "ingest" in settings.roles and not settings.kafka
     return "api" in settings.roles or over_http or "listen" in settings.model_fields_set
+
+
+def _needs_tls(settings: Settings) -> bool:
+    """A worker may share the settings, and not have the files."""
+    return bool(settings.tls.cert_file and (_takes_requests(settings) or settings.grpc_listen))

@@ -12,6 +12,7 @@ import pytest
 
 from tests.support.containers import BIN, ROOT, Container, output_of
 from tests.support.model_server import in_turn
+from tests.support.platforms import ago, refund_rows
 from tests.support.records import iris_record
 from tests.support.replayable import play_the_app, replayable_record
 from tests.support.services.cache import UnavailableError
@@ -24,7 +25,10 @@ UV = BIN / "uv"
 LOCK = ROOT / "requirements.lock"
 HOW_TO_GET_TORCH = "[local]"
 # The image's own command, which listens beyond loopback and so needs a token.
-SERVE = json.loads(re.search(r"^CMD (.*)", (ROOT / "deploy/Dockerfile").read_text(), re.M)[1])
+IMAGES_COMMAND = json.loads(
+    re.search(r"^CMD (.*)", (ROOT / "deploy/Dockerfile").read_text(), re.M)[1]
+)
+SERVE = IMAGES_COMMAND[: IMAGES_COMMAND.index("--grpc-listen")]
 TOKEN = "s3cret"
 
 only_the_wheel = pytest.mark.parametrize("install", ["wheel"], indirect=True)
@@ -114,6 +118,7 @@ def serve_installed(install, start_for_test):
 def test_the_package_holds_its_files_and_brings_no_torch(install):
     site = site_of(install)
     assert not [*site.glob("torch*"), *site.glob("transformers*")]
+    assert not [*site.glob("grpcio*"), *site.glob("pyarrow*")]
     assert next(site.glob("llm_uncertainty_sidecar-*/licenses/LICENSE"), None)
     shipped = {"sidecar": "", "migrations": "_migrations", "schemas": "_schemas"}
     for source, target in shipped.items():
@@ -149,6 +154,19 @@ def test_score_reads_a_file(run, tmp_path):
 
 
 @only_the_wheel
+def test_import_stores_a_file_and_shows_the_worst_answer(run, tmp_path):
+    (tmp_path / "export.json").write_text(json.dumps(refund_rows("t1", ago(days=3))))
+    done = run("sidecar", "import", "export.json")
+    assert (done.returncode, "ignored_failure" in done.stdout) == (0, True), done.stderr
+
+
+@only_the_wheel
+def test_grpc_says_how_to_get_its_extra(run):
+    done = run("sidecar", "serve", "--listen", "127.0.0.1:0", "--grpc-listen", "127.0.0.1:0")
+    assert (done.returncode, "[grpc]" in done.stderr) == (1, True), done.stderr
+    assert "Traceback" not in done.stderr
+
+
 def test_the_demo_shows_its_recorded_part_and_says_how_to_get_the_rest(run):
     done = run("sidecar", "demo", COLUMNS="200")
     assert done.returncode == 0, done.stderr

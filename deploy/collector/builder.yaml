@@ -10,4 +10,5 @@ receivers:
 processors:
   - gomod: go.opentelemetry.io/collector/processor/memorylimiterprocessor v0.166.0
 exporters:
+  - gomod: go.opentelemetry.io/collector/exporter/otlpexporter v0.166.0
   - gomod: github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter v0.166.0

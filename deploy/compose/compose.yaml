@@ -18,6 +18,7 @@ x-settings: &settings
   SIDECAR_DATABASE_PASSWORD: ${DATABASE_PASSWORD:?run ./init.sh first}
   SIDECAR_KAFKA: kafka:9092
   SIDECAR_PUBLIC_URL: http://127.0.0.1:4318
+  SIDECAR_GRPC_LISTEN: 0.0.0.0:4317
   SIDECAR_METRICS_LISTEN: 0.0.0.0:9464
   SIDECAR_TOKEN: ${SIDECAR_TOKEN:?run ./init.sh first}
   SIDECAR_TOKENS__FEEDBACK: ${FEEDBACK_TOKEN:?run ./init.sh first}
@@ -47,7 +48,7 @@ services:
     profiles: [cpu]
     command: [serve, --config, /etc/sidecar/cpu.toml, --listen, "0.0.0.0:4318"]
     volumes: ["./settings:/etc/sidecar:ro"]
-    ports: ["127.0.0.1:4318:4318"]
+    ports: ["127.0.0.1:4318:4318", "127.0.0.1:4320:4317"]
     networks:
       default: {aliases: [api, replicas]}
 
@@ -58,7 +59,7 @@ services:
     command:
       [serve, --config, /etc/sidecar/gpu.toml, --listen, "0.0.0.0:4318", --role, ingest, --role, api]
     volumes: ["./settings:/etc/sidecar:ro"]
-    ports: ["127.0.0.1:4318:4318"]
+    ports: ["127.0.0.1:4318:4318", "127.0.0.1:4320:4317"]
     networks:
       default: {aliases: [api, replicas]}
 

@@ -30,6 +30,9 @@ def serve(
             show_default="127.0.0.1:4318",
         ),
     ] = None,
+    grpc_listen: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="A port for OTLP over gRPC.")
+    ] = None,
     database: DatabaseOption = None,
     kafka: KafkaOption = None,
     config: ConfigOption = None,
@@ -51,6 +54,7 @@ def serve(
     settings = load_settings(
         config,
         listen=listen,
+        grpc_listen=grpc_listen,
         database=database,
         kafka=kafka,
         roles=[item.value for item in role] if role else None,
@@ -64,19 +68,20 @@ def serve(
 
     from sidecar.broker import security_options
     from sidecar.service import Service
-    from sidecar.web.guard import is_exposed, refuse_exposure
+    from sidecar.web.guard import exposed_address, refuse_exposure
 
     # Before the database is touched.
     refuse_exposure(settings)
     if settings.kafka:
         security_options(settings.kafka_security)
-    if is_exposed(settings):
-        log.warning("there is no token: whoever reaches %s has every right", settings.listen)
+    if address := exposed_address(settings):
+        log.warning("there is no token: whoever reaches %s has every right", address)
 
     with Service(settings, stop) as service:
         _collect_garbage_seldom()
         log.info("roles %s, database %s", ", ".join(settings.roles), service.context.database)
-        for name, url in (("listening", service.url), ("metrics", service.metrics_url)):
+        urls = {"listening": service.url, "gRPC": service.grpc_url, "metrics": service.metrics_url}
+        for name, url in urls.items():
             if url:
                 log.info("%s on %s", name, url)
         service.wait()

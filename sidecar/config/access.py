@@ -1,9 +1,9 @@
-"""Tokens with fewer rights than `token`."""
+"""Tokens with fewer rights than `token`, and the server's certificate."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr
+from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
 from pydantic_settings import NoDecode
 
 from sidecar.config.section import Section
@@ -41,3 +41,16 @@ class TokenSettings(Section):
     """Tokens that may read `/metrics`."""
     admin: Tokens = ()
     """Tokens with every right, as `token` has."""
+
+
+class TlsSettings(Section):
+    cert_file: str | None = None
+    """A certificate and its chain, in PEM. With it, `listen` and `grpc_listen` take only TLS."""
+    key_file: str | None = None
+    """Its private key, in PEM, with no password. Both are read again when they change."""
+
+    @model_validator(mode="after")
+    def _both(self) -> Self:
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ValueError("set both cert_file and key_file")
+        return self

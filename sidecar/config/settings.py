@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, SecretStr, ValidationInfo, field_validator
 from pydantic_settings import NoDecode
 
-from sidecar.config.access import Token, TokenSettings
+from sidecar.config.access import TlsSettings, Token, TokenSettings
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.database import with_password
 from sidecar.config.flag import FlagSettings
@@ -50,6 +50,8 @@ Address = Annotated[str, AfterValidator(_address)]
 class Settings(Section):
     listen: Address = "127.0.0.1:4318"
     """Where the API and the pages listen."""
+    grpc_listen: Address | None = None
+    """Where OTLP over gRPC is taken, usually port 4317. It needs the extra `grpc`."""
     metrics_listen: Address | None = None
     """A second port for metrics and probes alone, with no token."""
     public_url: Annotated[str, AfterValidator(web_address)] | None = None
@@ -71,9 +73,10 @@ class Settings(Section):
     token: Token | None = None
     """A token with every right. With any token set, every route but the probes needs one."""
     allow_no_token: bool = False
-    """Lets `listen` be beyond loopback with no token, open to whoever reaches the port."""
+    """Lets a port be beyond loopback with no token, open to whoever reaches the port."""
 
     tokens: TokenSettings = TokenSettings()
+    tls: TlsSettings = TlsSettings()
     kafka_security: KafkaSecuritySettings = KafkaSecuritySettings()
     topics: TopicSettings = TopicSettings()
     ingest: IngestSettings = IngestSettings()

@@ -39,14 +39,21 @@ _NO_TOKEN = "send a valid token as Authorization: Bearer TOKEN"
 
 def is_exposed(settings: Settings) -> bool:
     """Whether other machines could use the API with no token."""
-    return not rights_by_token(settings) and not _is_loopback(split_address(settings.listen)[0])
+    return exposed_address(settings) == settings.listen
+
+
+def exposed_address(settings: Settings) -> str | None:
+    """One that other machines could use with no token."""
+    addresses = () if rights_by_token(settings) else (settings.listen, settings.grpc_listen)
+    return next((a for a in addresses if a and not _is_loopback(split_address(a)[0])), None)
 
 
 def refuse_exposure(settings: Settings) -> None:
-    if is_exposed(settings) and not settings.allow_no_token:
+    if (address := exposed_address(settings)) and not settings.allow_no_token:
+        harm = "read your users' questions" if address == settings.listen else "add answers"
         raise SettingsError(
-            f"{settings.listen} is beyond loopback and no token is set, so anybody could read your "
-            "users' questions: set SIDECAR_TOKEN, or pass --allow-no-token if the network is closed"
+            f"{address} is beyond loopback and no token is set, so anybody could {harm}: set "
+            "SIDECAR_TOKEN, or pass --allow-no-token if the network is closed"
         )
 
 

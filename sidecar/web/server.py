@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import ssl
 import threading
 
 import uvicorn
@@ -61,7 +62,7 @@ class _BoundedProtocol(HttpToolsProtocol):
 class HttpServer(threading.Thread):
     """Binds at once, so that a taken port is reported and early requests wait in the backlog."""
 
-    def __init__(self, app: FastAPI, address: str) -> None:
+    def __init__(self, app: FastAPI, address: str, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(name=f"http {address}", daemon=True)
         host, port = split_address(address)
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -71,7 +72,8 @@ class HttpServer(threading.Thread):
             raise SettingsError(f"cannot listen on {address}: {error.strerror}") from None
         # Accepted sockets inherit it; without it each reply waits for a delayed ACK.
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.url = f"http://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
+        scheme = "https" if tls else "http"
+        self.url = f"{scheme}://{address.rpartition(':')[0]}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
             app,
             http=_BoundedProtocol,
@@ -82,6 +84,8 @@ class HttpServer(threading.Thread):
             lifespan="off",
             timeout_graceful_shutdown=15,
         )
+        config.load()
+        config.ssl = tls
         self._server = uvicorn.Server(config)
 
     def run(self) -> None:

@@ -13,6 +13,7 @@ from sidecar.config.load import load_settings
 from sidecar.config.settings import Settings
 from tests.support.compose import FOLDER, Stack, mounts, new_secrets, resolve, services_of
 from tests.support.containers import ROOT, output_of
+from tests.support.sending import export_over_grpc
 from tests.support.services.collector import DISTRIBUTION
 from tests.support.waiting import eventually
 
@@ -117,6 +118,7 @@ def test_the_services_commands_score_the_apps_answers(env_file, own_postgres, st
     sidecar = stack.start_sidecar(SIDECAR_KAFKA="")
     health = sidecar.command(stack.services["sidecar"]["healthcheck"]["test"][1:])
     output_of(*health)
+    assert export_over_grpc(sidecar.url(4317), b"", stack.token) == b""
 
     stack.run_app(
         20,

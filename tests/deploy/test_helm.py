@@ -1,8 +1,11 @@
+import base64
 import json
+import ssl
 import subprocess
 import tomllib
 from importlib.metadata import version
 
+import httpx
 import pytest
 import yaml
 
@@ -18,8 +21,12 @@ from tests.support.kubernetes import (
     render,
     service_links,
 )
+from tests.support.otlp import as_protobuf, classifier_trace
+from tests.support.sending import export_over_grpc
+from tests.support.services.certificates import Certificates
 from tests.support.services.kafka import unique_name
 from tests.support.services.prometheus import Prometheus
+from tests.support.services.server import HOST
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.server
@@ -210,3 +217,30 @@ def test_the_rendered_pods_migrate_pass_their_probes_and_are_scraped(
     for replica in replicas:
         replica.stop()
         assert replica.process.returncode == 0
+
+
+def test_the_ingest_pod_takes_grpc_and_https_with_the_charts_certificate(
+    sqlite_url, start_for_test, tmp_path
+):
+    certificates = Certificates(tmp_path / "pki")
+    files = zip(("tls.crt", "tls.key"), certificates.issue("sidecar"), strict=True)
+    secrets = {"database": sqlite_url, "token": "all-rights"}
+    objects = render(tls={"secretName": "pair"}, secret={"values": secrets})
+    objects["Secret", "pair"] = {
+        "kind": "Secret",
+        "metadata": {"name": "pair"},
+        "data": {name: base64.b64encode(path.read_bytes()) for name, path in files},
+    }
+    pod = PodContainer(pod_of(objects["Deployment", "sidecar-ingest"]), objects, tmp_path)
+    trusting = ssl.create_default_context(cafile=certificates.ca_file)
+    probe = pod.spec["readinessProbe"]["httpGet"]
+    ready = f"{probe['scheme']}://{HOST}:{pod.ports[pod.port_named(probe['port'])]}{probe['path']}"
+    pod.ports.pop(4318)  # The start waits for the metrics port, which stays plain.
+    start_for_test(pod)
+
+    assert httpx.get(ready, verify=trusting).status_code == 200
+    ports = {p["port"]: p for p in objects["Service", "sidecar-ingest"]["spec"]["ports"]}
+    address = f"{HOST}:{pod.ports[pod.port_named(ports[4317]['targetPort'])]}"
+    body = as_protobuf(classifier_trace().spans)
+    assert export_over_grpc(address, body, "all-rights", certificates.ca_file) == b""
+    assert "TLS" not in json.dumps(objects["Deployment", "sidecar-worker"])

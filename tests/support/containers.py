@@ -12,6 +12,7 @@ from tests.support.services.server import HOST, Server, free_port
 
 ROOT = Path(__file__).parents[2]
 BIN = Path(sys.executable).parent
+GRPC = 4317  # It opens before the other ports.
 
 
 def output_of(*command, **options):
@@ -63,6 +64,6 @@ class Container(Server):
 
     def answers(self):
         try:
-            return all(self.request("GET", port, "/healthz") for port in self.ports)
+            return all(self.request("GET", port, "/healthz") for port in self.ports.keys() - {GRPC})
         except httpx.TransportError:
             return False

@@ -26,3 +26,19 @@ def sweep(context, **after):
     sweeper = Sweeper(context)
     while sweeper.step():
         pass
+
+
+def export_over_grpc(url, body, token=None, ca_file=None, service="trace.v1.Trace", **options):
+    """Sends bytes as they are, and gives those of the reply."""
+    import grpc
+
+    address, direct = url.split("//")[-1], [("grpc.enable_http_proxy", 0)]
+    if ca_file:
+        trusting = grpc.ssl_channel_credentials(ca_file.read_bytes())
+        channel = grpc.secure_channel(address, trusting, direct)
+    else:
+        channel = grpc.insecure_channel(address, direct)
+    with channel:
+        call = channel.unary_unary(f"/opentelemetry.proto.collector.{service}Service/Export")
+        metadata = [("authorization", f"Bearer {token}")] if token else []
+        return call(body, timeout=60, metadata=metadata, **options)

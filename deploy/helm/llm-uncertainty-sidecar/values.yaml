@@ -10,17 +10,23 @@ image:
 secret:
   name: sidecar
   # The keys that are settings. Others can be: database_password, tokens.ingest, tokens.feedback,
-  # tokens.review, tokens.metrics, tokens.admin, kafka_security.password, notify.webhook_url.
+  # tokens.review, tokens.metrics, tokens.admin, kafka_security.password, notify.webhook_url,
+  # langfuse.secret_key, phoenix.api_key, write_back.otlp_headers.
   settings: [database, token]
   # With values here the chart makes the Secret, and Helm keeps them in the release's history.
   values: {}
 
-# Bootstrap brokers. Without any, the ingest replicas take OTLP over HTTP alone.
+# Bootstrap brokers. Without any, the ingest replicas take only what is sent to them.
 kafka: []
 # Where people reach the review pages, for links in notifications.
 publicUrl: ""
 # The other settings, as TOML: --set-file config=sidecar.toml
 config: ""
+
+# A Secret of type kubernetes.io/tls. With it, ports 4317 and 4318 take only TLS, and a renewed
+# certificate needs no restart. An ingress must then speak HTTPS to its backend.
+tls:
+  secretName: ""
 
 ingest:
   replicas: 2 # With Kafka, no more than `otlp_spans` has partitions.

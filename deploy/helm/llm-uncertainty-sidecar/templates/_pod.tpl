@@ -71,6 +71,12 @@ env:
   - name: SIDECAR_PUBLIC_URL
     value: {{ . | quote }}
   {{- end }}
+  {{- if and $values.tls.secretName (has (index . 1) (list "ingest" "api")) }}
+  - name: SIDECAR_TLS__CERT_FILE
+    value: /etc/sidecar-tls/tls.crt
+  - name: SIDECAR_TLS__KEY_FILE
+    value: /etc/sidecar-tls/tls.key
+  {{- end }}
   {{- range $values.secret.settings }}
   - name: SIDECAR_{{ . | replace "." "__" | upper }}_FILE
     value: /etc/sidecar-secrets/{{ . }}

@@ -1,6 +1,8 @@
 {{- range $role := list "ingest" "api" "worker" }}
 {{- $own := index $.Values $role }}
 {{- $serves := ne $role "worker" }}
+{{- $tls := and $serves (ne $.Values.tls.secretName "") }}
+{{- $scheme := ternary "HTTPS" "HTTP" $tls }}
 {{- $probed := ternary "http" "metrics" $serves }}
 ---
 apiVersion: apps/v1
@@ -41,23 +43,29 @@ spec:
             {{- if $serves }}
             - --listen=0.0.0.0:4318
             {{- end }}
+            {{- if eq $role "ingest" }}
+            - --grpc-listen=0.0.0.0:4317
+            {{- end }}
           ports:
             - {name: metrics, containerPort: 9464}
             {{- if $serves }}
             - {name: http, containerPort: 4318}
             {{- end }}
+            {{- if eq $role "ingest" }}
+            - {name: grpc, containerPort: 4317}
+            {{- end }}
           # The ports open after the migration, which may wait for another replica's.
           startupProbe:
-            httpGet: {path: /healthz, port: {{ $probed }}}
+            httpGet: {path: /healthz, port: {{ $probed }}, scheme: {{ $scheme }}}
             periodSeconds: 2
             timeoutSeconds: 2
             failureThreshold: 150
           livenessProbe:
-            httpGet: {path: /healthz, port: {{ $probed }}}
+            httpGet: {path: /healthz, port: {{ $probed }}, scheme: {{ $scheme }}}
             timeoutSeconds: 5
             failureThreshold: 6
           readinessProbe:
-            httpGet: {path: /readyz, port: {{ $probed }}}
+            httpGet: {path: /readyz, port: {{ $probed }}, scheme: {{ $scheme }}}
             timeoutSeconds: 5
           {{- if $serves }}
           # Requests keep coming until every node has heard that the pod is ending.
@@ -70,7 +78,14 @@ spec:
             - {name: secrets, mountPath: /etc/sidecar-secrets, readOnly: true}
             - {name: home, mountPath: /var/lib/sidecar}
             - {name: tmp, mountPath: /tmp}
+            {{- if $tls }}
+            - {name: tls, mountPath: /etc/sidecar-tls, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if $tls }}
+        - name: tls
+          secret: {secretName: {{ $.Values.tls.secretName | quote }}, defaultMode: 288}
+        {{- end }}
         - name: config
           configMap: {name: {{ include "sidecar.name" $ }}-config}
         - name: secrets

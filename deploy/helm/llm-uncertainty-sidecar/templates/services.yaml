@@ -10,6 +10,9 @@ spec:
     app.kubernetes.io/component: {{ $role }}
   ports:
     - {name: http, port: 4318, targetPort: http}
+    {{- if eq $role "ingest" }}
+    - {name: grpc, port: 4317, targetPort: grpc}
+    {{- end }}
 {{- end }}
 ---
 # Every replica, ready or not: those that cannot work have the metrics that say why.
