@@ -23,10 +23,13 @@ from benchmarks.ingest_traffic import batches
 from sidecar.answers.context import Context
 from sidecar.answers.conversations.rechecks import run_rechecks
 from sidecar.config.settings import Settings
+from sidecar.domain.past_run import run_key
 from sidecar.domain.record import Record
 from sidecar.ingest.messages import KafkaMessage, try_messages
 from sidecar.ingest.sweeper import Sweeper
 from sidecar.privacy.retention import Retention
+from sidecar.store.batches import append
+from sidecar.store.past_runs import past_runs
 from sidecar.store.schema import migrate
 from tests.support.long_chats import LongChat
 from tests.support.otlp import as_protobuf
@@ -165,6 +168,28 @@ def measure_retention(postgres, name, values):
             raise RuntimeError("retention left some answers")
 
 
+def measure_trimming(postgres):
+    """The index of past runs is full, and has had half a minute of 2,000 answers a second."""
+    with new_store(postgres) as store:
+        context, excess = store.context, 60_000
+        kept, now = context.settings.history.max_runs_per_service, context.clock()
+        run = {"service": "shop", "time": now, "received_at": now, "run": bytes(300)}
+        rows = [run | {"key": run_key(str(n)), "arrival": n} for n in range(kept + excess)]
+        with context.database.transaction() as connection:
+            append(connection, past_runs, rows)
+        store.sql("ANALYZE past_runs" if postgres else "SELECT 1")
+        before, more = store.cpu_seconds(), True
+        while more:
+            with context.database.transaction() as connection:
+                more = context.history.trim(connection, now)
+        if postgres:
+            store.sql("VACUUM past_runs")
+        rate = excess / (sum(store.cpu_seconds()) - sum(before))
+        if store.sql("SELECT count(*) FROM past_runs") != [(kept,)]:
+            raise RuntimeError("the index of past runs is not at its limit")
+    yield f"past runs over their limit go at {rate:,.0f} a CPU-second", rate >= LEAST_RATE
+
+
 def records_in(paths):
     """Lines of JSON, of which only the fields of a record are sent."""
     for path in paths:
@@ -180,6 +205,8 @@ def targets(postgres, arguments):
         yield from measure_turns(postgres)
     if "run" in parts:
         yield from measure_run(postgres)
+    if "retention" in parts:
+        yield from measure_trimming(postgres)
     if "retention" in parts and arguments.records:
         yield from measure_retention(postgres, "records", list(records_in(arguments.records)))
     elif "retention" in parts:

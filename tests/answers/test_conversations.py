@@ -381,7 +381,8 @@ def test_a_question_to_the_user_or_the_same_missing_call_is_no_news(context):
     assert notified(context) == ["s0"]
 
 
-def test_busy_replicas_lose_no_reaction_and_never_deadlock(replicas, timed):
+def test_busy_replicas_lose_no_reaction_and_never_deadlock(replicas, timed, monkeypatch):
+    monkeypatch.setattr("sidecar.answers.conversations.rechecks._BYTES_AT_ONCE", 500)
     names = [f"c{n}-" for n in range(12)]
     records = timed(*(r for name in names for r in session(FOUND, RECALLED, OBJECTION, name=name)))
     random.Random(5).shuffle(records)

@@ -2,13 +2,13 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from sqlalchemy import select, text
+from sqlalchemy import select
 
 from sidecar.store import answers, shared_texts, texts
 from sidecar.store.packing import unpack
 from sidecar.store.tables import CHAINS, answer_texts
 from sidecar.store.texts import NewText
-from tests.support.databases import on_postgres
+from tests.support.databases import on_postgres, someone_waits
 from tests.support.long_chats import LongChat
 from tests.support.waiting import eventually
 
@@ -62,12 +62,6 @@ def released(context, chain):
     with context.database.transaction() as connection:
         add(context, connection, "old", chain)
         texts.remove(connection, ["old"])
-
-
-def someone_waits(context):
-    waiting = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()"
-    with context.database.read() as connection:
-        return connection.scalar(text(f"{waiting} AND wait_event_type = 'Lock'"))
 
 
 @on_postgres

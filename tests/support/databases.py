@@ -12,6 +12,13 @@ on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 on_postgres = pytest.mark.parametrize("database_url", ["postgres"], indirect=True)
 
 
+def someone_waits(context):
+    """Whether a session of this PostgreSQL database is waiting for a lock."""
+    sessions = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database()"
+    with context.database.read() as connection:
+        return connection.exec_driver_sql(f"{sessions} AND wait_event_type = 'Lock'").first()
+
+
 def _migrate(url):
     from sidecar.store.database import Database
     from sidecar.store.schema import migrate

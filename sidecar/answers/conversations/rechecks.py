@@ -4,17 +4,19 @@ Two replicas that store turns of one conversation at once do not see each other'
 each looks again after its commit, and the one that committed last sees both.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import timedelta
+from itertools import accumulate
 
 from sidecar.answers.context import Context, Transaction
 from sidecar.answers.conversations.batch import AnswerBatch
 from sidecar.answers.conversations.sessions import Sessions
 from sidecar.answers.settling import save_revised
-from sidecar.store import answers, conversation_rechecks, conversations
+from sidecar.store import answers, conversation_rechecks, conversations, texts
 from sidecar.store.conversation_rechecks import ConversationRecheck
 
 _AT_ONCE = 200
+_BYTES_AT_ONCE = 16 * 2**20
 # Each wait is twice the last, and together they outlast any transaction.
 _FIRST_WAIT = timedelta(milliseconds=250)
 _MOST_TRIES = 10
@@ -50,9 +52,19 @@ def run_rechecks(context: Context) -> bool:
         sessions.read_around(tx.connection)
         seen = {ref.id: sessions.fingerprint(ref) for ref in refs}
         changed = (look for look in looks if seen.get(look.answer_id, look.seen) != look.seen)
-        if tries := {look.answer_id: look.tries for look in changed}:
-            _look_again(tx, tries)
-    return len(looks) == _AT_ONCE
+        tries = {look.answer_id: look.tries for look in changed}
+        left = _beyond_limit(tx, tries)
+        conversation_rechecks.add(tx.connection, [e for e in looks if e.answer_id in left])
+        if tries:
+            _look_again(tx, {key: count for key, count in tries.items() if key not in left})
+    return bool(left) or len(looks) == _AT_ONCE
+
+
+def _beyond_limit(tx: Transaction, ids: Collection[str]) -> set[str]:
+    """Those that have to wait, since the answers before them take enough memory."""
+    entries = texts.entries(tx.connection, ids)
+    before = accumulate((each.size for each in entries), initial=0)
+    return {each.answer_id for each in entries if next(before) >= _BYTES_AT_ONCE}
 
 
 def _look_again(tx: Transaction, tries: Mapping[str, int]) -> None:

@@ -95,7 +95,7 @@ class SharedHistory(History):
             with self._database.exclusive("past runs") as ours:
                 if ours:
                     with self._database.transaction() as connection:
-                        if self._trim(connection, now):
+                        if self.trim(connection, now):
                             return True
             self._next_trim = now + _TRIM_EVERY
         return busy
@@ -171,7 +171,7 @@ class SharedHistory(History):
         self._loading = len(page) == _RUNS_AT_ONCE
         self._loaded = page[-1] if self._loading else None
 
-    def _trim(self, connection: Connection, now: datetime) -> bool:
+    def trim(self, connection: Connection, now: datetime) -> bool:
         """Holds the table to the limits that memory keeps. Says whether more must go."""
         limits, room = self.limits, _RUNS_AT_ONCE
         past_runs.shorten_log(connection, now - _KEEP_LOG)
