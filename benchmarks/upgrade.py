@@ -2,7 +2,7 @@
 
     python -m benchmarks.upgrade [--answers 100000] [--sqlite]
 
-It needs Linux, and starts its own PostgreSQL. CHANGELOG.md has the results.
+It needs Linux, and starts its own PostgreSQL.
 """
 
 import argparse
