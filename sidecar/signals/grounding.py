@@ -36,8 +36,8 @@ _CITATION = re.compile(r"\[\^?\d{1,3}(?:[,\u2013-] ?\d{1,3}){0,9}\]|\u3010[^\u30
 _END_OF_YEARS = re.compile(r"(?<=\b\d{4})[\u2013/]\d\d\b(?![/\d])")  # As in 2025/26.
 # An example, the top of a scale, or a rating that the model was asked to give.
 _NO_CLAIM = re.compile(
-    r"(?:\b(?:e\.g\.|for (?:example|instance)|format)\W[^.\n]*|\d ?/ ?|\bout of "
-    r'|(?:confidence|probability|certainty|score)": ?)$',
+    r"(?:\b(?:e\.g\.|for (?:example|instance)|format|(?:id|code|number)\W+such as)\W[^.\n]*"
+    r'|\d ?/ ?|\bout of |(?:confidence|probability|certainty|score)": ?)$',
     re.I,
 )
 _EMERGENCY_NUMBERS = frozenset({"911", "112", "999", "988"})

@@ -53,7 +53,10 @@ class Value(NamedTuple):
 
 
 def values_in(text: str) -> Iterator[Value]:
-    position = 0
+    written, position = text, 0
+    # Models set dates and ids with other hyphens, and JSON spells out its line breaks.
+    if not text.isascii() or "\\" in text:
+        text = text.replace("\u2011", "-").replace("\u2010", "-").replace("\\n", " \n")
     while candidate := _CANDIDATE.search(text, position):
         at = candidate.start()
         floor = max(position, at - 64)
@@ -65,7 +68,8 @@ def values_in(text: str) -> Iterator[Value]:
         position = max(found.end(), at + 1)
         if value := _value(found, text):
             position = max(position, value.start + len(value.text))
-            yield value
+            end = value.start + len(value.text)
+            yield value if text is written else value._replace(text=written[value.start : end])
 
 
 def _value(found: re.Match[str], text: str) -> Value | None:

@@ -55,6 +55,9 @@ HOTEL = {"name": "Sol", "parking": False}
         ),
         ([{"price": 3.5}, {"price": 12.99}], "The total is $16.49.", "The total is $18.49."),
         ("Unused days do not carry over.", "Unused days are lost.", "Unused days carry over."),
+        ({"on": "2024-05-22"}, "On 2024\u201105\u201122.", "On 2024\u201105\u201123."),
+        ({"id": "NM1VX1"}, '{"text": "Found:\\nNM1VX1"}', '{"text": "Found:\\nNM2VX7"}'),
+        ({}, "Which user id (such as ann_lee_496)?", "You are ann_lee_496."),
         ("No matches found", "It is unused.", "Yes, it is used."),
     ],
 )
