@@ -189,7 +189,7 @@ def targets(kafka, postgres, arguments):
         yield f"at {rate / 2:,.0f} traces a second: {figures}", p99 <= MOST_SECONDS
     for path in sorted(arguments.runs.glob("*.jsonl*")) if arguments.runs else ():
         print(f"\n{path.name}", end="")
-        describe(measure(kafka, postgres, recorded_batches(path)[: arguments.messages]))
+        describe(measure(kafka, postgres, recorded_batches(path, arguments.most_runs)))
 
 
 def main():
@@ -200,7 +200,9 @@ def main():
     parser.add_argument("--seconds", type=float, default=60, help="the length of `latency`")
     parser.add_argument("--rate", type=float, help="a full rate found before; `latency` halves it")
     parser.add_argument("--runs", type=Path, help="a folder of recorded runs, in JSON Lines")
-    parser.add_argument("--messages", type=int, help="the most Kafka messages from each of those")
+    parser.add_argument(
+        "--most-runs", type=int, help="read no more than this from each of its files"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(sorted(unknown))}")

@@ -8,7 +8,7 @@ import gzip
 import json
 import random
 import time
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from benchmarks.ingest_traffic import Batch
 from tests.support.agent_runs import SpanWriter, returns, says
@@ -16,11 +16,11 @@ from tests.support.agent_runs import SpanWriter, returns, says
 MESSAGE_BYTES = 500_000
 
 
-def recorded_batches(path):
+def recorded_batches(path, most=None):
     """All conversations go on side by side, so a turn comes well after the one before it."""
     rng, start = random.Random(0), time.time_ns() - 600 * 10**9
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        conversations = [list(_turns(json.loads(line), rng, start)) for line in lines]
+        conversations = [list(_turns(json.loads(line), rng, start)) for line in islice(lines, most)]
     made = [Batch()]
     for turns in zip_longest(*conversations):
         for trace_id, export in filter(None, turns):
