@@ -11,7 +11,6 @@ one. Rates count the CPU time of the client and of PostgreSQL, not the broker's.
 import argparse
 import os
 import statistics
-import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -20,7 +19,14 @@ from pathlib import Path
 
 from benchmarks.ingest_bare import BareLoop, span_counts
 from benchmarks.ingest_recorded import recorded_batches
-from benchmarks.ingest_rig import PARTITIONS, Cost, DurablePostgres, Sidecar, metered
+from benchmarks.ingest_rig import (
+    PARTITIONS,
+    Cost,
+    DurablePostgres,
+    Sidecar,
+    exit_with_report,
+    metered,
+)
 from benchmarks.ingest_traffic import TRACES_IN_A_MESSAGE, batches
 from sidecar.answers.context import Context
 from sidecar.config.ingest import IngestSettings
@@ -209,10 +215,7 @@ def main():
     with ExitStack() as stack:
         kafka = os.environ.get("SIDECAR_TEST_KAFKA") or stack.enter_context(Kafka()).address
         results = list(targets(kafka, stack.enter_context(DurablePostgres()), arguments))
-    print()
-    for figure, met in results:
-        print("met   " if met else "MISSED", figure)
-    sys.exit(not all(met for _, met in results))
+    exit_with_report(results)
 
 
 if __name__ == "__main__":

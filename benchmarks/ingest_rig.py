@@ -65,6 +65,14 @@ def metered(postgres, client_clock):
     cost.database = cpu_seconds(postgres.process.pid) - database
 
 
+def exit_with_report(results):
+    """Each result is a figure in words, and whether it meets its target."""
+    print()
+    for figure, met in results:
+        print("met   " if met else "MISSED", figure)
+    sys.exit(not all(met for _, met in results))
+
+
 class Sidecar(ExitStack):
     """`sidecar serve --role ingest` with default settings, on a new database and new topics."""
 

@@ -8,7 +8,6 @@ default settings. The exit status is 1 when a target is missed. docs/benchmarks.
 
 import argparse
 import socket
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -18,7 +17,7 @@ from itertools import count, islice
 import httpx
 import psycopg
 
-from benchmarks.ingest_rig import DurablePostgres, cpu_seconds, peak_megabytes
+from benchmarks.ingest_rig import DurablePostgres, cpu_seconds, exit_with_report, peak_megabytes
 from benchmarks.ingest_traffic import batches
 from sidecar.config.ingest import IngestSettings
 from tests.faults.replica import Replica
@@ -217,10 +216,7 @@ def main():
     with ExitStack() as stack:
         postgres = None if arguments.sqlite else stack.enter_context(DurablePostgres())
         results = [figure for case in cases for figure in case(postgres)]
-    print()
-    for figure, met in results:
-        print("met   " if met else "MISSED", figure)
-    sys.exit(not all(met for _, met in results))
+    exit_with_report(results)
 
 
 if __name__ == "__main__":

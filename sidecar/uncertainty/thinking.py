@@ -48,7 +48,10 @@ def reply_tokens(tokens: Sequence[Token], reply: str | None) -> Sequence[Token] 
     tokens = visible_tokens(tokens)
     if not reply or spelled(tokens).strip() == reply.strip():
         return tokens
-    texts = [_SPACING.sub("", token.text) if token.text else "" for token in tokens]
+    if not spelled(tokens):
+        logprobs = [token.logprob for token in tokens]
+        return None if holds_more(reply, logprobs, len(tokens)) else tokens
+    texts = [_SPACING.sub("", token.text or "") for token in tokens]
     while texts and _CONTROL_TOKEN.fullmatch(texts[-1]):
         texts.pop()
     text, wanted = "".join(texts), _SPACING.sub("", visible_text(reply))
