@@ -16,13 +16,13 @@ from sidecar.domain.parsed_span import ParsedSpan, TracedMessage
 from sidecar.domain.record import Record
 from sidecar.parsing.json_values import clean, load_json
 from sidecar.traces.conventions import PREFIXES
-from sidecar.traces.otlp import json, protobuf
+from sidecar.traces.otlp import json, protobuf, splitting
 from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Span
 from sidecar.traces.parts import EVALUATION_EVENT, evaluation_of, part_of_log, part_of_span
 from sidecar.traces.records import checked_record
 
 # A larger message is read and stored in slices of about this size, to bound what it takes parsed.
-SLICE_BYTES = 4 * 2**20
+SLICE_BYTES = 2 * 2**20
 
 _LONG_PROMPT = 6
 _ITEM_BYTES = 400  # What a span or log record counts for, beside its attributes.
@@ -58,7 +58,11 @@ def read_slices(data: bytes, signal: Literal["traces", "logs"]) -> Iterator[Payl
     if len(data) <= SLICE_BYTES:
         yield read_payload(data, signal)
         return
-    decoded = _decode(data, signal, None, by_trace=True)
+    if raw := splitting.raw_traces(data):
+        for pieces in splitting.slices_of(raw, SLICE_BYTES):
+            yield read_items(item for spans in pieces for item in _decode_piece(data, spans))
+        return
+    decoded = _decode(data, signal, None)
     if json.is_export(decoded):
         decoded = json.decode(decoded, PREFIXES, by_trace=True)
     if not isinstance(decoded, Iterator):
@@ -69,9 +73,9 @@ def read_slices(data: bytes, signal: Literal["traces", "logs"]) -> Iterator[Payl
         yield read_items(_next_slice(items, traces))
 
 
-def _decode(data: bytes, signal: str | None, encoding: str | None, by_trace: bool = False) -> Any:
+def _decode(data: bytes, signal: str | None, encoding: str | None) -> Any:
     """The items of protobuf, or else the parsed JSON."""
-    items = partial(protobuf.decode, data, PREFIXES, logs_first=signal == "logs", by_trace=by_trace)
+    items = partial(protobuf.decode, data, PREFIXES, logs_first=signal == "logs")
     if encoding == "json":
         return load_json(data)
     if encoding == "protobuf" or not _JSON_START.match(data):
@@ -84,6 +88,14 @@ def _decode(data: bytes, signal: str | None, encoding: str | None, by_trace: boo
             return items()
         except InvalidInputError:
             raise error from None
+
+
+def _decode_piece(data: bytes, spans: list[splitting.RawSpan]) -> Iterable[Item]:
+    """Earlier slices may be stored by now, so a damaged piece costs only its own spans."""
+    try:
+        return protobuf.decode(splitting.export_of(data, spans), PREFIXES, logs_first=False)
+    except InvalidInputError:
+        return [RefusedItem("it is damaged, or lies near a span that is")] * len(spans)
 
 
 def _trace_of(item: Item) -> str | None:

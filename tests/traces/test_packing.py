@@ -3,11 +3,13 @@ from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 
 import msgspec
+import pytest
 import zstandard
 from msgspec.structs import replace
 
+from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.turn import Turn
-from sidecar.traces import SLICE_BYTES, assemble, read_payload, read_slices
+from sidecar.traces import SLICE_BYTES, assemble, payload, read_payload, read_slices
 from sidecar.traces.outline import outline_of, pack_in
 from sidecar.traces.packing import (
     Packer,
@@ -90,3 +92,34 @@ def test_a_large_body_is_read_in_slices_that_split_no_trace():
         slices = [[part.trace_id for part in each.parts] for each in read_slices(body, "traces")]
         ids = [trace.id for trace in traces for _ in trace.spans]
         assert slices == [ids[:4], ids[4:8], ids[8:]]
+
+
+@pytest.mark.parametrize("size", [1, 5000])
+def test_an_export_that_is_cut_up_reads_as_the_library_reads_it_whole(monkeypatch, size):
+    monkeypatch.setattr(payload, "SLICE_BYTES", size)
+    for signal in ("traces", "logs"):
+        bodies = (body for capture in CAPTURES for body in capture.bodies)
+        data = b"".join(b.data for b in bodies if (b.signal, b.encoding) == (signal, "protobuf"))
+        whole = read_payload(data, signal).parts
+
+        slices = [each.parts for each in read_slices(data, signal)]
+
+        assert sorted(encode(part) for each in slices for part in each) == sorted(
+            map(encode, whole)
+        )
+        traces = [key for each in slices for key in {part.trace_id for part in each}]
+        assert len(slices) > 1
+        assert signal == "logs" or len(traces) == len(set(traces))
+
+
+def test_damage_to_a_large_export_is_refused_and_never_raises_anything_else(monkeypatch):
+    monkeypatch.setattr(payload, "SLICE_BYTES", 500)
+    rng, data, outcomes = random.Random(0), b"".join(AgentRun(2, result_bytes=10)), set()
+    for _ in range(300):
+        damaged = bytearray(data[: rng.choice([None, None, rng.randrange(501, len(data))])])
+        damaged[rng.randrange(200)] = rng.randrange(256)
+        try:
+            outcomes.add(any(each.rejected for each in list(read_slices(bytes(damaged), "traces"))))
+        except InvalidInputError:
+            outcomes.add("refused")
+    assert outcomes == {False, True, "refused"}

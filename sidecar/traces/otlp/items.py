@@ -1,10 +1,8 @@
 """Spans and log records, whatever their encoding. Their text is not cleaned yet."""
 
 import re
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import chain
-from typing import Any, TypeVar
+from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -14,8 +12,6 @@ from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.traces.identifiers import Identifiers, identifiers_in
 from sidecar.traces.shapes.values import name
-
-T = TypeVar("T")
 
 UNKNOWN_SERVICE = "unknown_service"
 STATUS_ERROR = 2
@@ -92,14 +88,6 @@ def link(
     root = parent_id is None or flags & _REMOTE_PARENT == _REMOTE_PARENT
     start, end = usable_time(start), usable_time(end)
     return ParsedSpan(trace, span, parent_id, root, start or end, max(start, end))
-
-
-def by_trace(entries: Iterable[T], trace_id: Callable[[T], Hashable]) -> Iterator[T]:
-    """The entries of each trace together, and otherwise in their order."""
-    groups: dict[Hashable, list[T]] = defaultdict(list)
-    for entry in entries:
-        groups[trace_id(entry)].append(entry)
-    return chain.from_iterable(groups.values())
 
 
 def resource_of(attributes: dict[str, Any]) -> Resource:

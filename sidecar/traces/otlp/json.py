@@ -32,7 +32,7 @@ def decode(
         except RecursionError:
             raise TooLargeError("the JSON is nested too deeply") from None
     spans = _entries(document, "Spans", "spans")
-    for resource, library, _, span in items.by_trace(spans, _trace_of) if by_trace else spans:
+    for resource, library, _, span in sorted(spans, key=_trace_of) if by_trace else spans:
         try:
             yield _span(span, resource, library, prefixes)
         except InvalidInputError as error:

@@ -5,8 +5,7 @@ Short repeated fields are sliced into lists: protobuf ends a loop over one with 
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 from google.protobuf.message import DecodeError
@@ -22,15 +21,10 @@ from sidecar.traces.otlp import items
 from sidecar.traces.otlp.items import Event, Item, Log, RefusedItem, Resource, Span
 from sidecar.traces.otlp.utf8 import mend_text
 
-_Entry = tuple[trace_pb2.Span, Resource, str]  # With the name of its library.
 
-
-def decode(
-    data: bytes, prefixes: tuple[str, ...], *, logs_first: bool, by_trace: bool = False
-) -> Iterator[Item]:
+def decode(data: bytes, prefixes: tuple[str, ...], *, logs_first: bool) -> Iterator[Item]:
     """Read traces or logs. Only what has a key or an event name in `prefixes` is read in full."""
-    as_traces = partial(_as_traces, by_trace=by_trace)
-    readers = (_as_logs, as_traces) if logs_first else (as_traces, _as_logs)
+    readers = (_as_logs, _as_traces) if logs_first else (_as_traces, _as_logs)
     for mend in (False, True):
         for reader in readers:
             try:
@@ -42,9 +36,7 @@ def decode(
     raise InvalidInputError("neither JSON nor an OTLP protobuf export of traces or logs")
 
 
-def _as_traces(
-    data: bytes, prefixes: tuple[str, ...], mend: bool, by_trace: bool
-) -> Iterator[Item] | None:
+def _as_traces(data: bytes, prefixes: tuple[str, ...], mend: bool) -> Iterator[Item] | None:
     kind = ExportTraceServiceRequest
     resources = kind.FromString(mend_text(data, kind) if mend else data).resource_spans
     scopes = [scope for resource in resources for scope in resource.scope_spans if scope.spans]
@@ -56,9 +48,7 @@ def _as_traces(
     )
     if data and not (fits or (resources and not scopes)):
         return None
-    spans = _entries(resources)
-    ordered = items.by_trace(spans, _trace_of) if by_trace else spans
-    return chain(_sources(resources), _spans(ordered, prefixes))
+    return chain(_sources(resources), _spans(resources, prefixes))
 
 
 def _sources(resources: Iterable[trace_pb2.ResourceSpans]) -> Iterator[Item]:
@@ -90,23 +80,18 @@ def _is_log(log: LogRecord) -> bool:
     )
 
 
-def _entries(resources: Iterable[trace_pb2.ResourceSpans]) -> Iterator[_Entry]:
+def _spans(
+    resources: Iterable[trace_pb2.ResourceSpans], prefixes: tuple[str, ...]
+) -> Iterator[Item]:
     for resource in resources:
         source = items.resource_of(_attributes(resource.resource.attributes[:]))
         for scope in resource.scope_spans:
-            yield from zip(scope.spans, repeat(source), repeat(scope.scope.name))
-
-
-def _trace_of(entry: _Entry) -> bytes:
-    return entry[0].trace_id
-
-
-def _spans(entries: Iterable[_Entry], prefixes: tuple[str, ...]) -> Iterator[Item]:
-    for span, source, library in entries:
-        try:
-            yield _span(span, source, library, prefixes)
-        except InvalidInputError as error:
-            yield RefusedItem(f"span {span.name[:80]!r}: {error}")
+            library = scope.scope.name
+            for span in scope.spans:
+                try:
+                    yield _span(span, source, library, prefixes)
+                except InvalidInputError as error:
+                    yield RefusedItem(f"span {span.name[:80]!r}: {error}")
 
 
 def _span(
