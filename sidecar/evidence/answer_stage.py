@@ -84,7 +84,9 @@ class AnswerStage:
         if new and lacks_results(case.turn) and all(s.is_call for s in case.evidence.samples + new):
             new, reply = (), Reply(problem=NO_RESULTS)
         case.update(samples=case.evidence.samples + new, drawn=bool(case.evidence.samples or new))
-        case.samples_left = 0 if reply.problem else case.samples_left - prompt.n
+        # When none was finished, more would only cost tokens.
+        goes_on = completions and not reply.problem
+        case.samples_left = case.samples_left - prompt.n if goes_on else 0
         for score in (SEMANTIC, PREDICTIVE):
             case.explain(score, reply.problem)
             case.explain(score, reply.note)

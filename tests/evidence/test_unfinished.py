@@ -7,13 +7,22 @@ import threading
 import pytest
 
 from sidecar.config.resample import ModelSettings
+from sidecar.config.settings import Settings
 from sidecar.domain.chat import ChatRequest, Message
 from sidecar.domain.errors import UnavailableError
+from sidecar.evidence.resampler import Resampler
 from sidecar.providers.meter import Meter
 from sidecar.providers.model import Prompt
 from sidecar.providers.server import ServerModel
 from tests.support.model_server import HttpError, Says, in_turn
-from tests.support.replayable import CLASSIFY, play_the_app, replayable_record, resampled
+from tests.support.replayable import (
+    CLASSIFY,
+    play_the_app,
+    replayable_record,
+    resampled,
+    server_settings,
+    task_of,
+)
 from tests.support.services.server import free_port
 
 SAME = "It is versicolor."
@@ -56,6 +65,23 @@ def test_an_unfinished_reply_is_no_meaning_and_no_vote(server, unfinished, note)
     assert (len(evidence.samples), assessment.scores.semantic_entropy) == (5, 0)
     assert assessment.scores.ensemble_certainty == 1
     assert note in assessment.notes["semantic_entropy"]
+
+
+def test_prose_that_is_cut_is_drawn_again_with_more_room(server):
+    cut = Says("It is", finish="length")
+    server.scripts["sample"] = lambda body: SAME if body["max_tokens"] > 500 else cut
+    evidence, _ = sampled(server)
+    assert [sample.text for sample in evidence.samples] == [SAME] * 10
+
+
+def test_no_more_is_drawn_once_a_whole_batch_is_cut(server):
+    server.scripts["sample"] = in_turn(Says("It is", finish="length"))
+    settings = Settings(**server_settings(server, paraphrases=0, closed_mass=1))
+    task = task_of(replayable_record(), flag=lambda evidence: None)
+    [evidence] = Resampler(settings).resample([task])
+    assert "raise [resample] max_tokens" in evidence.problems["semantic_entropy"]
+    assert [body["n"] for body in server.asked("sample")] == [5, 5]
+    assert not evidence.samples
 
 
 def test_when_every_sample_is_filtered_that_is_the_reason(server):

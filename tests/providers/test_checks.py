@@ -24,12 +24,6 @@ def test_a_server_that_refuses_tools_fails(model_server):
     assert "--jinja" in check.detail
 
 
-def test_a_device_that_is_not_there_is_found_at_the_start():
-    settings = Settings(backends=[{"kind": "transformers", "model": "m", "device": "cuda:99"}])
-    with pytest.raises(SettingsError, match="driver"):
-        require_installed(settings)
-
-
 def test_a_wrong_url_fails_with_the_fix(model_server):
     backend = {"model": "m", "base_url": model_server.url.removesuffix("/v1")}
     [check] = check_backends(Settings(**server_settings(model_server, backend)))

@@ -151,7 +151,7 @@ class OpenAiMock(ProviderMock):
         for message in body["messages"]:
             if message["role"] == "tool":
                 said.append(("result", message["tool_call_id"], message["content"]))
-            elif message["content"]:
+            elif (message["content"] or "").strip():
                 said.append((message["role"], message["content"]))
             for call in message.get("tool_calls", ()):
                 function = call["function"]
@@ -180,7 +180,7 @@ class OpenAiMock(ProviderMock):
                 said.append(("call", item["call_id"], item["name"], json.loads(item["arguments"])))
             elif item["type"] == "function_call_output":
                 said.append(("result", item["call_id"], item["output"]))
-            elif item["content"]:
+            elif item["content"].strip():
                 said.append((item["role"], item["content"]))
         choice = body.get("tool_choice")
         return Heard(

@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
+from sidecar.providers.backends import Backends, LoadedModels, require_installed
 from sidecar.providers.local import LocalModel, loading
 from sidecar.providers.local.loading import choose_device
 from sidecar.providers.model import Prompt
@@ -23,6 +25,21 @@ def test_auto_prefers_cuda_and_then_mps(monkeypatch, cuda, mps, chosen):
 def test_a_wrong_device_is_refused(name, cause):
     with pytest.raises(SettingsError, match=cause):
         choose_device(name)
+
+
+def test_a_device_that_is_not_there_is_found_at_the_start():
+    settings = Settings(backends=[{"kind": "transformers", "model": "m", "device": "cuda:99"}])
+    with pytest.raises(SettingsError, match="driver"):
+        require_installed(settings)
+
+
+def test_the_precision_can_be_set(tmp_path):
+    folder = save(tmp_path, random_network("llama"))
+    backend = {"kind": "transformers", "model": folder, "device": "cpu", "dtype": "bfloat16"}
+    settings, models = Settings(backends=[backend]), LoadedModels()
+    Backends(settings, models=models).model(settings.backends[0], "")
+    loaded = models.model(folder, "cpu", load=None, dtype="bfloat16").loaded
+    assert loaded.network.dtype == torch.bfloat16
 
 
 def test_a_folder_of_half_precision_weights_runs_in_full_precision_on_the_cpu(tmp_path):
