@@ -100,7 +100,8 @@ class BedrockApi:
         except exceptions.ParamValidationError:
             # Its text quotes the request.
             raise RequestError("boto3 finds the request malformed; check `extra_body`") from None
-        except (ResponseParserError, AttributeError):  # The latter for JSON of another shape.
+        # The last two come from its parser, for JSON of another shape and for what is not text.
+        except (ResponseParserError, AttributeError, UnicodeDecodeError):
             raise InvalidInputError("boto3 cannot read it") from None
         except exceptions.CredentialRetrievalError as error:
             raise TransportError(error, sent=False) from None
