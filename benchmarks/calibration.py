@@ -29,6 +29,7 @@ from sidecar.calibration.weights import weigh_by_lead
 from sidecar.config.calibration import CalibrationSettings
 from sidecar.config.flag import FlagSettings
 from sidecar.domain.answer import USUAL_PRIORITY
+from sidecar.domain.evidence import METHODS
 
 SLOPE, ERROR_RATE, FLAGGED_SHARE, AUDIT_RATE, FLAGGED_LABELLED = 1.7, 0.11, 0.2, 0.05, 0.8
 TARGET = 0.05
@@ -71,6 +72,7 @@ def make_traffic(features, wrong, flagged, **columns):
         "free_flag": np.full(size, -1),
         "free_risk": np.full(size, np.nan),
         "free_doubt": np.full(size, np.nan),
+        "method_tokens": np.zeros((size, len(METHODS))),
     }
     defaults["classes"].fill(())
     flag = np.where(flagged, FLAGGED, UNFLAGGED)

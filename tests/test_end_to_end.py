@@ -27,6 +27,7 @@ def test_the_example_apps_traces_are_scored_resampled_labelled_and_scraped(
         database=postgres_url,
         backends=[{"kind": "transformers", "model": CHAT_MODEL}],
         resample={"when": "always", "samples": 4, "paraphrases": 4, "min_paraphrases": 2},
+        judge={"enabled": False},
         **stream.settings,
     )
     api = cleanup.enter_context(httpx.Client(base_url=service.url, timeout=60))

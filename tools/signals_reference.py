@@ -19,7 +19,7 @@ def with_tables(page: str) -> str:
     )
     findings = "".join(
         f"| `{code}` | `{SIGNAL_OF_FINDING[code].name}` | {kind.severity} | "
-        f"{kind.message.format(tool='*Tool*', detail='*…*')} |\n"
+        f"{kind.message.format(tool='*Tool*', detail='*…*', category='')} |\n"
         for code, kind in FINDING_KINDS.items()
     )
     for header, rows in ((_SIGNALS, signals), (_FINDINGS, findings)):

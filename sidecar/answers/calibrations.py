@@ -37,4 +37,4 @@ class Calibrations:
 def _to_inherit(fitted: Fitted) -> Fitted:
     """A target was certified for one model's answers, and promises nothing of another's."""
     for_target = fitted.gate and any(fitted.gate.goal[:2])
-    return replace(fitted, gate=None) if for_target else fitted
+    return replace(fitted, gate=None if for_target else fitted.gate, idle_methods=())

@@ -2,6 +2,7 @@
 
 from sidecar.domain.answer import Answer, AnswerTool, StoredAnswer
 from sidecar.redaction.text_state import text_state
+from sidecar.signals.registry import BOUGHT_SIGNALS
 from sidecar.signals.wording import reason_text, worded
 
 
@@ -21,6 +22,7 @@ def present(scored: StoredAnswer) -> Answer:
         )
         for use, reading in zip(turn.tools, assessment.tools, strict=True)
     )
+    not_bought = [name for name in BOUGHT_SIGNALS if name in assessment.unavailable]
     return Answer(
         id=turn.id,
         trace_id=turn.trace_id,
@@ -40,7 +42,7 @@ def present(scored: StoredAnswer) -> Answer:
         steps=turn.steps,
         doubt=verdict.doubt,
         findings=tuple(map(worded, assessment.findings)),
-        signals={**assessment.signals, **dict.fromkeys(assessment.unmeasured)},
+        signals={**assessment.signals, **dict.fromkeys([*assessment.unmeasured, *not_bought])},
         scores=assessment.scores,
         free_scores=assessment.free_scores,
         unavailable=assessment.unavailable
@@ -51,6 +53,7 @@ def present(scored: StoredAnswer) -> Answer:
         gaps={str(gap): reason for gap, reason in turn.gaps.items()},
         score_version=scored.score_version,
         ensemble=assessment.ensemble,
+        step_certainty=assessment.step_certainty,
         predicted_class=assessment.predicted_class,
         p_correct=verdict.p_correct,
         p_correct_interval=verdict.p_correct_interval,

@@ -148,6 +148,9 @@ def _revised(tx: Transaction, old: StoredAnswer, turn: Turn) -> StoredAnswer:
     """Samples and votes still hold when the calls that they replayed are the same."""
     same_calls = _same((old.turn.request, old.turn.call_request), (turn.request, turn.call_request))
     evidence = old.evidence if same_calls else Evidence()
+    before, after = ((each.answer, each.tools, each.steps) for each in (old.turn, turn))
+    if not _same(before, after):  # These name steps, and the judge has read the reply.
+        evidence = replace(evidence, step_votes=(), judgement=None)
     return tx.scorer.rescore(replace(old, turn=turn, revision=old.revision + 1), evidence)
 
 

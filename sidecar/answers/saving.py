@@ -8,7 +8,7 @@ from sidecar.answers.context import Transaction
 from sidecar.answers.conversations.batch import AnswerBatch
 from sidecar.answers.conversations.rechecks import plan_rechecks, save_others
 from sidecar.answers.feedback import labelling, own_signals, verdicts
-from sidecar.answers.planning import awaiting, plan
+from sidecar.answers.planning import awaiting, plan, without_job
 from sidecar.answers.settling import note_new_findings, settle, skipped
 from sidecar.answers.text.storable import waits_for_late_spans, without_expired_text
 from sidecar.domain.answer import StoredAnswer
@@ -69,12 +69,11 @@ def _route(tx: Transaction, scored: StoredAnswer, queued: list[Job]) -> StoredAn
     decision = plan(scored, tx.settings, tx.scorer.fitted(turn.service, turn.model), tx.now)
     if tx.importing:
         why = _IMPORTED if isinstance(decision, Job) else decision
-        return settle(tx, skipped(scored, why, tx.settings.resample) if why else scored)
+        return settle(tx, skipped(scored, why, tx.settings) if why else scored)
     if isinstance(decision, Job):
         queued.append(decision)
         return awaiting(scored, decision, tx.settings)
-    if decision:
-        scored = skipped(scored, decision, tx.settings.resample)
+    scored = without_job(scored, decision, tx.settings)
     lacks_text = turn.replied and (turn.answer is None or turn.question is None)
     if lacks_text or turn.untraced_reply or waits_for_late_spans(tx.settings, turn):
         # Its text or its tools may be on the way, and an answer is counted only once.

@@ -12,13 +12,15 @@ from sidecar.domain.answer import Status, StoredAnswer
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.ids import draw
 from sidecar.domain.record import Record
-from sidecar.domain.scores import SCORE_VERSION, Assessment, Scores, Verdict
+from sidecar.domain.scores import SCORE_VERSION, Assessment, FreeVerdict, Scores, Verdict
 from sidecar.domain.turn import Turn
 from sidecar.signals import UNKNOWN_SERVICE, Run, with_signals
+from sidecar.signals.measuring import with_bought, without_bought
 from sidecar.signals.own import check_signals
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import BOUGHT_SIGNALS, FREE_SIGNALS
 from sidecar.traces import timed
 from sidecar.uncertainty import assess
+from sidecar.uncertainty.assessment import before_resampling
 
 FittedLookup = Callable[[str, str | None], Fitted | None]
 
@@ -69,11 +71,12 @@ class Scorer:
         return self._alone(self.draft_record(record, now))
 
     def rescore(self, scored: StoredAnswer, evidence: Evidence) -> StoredAnswer:
-        """The papers' scores anew. Its free signals, its label and what was counted stay."""
+        """What rests on evidence, anew. Its free signals, its label and what was counted stay."""
         old, new = scored.assessment, assess(scored.turn, evidence, self._settings.tools)
         versions = {name: method for name, method in old.methods.items() if name in FREE_SIGNALS}
         kept = {name: getattr(old, name) for name in _SIGNAL_FIELDS}
         assessment = replace(new, methods=new.methods | versions, **kept)
+        assessment = with_bought(assessment, Run(scored.turn, new.tools), evidence)
         return self.judged(
             replace(
                 scored,
@@ -87,10 +90,16 @@ class Scorer:
     def judged(self, scored: StoredAnswer) -> StoredAnswer:
         """With the verdict of the moment on its assessment as it stands. It needs no text."""
         turn, assessment = scored.turn, scored.assessment
-        fitted = self.fitted(turn.service, turn.model)
+        flag, fitted = self._settings.flag.of(turn.service), self.fitted(turn.service, turn.model)
+        verdict = decide_flag(assessment, flag, fitted, turn)
+        if assessment.free_scores or not BOUGHT_SIGNALS.keys().isdisjoint(assessment.signals):
+            free = decide_flag(before_resampling(without_bought(assessment)), flag, fitted, turn)
+            verdict = replace(
+                verdict, free=FreeVerdict(free.flagged, free.p_correct, free.fixed_doubt)
+            )
         return replace(
             scored,
-            verdict=decide_flag(assessment, self._settings.flag.of(turn.service), fitted, turn),
+            verdict=verdict,
             status="resampling"
             if scored.status == "resampling"
             else resting_status(turn, assessment),

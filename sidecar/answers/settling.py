@@ -6,10 +6,11 @@ from msgspec.structs import replace
 
 from sidecar.answers.context import Transaction
 from sidecar.answers.conversations.repeats import has_nothing_new
+from sidecar.answers.methods import explained
 from sidecar.answers.scoring import resting_status
 from sidecar.answers.text.storable import at_rest
 from sidecar.calibration.label_priority import priority_of
-from sidecar.config.resample import ResampleSettings
+from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.providers.needs import replays_outcomes
 from sidecar.store import answers, jobs
@@ -68,8 +69,9 @@ def note_new_findings(tx: Transaction, old: StoredAnswer, new: StoredAnswer) -> 
         tx.changes.found_later.append((new, now - before))
 
 
-def skipped(scored: StoredAnswer, why: str, resample: ResampleSettings) -> StoredAnswer:
-    """Put the reason beside each null score that resampling would have given."""
+def skipped(scored: StoredAnswer, why: str, settings: Settings) -> StoredAnswer:
+    """Put the reason beside each null score that a job would have given."""
+    scored = explained(scored, why, settings)
     turn, evidence, assessment = scored.turn, scored.evidence, scored.assessment
     if turn.answer is None:
         return scored
@@ -78,7 +80,7 @@ def skipped(scored: StoredAnswer, why: str, resample: ResampleSettings) -> Store
         names.append("semantic_entropy")
         if assessment.scores.tool_entropy is not None:
             names.append("sta_s")
-    if replays_outcomes(assessment.tools, resample):
+    if replays_outcomes(assessment.tools, settings.resample):
         names.append("marginal_entropy")
     if not evidence.votes and (served_calls(turn) or served_vote(turn)):
         names.append("ensemble_certainty")
@@ -105,5 +107,6 @@ def settle_overdue(tx: Transaction, limit: int) -> int:
 def _without_job(tx: Transaction, scored: StoredAnswer, why: str) -> StoredAnswer:
     if scored.status != "resampling":
         return scored
-    explained = skipped(scored, why, tx.settings.resample)
-    return replace(explained, status=resting_status(scored.turn, scored.assessment))
+    return replace(
+        skipped(scored, why, tx.settings), status=resting_status(scored.turn, scored.assessment)
+    )

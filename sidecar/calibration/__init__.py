@@ -5,6 +5,13 @@ The names exported here serve the hot path, and load neither NumPy nor SciPy.
 
 from sidecar.calibration.fitted import Fitted
 from sidecar.calibration.unlabelled import check_thresholds
-from sidecar.calibration.verdict import decide_flag, is_learned, near_decision
+from sidecar.calibration.verdict import decide_flag, is_learned, near_decision, near_signals
 
-__all__ = ["Fitted", "check_thresholds", "decide_flag", "is_learned", "near_decision"]
+__all__ = [
+    "Fitted",
+    "check_thresholds",
+    "decide_flag",
+    "is_learned",
+    "near_decision",
+    "near_signals",
+]

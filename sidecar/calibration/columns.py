@@ -8,7 +8,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from sidecar.calibration.features import DOUBT_FEATURE, REPLACED, feature_name, free_name
+from sidecar.calibration.features import (
+    DOUBT_FEATURE,
+    REPLACED,
+    feature_name,
+    free_name,
+    measure_of,
+)
 from sidecar.calibration.traffic import (
     FLAGGED,
     JUDGED_RIGHT,
@@ -22,7 +28,9 @@ from sidecar.calibration.traffic import (
     Traffic,
 )
 from sidecar.domain.answer import USUAL_PRIORITY
+from sidecar.domain.evidence import METHODS
 from sidecar.domain.scores import MEASURES, SCORE_NAMES, Ensemble, FreeVerdict, Scores
+from sidecar.signals.registry import BOUGHT_SIGNALS
 
 Columns = Mapping[str, list[Any]]
 
@@ -56,6 +64,7 @@ def traffic_of(columns: Columns) -> Traffic:
         sample_key=_numbers(columns["sample_key"]),
         time=_numbers(columns["time"]),
         tokens=_numbers(columns["tokens_spent"]),
+        method_tokens=_method_tokens(columns["method_tokens"]),
         true_share=_numbers(columns["true_share"]),
         group=np.zeros(len(flagged), dtype=np.intp),
         classes=_classes(columns),
@@ -69,6 +78,14 @@ def _numbers(values: list[Any]) -> Floats:
     if values.count(None) == len(values):  # Most columns are, and NumPy is slow to convert None.
         return np.full(len(values), np.nan)
     return np.array(values, dtype=float)
+
+
+def _method_tokens(texts: list[str | None]) -> Floats:
+    tokens = np.zeros((len(texts), len(METHODS)))
+    for row, text in enumerate(texts):
+        if text is not None:
+            tokens[row] = msgspec.json.decode(text)
+    return tokens
 
 
 def true_share(ensemble: Ensemble | None, label: str | None) -> float | None:
@@ -114,7 +131,9 @@ def _features(columns: Columns) -> tuple[dict[str, Floats], dict[str, Mask]]:
                 drawn &= np.isnan(free)
             if drawn.any():
                 bought[name] = bought.get(name, np.zeros(size, dtype=bool)) | drawn
-    return features | _signal_features(columns, kind, methods), bought
+    signals = _signal_features(columns, kind, methods)
+    bought |= {n: ~np.isnan(each) for n, each in signals.items() if measure_of(n) in BOUGHT_SIGNALS}
+    return features | signals, bought
 
 
 def _signal_features(

@@ -8,6 +8,7 @@ from msgspec import Struct
 from sidecar.calibration.features import DOUBT_FEATURE, doubt, measure_of
 from sidecar.calibration.model import MAX_DEVIATIONS, RiskModel, with_interval
 from sidecar.config.flag import FlagRules, Goal
+from sidecar.domain.evidence import Method
 
 
 class Logistic(Struct, frozen=True):
@@ -89,6 +90,7 @@ class Fitted(Struct, frozen=True):
     uncalibrated: str | None = None  # Why there is no model.
     model: RiskModel | None = None
     labels: int = 0  # That the model learned from.
+    idle_methods: tuple[Method, ...] = ()  # Labels have shown that they add nothing.
 
 
 def model_for(holder: Ranking | Fitted, values: Mapping[str, float]) -> RiskModel | Logistic | None:

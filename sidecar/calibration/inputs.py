@@ -6,7 +6,7 @@ from scipy.special import logit
 from sidecar.calibration.features import DOUBT_FEATURE, is_own, measure_of
 from sidecar.calibration.model import MAX_DEVIATIONS, Input, rescaling
 from sidecar.calibration.traffic import Floats, Mask, Traffic
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import RUN_SIGNALS
 
 _MIN_LABELS = 10  # That have a feature, before it is an input.
 _MIN_ON_EACH_SIDE = 5  # Labels with a feature and without, before its absence is an input.
@@ -57,7 +57,7 @@ def _scaled(feature: str, values: Floats) -> Input:
         centre = float(_trimmed(values).mean())
     if feature == DOUBT_FEATURE:
         least = _LEAST_DOUBT_SPREAD
-    elif signal := FREE_SIGNALS.get(measure_of(feature)):
+    elif signal := RUN_SIGNALS.get(measure_of(feature)):
         least = _LEAST_SPREAD[signal.unit]
     distance = _distance(values, centre, unit)
     if unit:

@@ -15,6 +15,7 @@ from sidecar.calibration.features import (
 )
 from sidecar.calibration.figures import ScoreStudy, ranked_variants
 from sidecar.calibration.fitted import CertificationState
+from sidecar.calibration.method_worth import judge_agreement, methods_worth
 from sidecar.calibration.rates import error_rate, label_warnings, trusted, weighted_share
 from sidecar.calibration.resampling_gain import resampling_worth
 from sidecar.calibration.results import (
@@ -31,7 +32,7 @@ from sidecar.calibration.traffic import Traffic
 from sidecar.calibration.weights import lead_feature, weigh_by_lead
 from sidecar.config.settings import Settings
 from sidecar.domain.scores import MEASURES
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import RUN_SIGNALS
 
 _MAX_CLASSES = 20
 
@@ -72,6 +73,8 @@ def group_report(
         threshold=describe(progress, traffic, flag, risk),
         drift=drift(fair, [names[0] for names in variants], risk.values),
         resampling=resampling_worth(traffic),
+        methods=methods_worth(traffic, flag.thresholds),
+        judge=judge_agreement(traffic),
         classes=_classes(fair, settings.calibration.min_class_labels),
         true_label_share=_true_label_share(traffic),
         warnings=tuple(label_warnings(traffic, weighting)),
@@ -81,7 +84,7 @@ def group_report(
 def reported_measures(traffic: Traffic) -> list[str]:
     """Those that some answer has: the papers' scores, the doubt, free signals, the team's own."""
     found = {measure_of(name) for name in traffic.features if name != RISK_FEATURE}
-    known = [name for name in (*MEASURES, DOUBT, *FREE_SIGNALS) if name in found]
+    known = [name for name in (*MEASURES, DOUBT, *RUN_SIGNALS) if name in found]
     return [*known, *sorted(found.difference(known))]
 
 

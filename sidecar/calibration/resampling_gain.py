@@ -1,9 +1,11 @@
 """Whether resampling earned its tokens: what it adds to the free scores, on held-out labels."""
 
+from typing import TypeVar
+
 import numpy as np
 from msgspec.structs import replace
 
-from sidecar.calibration.features import DOUBT_FEATURE
+from sidecar.calibration.features import DOUBT_FEATURE, RISK_FEATURE
 from sidecar.calibration.model import Z95
 from sidecar.calibration.results import Estimate, ResamplingWorth
 from sidecar.calibration.risk import learn, shortfall
@@ -11,28 +13,32 @@ from sidecar.calibration.separation import Labelled, auroc_terms
 from sidecar.calibration.traffic import Floats, Mask, Traffic
 from sidecar.calibration.weights import weigh_by_lead
 
+Worth = TypeVar("Worth", bound=ResamplingWorth)
+
 _WORTHWHILE_GAIN = 0.02
 # With fewer, shrinkage may hide a real gain, and the interval does not know it.
 _ERRORS_TO_RULE_OUT = 50
 
 
 def resampling_worth(traffic: Traffic) -> ResamplingWorth:
-    resampled = np.zeros(len(traffic), dtype=bool)
-    for rows in traffic.bought.values():
-        resampled |= rows
     tokens, paid = float(traffic.mass @ traffic.tokens), traffic.mass[traffic.tokens > 0].sum()
     worth = ResamplingWorth(
         tokens=round(tokens), tokens_per_answer=float(tokens / paid) if paid else None
     )
-    if not resampled.any():
+    if not (features := [name for name in traffic.bought if traffic.is_bought(name)]):
         return replace(worth, reason="no answer in the window was resampled; configure a backend")
+    return with_gain(worth, traffic, features)
+
+
+def with_gain(worth: Worth, traffic: Traffic, features: list[str]) -> Worth:
+    """With what some bought features add to the free ones."""
+    resampled = np.logical_or.reduce([traffic.bought[name] for name in features])
     audited = resampled & traffic.audit
-    full = _commonest_scores(traffic, audited if audited.any() else resampled)
+    full = _commonest_scores(traffic, sorted(features), audited if audited.any() else resampled)
     usable = traffic.unselected(*full)
-    # The label-free doubt holds the resampled scores, so neither side gets it.
-    free = [
-        name for name in usable.features if not (usable.is_bought(name) or name == DOUBT_FEATURE)
-    ]
+    # The label-free doubt and the risk hold the resampled scores, so neither side gets them.
+    mixed = (DOUBT_FEATURE, RISK_FEATURE)
+    free = [name for name in usable.features if not (usable.is_bought(name) or name in mixed)]
     worth = replace(worth, labels=int(usable.labelled.sum()))
     if reason := shortfall(usable.wrong[usable.labelled]):
         where = " on audit answers" if traffic.is_selective(*full) else " on resampled answers"
@@ -54,9 +60,8 @@ def resampling_worth(traffic: Traffic) -> ResamplingWorth:
     return replace(worth, verdict="unclear")
 
 
-def _commonest_scores(traffic: Traffic, rows: Mask) -> list[str]:
+def _commonest_scores(traffic: Traffic, names: list[str], rows: Mask) -> list[str]:
     """The set of resampled scores that most of the traffic in some rows has."""
-    names = sorted(traffic.bought)
     present = np.column_stack([traffic.has([name])[rows] for name in names])
     sets, position = np.unique(present, axis=0, return_inverse=True)
     commonest = sets[np.bincount(position.ravel(), traffic.mass[rows]).argmax()]

@@ -6,6 +6,8 @@ from typing import Literal, Self
 from msgspec import UNSET, Struct, UnsetType, field
 from msgspec.structs import replace
 
+from sidecar.domain.evidence import Method
+
 
 class Estimate(Struct, frozen=True):
     """A figure and its interval. `reason` says why `estimate` is null."""
@@ -178,6 +180,25 @@ class ResamplingWorth(Struct, frozen=True, kw_only=True):
     gain: Estimate = Estimate()
 
 
+class MethodWorth(ResamplingWorth, frozen=True, kw_only=True):
+    """The same for one method. It has caught an error where only it flagged a wrong answer."""
+
+    method: Method
+    answers: int
+    flags_added: int
+    errors_caught: Estimate
+    tokens_per_error: Estimate
+
+
+class JudgeAgreement(Struct, frozen=True, kw_only=True):
+    """How often the judge says what the label says: in all, and of wrong and of right answers."""
+
+    labels: int
+    overall: Estimate
+    on_wrong: Estimate
+    on_right: Estimate
+
+
 class ClassFigures(Struct, frozen=True):
     """A tool or a predicted class. Without `own_distributions` it falls back to its group."""
 
@@ -208,6 +229,8 @@ class GroupReport(Struct, frozen=True, kw_only=True):
     classes: tuple[ClassFigures, ...]
     true_label_share: Estimate
     warnings: tuple[str, ...]
+    methods: tuple[MethodWorth, ...] = ()
+    judge: JudgeAgreement | None = None
 
     def without_curves(self) -> Self:
         scores = (

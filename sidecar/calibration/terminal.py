@@ -10,9 +10,12 @@ from rich.text import Text
 from sidecar.calibration.features import DOUBT, is_own
 from sidecar.calibration.results import Comparison, Estimate, GroupReport, Report, ScoreFigures
 from sidecar.calibration.wording import (
+    METHOD_NAMES,
+    agreement_sentence,
     caught,
     drift_sentences,
     headline,
+    method_sentence,
     percent,
     predicts_errors,
     probability_sentence,
@@ -58,6 +61,10 @@ def _group(group: GroupReport) -> Iterator[RenderableType]:
     yield Text(threshold_sentence(group.threshold))
     if group.resampling.verdict or group.resampling.tokens:
         yield Text(resampling_sentence(group.resampling))
+    for worth in group.methods:
+        yield Text(f"{METHOD_NAMES[worth.method]}: {method_sentence(worth)}")
+    if group.judge:
+        yield Text(agreement_sentence(group.judge))
     for warning in (*group.warnings, *drift_sentences(group.drift)):
         yield Text(f"Warning: {warning}.", style="yellow")
     yield Text()

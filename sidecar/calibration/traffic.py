@@ -37,6 +37,7 @@ class Traffic:
     sample_key: Floats
     time: Floats  # The answer's own, in seconds.
     tokens: Floats
+    method_tokens: Floats  # With a column for each of `METHODS`.
     true_share: Floats  # The true label's share of the votes; NaN when either is unknown.
     group: Integers  # Tells services and models apart where several are joined.
     classes: NDArray[np.object_]  # For each row a tuple: its predicted class and its tools.

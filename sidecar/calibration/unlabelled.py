@@ -2,14 +2,22 @@
 
 import difflib
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from sidecar.calibration.features import falls_with_doubt
 from sidecar.calibration.thresholds import Measures, crossed, stage_doubts, stage_in_doubt
 from sidecar.config.flag import Bounds, ThresholdSettings
 from sidecar.domain.errors import SettingsError
 from sidecar.domain.scores import Assessment, Stage
-from sidecar.signals.registry import FREE_SIGNALS, SIGNALS
+from sidecar.signals.registry import (
+    BOUGHT_FINDINGS,
+    BOUGHT_SIGNALS,
+    FINDING_KINDS,
+    FREE_SIGNALS,
+    RUN_SIGNALS,
+    SIGNAL_OF_FINDING,
+    SIGNALS,
+)
 from sidecar.signals.weighing import FLAG_LOG_ODDS
 
 # Nothing speaks for an answer of which nothing was measured, so it ranks among the cleared ones.
@@ -22,18 +30,18 @@ def check_thresholds(thresholds: ThresholdSettings, section: str = "flag") -> No
     """Refuse a threshold that could never apply."""
     for name, limit in thresholds.signals.items():
         setting = f"{section}.thresholds.{name}"
-        if name in SIGNALS and name not in FREE_SIGNALS:
+        if name in SIGNALS and name not in RUN_SIGNALS:
             raise SettingsError(f"setting {setting}: this score takes no threshold of that form")
         if isinstance(limit, Bounds):
             continue
-        if name not in FREE_SIGNALS:
-            nearest = difflib.get_close_matches(name, [*FREE_SIGNALS, *thresholds.scales], n=1)
+        if name not in RUN_SIGNALS:
+            nearest = difflib.get_close_matches(name, [*RUN_SIGNALS, *thresholds.scales], n=1)
             hint = f"; did you mean {section}.thresholds.{nearest[0]}?" if nearest else "."
             raise SettingsError(
                 f"unknown setting {setting}{hint} A signal of your own needs a direction: "
                 f"{name} = {{above = NUMBER}} or {{below = NUMBER}}"
             )
-        if FREE_SIGNALS[name].unit == "share" and limit is not None and limit > 1:
+        if RUN_SIGNALS[name].unit == "share" and limit is not None and limit > 1:
             raise SettingsError(f"setting {setting}: it is a share, so write 0 to 1")
 
 
@@ -48,13 +56,23 @@ def fixed_reasons(
 ) -> tuple[str, ...]:
     """The scores and signals that flag. A signal with a setting flags by that alone."""
     limits, together = thresholds.signals, assessment.signal_flags
+    bought = _bought_reasons(assessment, limits)
     if not limits:
-        return (*crossed(measures, thresholds), *together)
+        return (*crossed(measures, thresholds), *together, *bought)
     past = (name for name, limit in limits.items() if _past(assessment, name, limit))
     if not limits.keys().isdisjoint(together):
         enough = _without(assessment, limits) >= FLAG_LOG_ODDS
         together = tuple(name for name in together if enough and name not in limits)
-    return (*crossed(measures, thresholds), *past, *together)
+    return (*crossed(measures, thresholds), *past, *together, *bought)
+
+
+def _bought_reasons(assessment: Assessment, limits: Collection[str]) -> tuple[str, ...]:
+    """They only add flags: without labels, a model that a trace can talk to must clear nothing."""
+    if BOUGHT_SIGNALS.keys().isdisjoint(assessment.signals):
+        return ()
+    codes = (each.code for each in assessment.findings if each.code in BOUGHT_FINDINGS)
+    names = (SIGNAL_OF_FINDING[c].name for c in codes if FINDING_KINDS[c].severity != "note")
+    return tuple(name for name in dict.fromkeys(names) if name not in limits)
 
 
 def log_odds(assessment: Assessment, measures: Measures, thresholds: ThresholdSettings) -> float:
@@ -71,7 +89,17 @@ def log_odds(assessment: Assessment, measures: Measures, thresholds: ThresholdSe
     elif not assessment.informative:
         parts.append(_UNMEASURED_LOG_ODDS)
     most = max(parts)
-    return most + math.log(sum(math.exp(_SHARPNESS * (part - most)) for part in parts)) / _SHARPNESS
+    excess = math.log(sum(math.exp(_SHARPNESS * (part - most)) for part in parts)) / _SHARPNESS
+    return most + excess + _bought_shift(assessment, thresholds)
+
+
+def _bought_shift(assessment: Assessment, thresholds: ThresholdSettings) -> float:
+    shift = 0.0
+    for name, signal in BOUGHT_SIGNALS.items():
+        if name in assessment.signals and thresholds.signals.get(name, 0.0) is not None:
+            gap = signal.weight * (assessment.signals[name] - signal.typical)
+            shift += gap if signal.direction == "high" else -gap
+    return shift
 
 
 def stage_of(
@@ -84,11 +112,11 @@ def stage_of(
     by_scores = stage_in_doubt(measures, thresholds)
     if by_scores and crossed(measures, thresholds):
         return by_scores
-    named = [name for name in reasons if name in FREE_SIGNALS]
+    named = [name for name in reasons if name in RUN_SIGNALS]
     if reasons and not named and not by_scores:
         parts = assessment.signal_parts
         named = sorted(parts.keys() & FREE_SIGNALS.keys(), key=lambda name: (-parts[name], name))
-    return FREE_SIGNALS[named[0]].stage if named else by_scores
+    return RUN_SIGNALS[named[0]].stage if named else by_scores
 
 
 def _on_the_way(share: float) -> float:

@@ -73,13 +73,8 @@ def near_decision(
         return 0.0  # Samples cannot clear what a signal flags.
     if not assessment.informative:
         return 1.0
-    log_odds = unlabelled.log_odds(assessment, measures, flag.thresholds)
-    if gate:
-        features = features_of(assessment) | {DOUBT_FEATURE: doubt_of(log_odds, bool(reasons))}
-        if (margin := _margin(features, _terms(fitted, turn), gate)) is not None:
-            if gate.ranking.by_doubt and gate.cut is not None:
-                margin = log_odds - log_odds_of(gate.cut)
-            return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
+    if (nearness := _near_gate(assessment, flag, fitted, turn)) is not None:
+        return nearness
     doubts = stage_doubts(measures, flag.thresholds)
     if crossed(measures, flag.thresholds):
         calm = measures | {"predictive_entropy": 0.0, "semantic_entropy": 0.0}
@@ -94,6 +89,35 @@ def near_decision(
     # Samples add only the answer's doubt, so it is set against the room that the tool leaves.
     answer = (0.5 if unseen else doubts["answer"]) / max(1 - doubts["tool"], 1e-6)
     return min(1.0, max(doubts["call"] if votes else 0.0, answer))
+
+
+def near_signals(
+    assessment: Assessment, flag: FlagRules, fitted: Fitted | None, turn: Turn | None = None
+) -> float:
+    """The same for a bought signal, which under the fixed rules can only add a flag."""
+    if (nearness := _near_gate(assessment, flag, fitted, turn)) is not None:
+        return nearness
+    measures = measures_to_flag(assessment, flag.thresholds)
+    if unlabelled.fixed_reasons(assessment, measures, flag.thresholds):
+        return 0.0
+    return math.exp(min(unlabelled.log_odds(assessment, measures, flag.thresholds), 0))
+
+
+def _near_gate(
+    assessment: Assessment, flag: FlagRules, fitted: Fitted | None, turn: Turn | None
+) -> float | None:
+    """None where no learned threshold judges the answer."""
+    if (gate := gate_in_force(flag, fitted)) is None:
+        return None
+    measures = measures_to_flag(assessment, flag.thresholds)
+    reasons = unlabelled.fixed_reasons(assessment, measures, flag.thresholds)
+    log_odds = unlabelled.log_odds(assessment, measures, flag.thresholds)
+    features = features_of(assessment) | {DOUBT_FEATURE: doubt_of(log_odds, bool(reasons))}
+    if (margin := _margin(features, _terms(fitted, turn), gate)) is None:
+        return None
+    if gate.ranking.by_doubt and gate.cut is not None:
+        margin = log_odds - log_odds_of(gate.cut)
+    return math.exp(-0.5 * min(abs(margin) / _RESAMPLING_SHIFT, 40) ** 2)
 
 
 def is_learned(flag: FlagRules, fitted: Fitted | None) -> bool:

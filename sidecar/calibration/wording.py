@@ -7,6 +7,8 @@ from sidecar.calibration.results import (
     Drift,
     Estimate,
     GroupReport,
+    JudgeAgreement,
+    MethodWorth,
     Probability,
     ResamplingWorth,
     ScoreFigures,
@@ -16,6 +18,17 @@ from sidecar.domain.scores import MEASURES
 
 _SCORES_SHOWN = 10
 _DRIFTS_SHOWN = 3
+METHOD_NAMES = {
+    "judge": "The judge",
+    "steps": "Step certainty",
+    "samples": "Samples",
+    "votes": "The ensemble",
+}
+_EARNS = {
+    "earned": "It earns its tokens",
+    "not earned": 'It does not earn its tokens, so under "needed" only the audit sample gets it',
+    "unclear": "It is too early to tell whether it earns its tokens",
+}
 _WORTH = {
     "earned": "Resampling was worth its tokens",
     "not earned": "Resampling was not worth its tokens",
@@ -105,6 +118,34 @@ def resampling_sentence(worth: ResamplingWorth) -> str:
     return (
         f"{_WORTH[worth.verdict]}: AUROC goes from {worth.auroc_free:.2f} to "
         f"{worth.auroc_resampled:.2f} (gain {worth.gain.low:+.2f} to {worth.gain.high:+.2f}){cost}."
+    )
+
+
+def method_sentence(worth: MethodWorth) -> str:
+    """What follows the method's name in `METHOD_NAMES`."""
+    spent = f"{worth.tokens:,} tokens on {worth.answers:,} answers"
+    sentences = [f"It spent {spent}, and added {worth.flags_added:,} flags."]
+    if (each := worth.tokens_per_error).estimate is not None:
+        cost = f"{each.estimate:,.0f} tokens each ({each.low:,.0f} to {each.high:,.0f})"
+        sentences.append(f"It caught about {worth.errors_caught.estimate:,.0f} errors, at {cost}.")
+    elif worth.flags_added:
+        sentences.append(f"The cost of an error caught is unknown ({each.reason}).")
+    if worth.verdict is None:
+        sentences.append(f"Whether it earns its tokens is unknown ({worth.reason}).")
+    else:
+        sentences.append(
+            f"{_EARNS[worth.verdict]}: AUROC goes from {worth.auroc_free:.2f} to "
+            f"{worth.auroc_resampled:.2f} (gain {worth.gain.low:+.2f} to {worth.gain.high:+.2f})."
+        )
+    return " ".join(sentences)
+
+
+def agreement_sentence(judge: JudgeAgreement) -> str:
+    if judge.overall.estimate is None:
+        return f"How often the judge agrees with the labels is {percent(judge.overall)}."
+    return (
+        f"The judge agrees with {percent(judge.overall)} of {judge.labels:,} labels: "
+        f"{percent(judge.on_wrong)} on wrong answers, and {percent(judge.on_right)} on right ones."
     )
 
 

@@ -62,14 +62,17 @@ def _sections(files: list[Path], settings: "Settings") -> Iterator["CheckGroup"]
 
 
 def _backends(settings: "Settings") -> "CheckGroup":
+    from sidecar.cli.checkup.judge import check_judges
     from sidecar.cli.checkup.results import CheckGroup, CheckResult
     from sidecar.providers.checks import check_backends
 
-    if not settings.backends:
+    if not (settings.backends or settings.judge.backend):
         detail = "none is configured, so nothing is resampled; the free signals need none"
         return CheckGroup("Backends", [CheckResult("note", "backends", detail, (_NO_BACKEND,))])
     findings = [
         CheckResult("ok" if check.ok else "failed", check.name, check.detail)
         for check in check_backends(settings)
     ]
+    if all(each.state == "ok" for each in findings):
+        findings += check_judges(settings)
     return CheckGroup("Backends", findings)

@@ -117,6 +117,15 @@ class ResampleSettings(Section):
     keep_paraphrases: Duration = timedelta(days=1)
     """How long the variants of a question are cached."""
 
+    step_votes: int = Field(5, ge=0, le=100)
+    """Replays of each step that changes something. 0 turns step certainty off."""
+    max_steps: int = Field(2, ge=1, le=100)
+    """The most steps of one turn that are replayed."""
+    actions: tuple[str, ...] = ()
+    """Patterns for the names of tools that change something, whatever their names suggest."""
+    look_ups: tuple[str, ...] = ()
+    """Patterns for the names of tools that change nothing. `actions` overrules them."""
+
     judge: Literal["auto", "nli", "server", "rules"] = "auto"
     """What compares meanings when rules cannot. `auto` is `nli` where torch is installed."""
     nli_model: str = "cross-encoder/nli-deberta-v3-xsmall"
@@ -128,6 +137,8 @@ class ResampleSettings(Section):
 
     tokens_per_hour: int = Field(500_000, gt=0)
     """The cap on tokens, shared by all workers."""
+    burst: float = Field(0.25, gt=0, le=1)
+    """The share of those that may be spent at once. The rest is paced; 1 turns pacing off."""
     requests_per_minute: int = Field(600, gt=0)
     """The cap on requests to model servers, shared by all workers."""
     kept_for_audit: float = Field(0.2, ge=0, lt=1)
@@ -146,7 +157,7 @@ class ResampleSettings(Section):
 
     @model_validator(mode="after")
     def _enough_draws(self) -> Self:
-        for name in ("samples", "paraphrases"):
+        for name in ("samples", "paraphrases", "step_votes"):
             if getattr(self, name) == 1:
                 raise ValueError(f"one draw cannot show doubt: set `{name}` to 0, or to 2 or more")
         return self

@@ -11,6 +11,7 @@ from sidecar.config.database import with_password
 from sidecar.config.flag import FlagSettings
 from sidecar.config.history import HistorySettings
 from sidecar.config.ingest import FeedbackSettings, IngestSettings, TopicSettings
+from sidecar.config.judge import JudgeSettings
 from sidecar.config.kafka import KafkaSecuritySettings
 from sidecar.config.metrics import MetricsSettings
 from sidecar.config.notify import NotifySettings, web_address
@@ -84,6 +85,7 @@ class Settings(Section):
     flag: FlagSettings = FlagSettings()
     calibration: CalibrationSettings = CalibrationSettings()
     resample: ResampleSettings = ResampleSettings()
+    judge: JudgeSettings = JudgeSettings()
     notify: NotifySettings = NotifySettings()
     write_back: WriteBackSettings = WriteBackSettings()
     langfuse: LangfuseSettings = LangfuseSettings()

@@ -97,6 +97,9 @@ def demo_settings(model: str, device: str, paraphrases: int, **others: Any) -> S
         # Every answer gets samples, since calibration keeps exact and counted entropies apart.
         "closed_mass": 1.0,
         "batch": 1,
+        "step_votes": 0,
+        "burst": 1,
     }
     backend = {"kind": "transformers", "models": [model], "model": model, "device": device}
-    return settings_from({"backends": [backend], "resample": resample, **others})
+    papers_only = {"backends": [backend], "resample": resample, "judge": {"enabled": False}}
+    return settings_from(papers_only | others)

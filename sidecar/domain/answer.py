@@ -13,6 +13,7 @@ from sidecar.domain.scores import (
     Ensemble,
     Scores,
     Stage,
+    StepCertainty,
     ToolKind,
     Verdict,
 )
@@ -110,6 +111,7 @@ class Answer(Struct, frozen=True, kw_only=True):
     gaps: dict[str, str]
     score_version: int
     ensemble: Ensemble | None
+    step_certainty: tuple[StepCertainty, ...]
     predicted_class: str | None
     p_correct: float | None
     p_correct_interval: tuple[float, float] | None

@@ -24,6 +24,7 @@ class Changes:
     feedback: Counter[str] = field(default_factory=Counter)  # By result.
     jobs: Counter[str] = field(default_factory=Counter)  # Ended ones, by outcome.
     tokens: Counter[str] = field(default_factory=Counter)  # By the model that spent them.
+    method_tokens: Counter[str] = field(default_factory=Counter)  # Of jobs that ran to the end.
     dead_letters: Counter[str] = field(default_factory=Counter)  # By topic.
     # By channel and outcome.
     notifications: Counter[tuple[str, str]] = field(default_factory=Counter)

@@ -37,6 +37,7 @@ class ToolDefinition(Struct, frozen=True, omit_defaults=True):
     description: str | None = None
     parameters: dict[str, Any] | None = None
     strict: bool = False  # The provider makes the arguments follow the schema.
+    read_only: bool | None = None  # What its MCP annotations say, if anything.
 
 
 class ChatRequest(Struct, frozen=True, omit_defaults=True):

@@ -1,6 +1,6 @@
 """What a signal found in a run: something that a reviewer can check in seconds."""
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 
 class StoredFinding(Struct, frozen=True, omit_defaults=True):
@@ -12,6 +12,7 @@ class StoredFinding(Struct, frozen=True, omit_defaults=True):
     tool: str | None = None
     detail: str | None = None  # What the words were checked against, such as a field's name.
     turns_ago: int = 0  # 0 is the answer's own turn, and -1 the user's next message.
+    category: str | None = None  # One of the kinds of mistake that labels name.
 
 
 class Finding(Struct, frozen=True, kw_only=True):
@@ -24,3 +25,4 @@ class Finding(Struct, frozen=True, kw_only=True):
     tool: str | None
     quote: str | None
     message: str
+    category: str | UnsetType = UNSET

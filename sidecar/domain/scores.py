@@ -65,6 +65,16 @@ class Ensemble(Struct, frozen=True, omit_defaults=True):
     parameters: "Ensemble | None" = None
 
 
+class StepCertainty(Struct, frozen=True):
+    """How replays of the history before one call voted. `certainty` is `same_call` / `votes`."""
+
+    step: int
+    certainty: float
+    votes: int
+    same_call: int
+    same_tool: int  # With any arguments.
+
+
 class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     """All that follows from a turn and its evidence alone, with no labels."""
 
@@ -78,10 +88,11 @@ class Assessment(Struct, frozen=True, omit_defaults=True, kw_only=True):
     tools: tuple[ToolReading, ...] = ()  # One for each of the turn's tools, in order.
     tool_confidence: float | None = None  # The lowest `confidence` among them.
     ensemble: Ensemble | None = None
+    step_certainty: tuple[StepCertainty, ...] = ()
     predicted_class: str | None = None  # The classifier's top label, the route, or the tool.
     informative: bool = True  # False when nothing that could show doubt was measured.
 
-    # The free signals and the team's own, by name. `methods` marks a version after the first.
+    # Free, bought and the team's own signals, by name. `methods` marks a version after the first.
     signals: dict[str, float] = {}
     unmeasured: dict[str, str] = {}  # For each free signal that is null, the code of its reason.
     findings: tuple[StoredFinding, ...] = ()

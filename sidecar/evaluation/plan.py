@@ -77,8 +77,8 @@ def task_settings(task: Task, given: Settings, options: Options) -> dict[str, An
     defaults: dict[str, Any] = {} if task.votes else {"paraphrases": 0}
     if task.votes and not given.backends and backend["model"] == task.model:
         defaults["paraphraser"] = backend | {"model": task.paraphraser}
-    resample = defaults | values.get("resample", {}) | _UNLIMITED
-    return values | {"backends": [backend], "resample": resample}
+    resample = defaults | values.get("resample", {}) | _UNLIMITED | {"step_votes": 0}
+    return values | {"backends": [backend], "resample": resample, "judge": {"enabled": False}}
 
 
 def arm_settings(shared: dict[str, Any], arm: str, **others: Any) -> Settings:

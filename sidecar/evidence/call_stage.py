@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from sidecar.config.resample import ResampleSettings
 from sidecar.config.settings import Settings
 from sidecar.domain.chat import ChatRequest
 from sidecar.evidence.paraphrasing import MAX_QUESTION, Paraphraser, Rewording, VariantCache
@@ -94,7 +95,7 @@ class CallStage:
         return None
 
     def _reword(self, polls: Sequence[_Poll]) -> None:
-        orders = [self._order(poll) for poll in polls]
+        orders = [rewording_for(poll.case, self._settings, self._backends) for poll in polls]
         if orders:
             self._paraphraser.reword(orders)
         for poll, order in zip(polls, orders, strict=True):
@@ -105,17 +106,6 @@ class CallStage:
             advice = order.problem or "set [resample] paraphraser to a stronger model"
             found = f"too few good paraphrases ({len(order.variants)}, and it takes {self._fewest})"
             poll.case.explain(ENSEMBLE, f"{found}: {advice}")
-
-    def _order(self, poll: _Poll) -> Rewording:
-        route = poll.case.route
-        writer = self._settings.paraphraser or route.backend
-        judge = self._backends.judge(poll.case.turn)
-        return Rewording(
-            poll.question,
-            self._backends.model(writer, route.model),
-            writes_lists=writer.is_server,
-            judge=None if isinstance(judge, str) else judge,
-        )
 
     def _next_variants(self, poll: _Poll) -> list[str]:
         count = len(poll.waiting)
@@ -136,7 +126,7 @@ class CallStage:
             completions, left_out = finished(reply.completions)
             case.explain(ENSEMBLE, left_out)
             for completion in completions:
-                if _is_broken_off(completion):
+                if is_broken_off(completion):
                     case.explain(ENSEMBLE, CUT_IN_A_CALL)
                 else:
                     vote = vote_of(completion.text, completion.tool_calls, case.turn, variant)
@@ -156,6 +146,17 @@ class CallStage:
             case.update(votes=())
 
 
-def _is_broken_off(completion: Completion) -> bool:
+def rewording_for(case: Replay, settings: ResampleSettings, backends: Backends) -> Rewording:
+    writer = settings.paraphraser or case.route.backend
+    judge = backends.judge(case.turn)
+    return Rewording(
+        (case.turn.question or "").strip(),
+        backends.model(writer, case.route.model),
+        writes_lists=writer.is_server,
+        judge=None if isinstance(judge, str) else judge,
+    )
+
+
+def is_broken_off(completion: Completion) -> bool:
     """Cut prose is still a vote for no tool. A cut call is no vote at all."""
     return completion.cut and completion.text.count("{") > completion.text.count("}")

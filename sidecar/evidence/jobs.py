@@ -1,12 +1,14 @@
 """Ends jobs, and takes users' requests for them."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from sidecar.answers.context import Transaction
 from sidecar.answers.dead_letters.payloads import storable_reason
-from sidecar.answers.planning import awaiting, has_more_to_draw, job_for, replay_obstacle
+from sidecar.answers.methods import obstacle, possible
+from sidecar.answers.planning import awaiting, job_for
 from sidecar.answers.settling import give_up, settle
 from sidecar.answers.text.storable import redacted_evidence
 from sidecar.config.settings import Settings
@@ -24,10 +26,9 @@ _NOTHING_TO_DRAW = (
 
 def refusal(scored: StoredAnswer, settings: Settings) -> str | None:
     """Why a request to resample the answer would be refused."""
-    if reason := replay_obstacle(scored, settings):
-        return reason
-    drawable = has_more_to_draw(scored.turn, scored.evidence.brought(), settings)
-    return None if drawable else _NOTHING_TO_DRAW
+    if possible(scored.turn, scored.evidence.brought(), settings):
+        return None
+    return obstacle("samples", scored.turn, settings) or _NOTHING_TO_DRAW
 
 
 def request(tx: Transaction, answer_id: str) -> StoredAnswer:
@@ -54,7 +55,9 @@ def complete(tx: Transaction, lease: Lease, evidence: Evidence) -> None:
     for scored in _end(tx, [lease]):
         earlier = scored.evidence
         kept = earlier if _loses_something(earlier, evidence) else redacted_evidence(tx, evidence)
-        kept = replace(kept, tokens=earlier.tokens + evidence.tokens)
+        by_method = Counter(earlier.method_tokens) + Counter(evidence.method_tokens)
+        kept = replace(kept, tokens=earlier.tokens + evidence.tokens, method_tokens=dict(by_method))
+        tx.changes.method_tokens.update({str(m): n for m, n in evidence.method_tokens.items()})
         answers.save(tx.connection, [settle(tx, tx.scorer.rescore(scored, kept))])
         tx.changes.jobs["done" if _adds_something(evidence) else "failed"] += 1
 
@@ -79,12 +82,16 @@ def _end(tx: Transaction, leases: Sequence[Lease]) -> list[StoredAnswer]:
 
 def _adds_something(evidence: Evidence) -> bool:
     grouped = any(sample.meaning is not None for sample in evidence.samples)
-    weighed = bool(evidence.outcomes or evidence.branches)
+    weighed = bool(
+        evidence.outcomes or evidence.branches or evidence.judgement or evidence.step_votes
+    )
     return grouped or weighed or evidence.votes != evidence.brought().votes
 
 
 def _loses_something(earlier: Evidence, later: Evidence) -> bool:
     """A second resampling that went worse must not wipe out the first."""
-    had = (earlier.samples or earlier.outcomes, earlier.votes, earlier.branches)
-    has = (later.samples or later.outcomes, later.votes, later.branches)
+    had, has = (
+        (each.samples or each.outcomes, each.votes, each.branches, each.step_votes, each.judgement)
+        for each in (earlier, later)
+    )
     return any(before and not after for before, after in zip(had, has, strict=True))

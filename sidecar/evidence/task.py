@@ -1,7 +1,7 @@
 """One turn on its way through resampling, and whether more draws could change its flag."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
@@ -9,7 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.domain.chat import ChatRequest
-from sidecar.domain.evidence import Branch, Evidence, Sample, Share, Vote
+from sidecar.domain.evidence import Branch, Evidence, Method, Sample, Share, Vote
 from sidecar.domain.turn import Turn
 from sidecar.evidence.replay import sample_length
 from sidecar.providers.entailment import Sameness
@@ -27,6 +27,8 @@ SEMANTIC = "semantic_entropy"
 PREDICTIVE = "predictive_entropy"
 MARGINAL = "marginal_entropy"
 ENSEMBLE = "ensemble_certainty"
+JUDGE = "judge_doubt"
+STEPS = "step_certainty"
 
 
 def is_decided(
@@ -104,6 +106,9 @@ class EvidenceTask:
     flag: Flag | None = None
     replay: bool = True  # False: only group the samples that it has.
     seed: int = 0
+    methods: Sequence[Method] = ("samples", "votes")
+    withheld: Mapping[Method, str] = field(default_factory=dict)  # Why others are not used.
+    earlier: Sequence[Turn] = ()  # Stored turns of its session that its messages leave out.
 
 
 @dataclass

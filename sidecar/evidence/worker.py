@@ -9,17 +9,15 @@ from datetime import datetime, timedelta
 
 from sidecar.answers.context import Context
 from sidecar.answers.dead_letters.storing import describe_fault
-from sidecar.answers.planning import lane_of
+from sidecar.answers.planning import NOT_NEEDED, lane_of
 from sidecar.answers.text.paraphrase_retention import keep_variants
-from sidecar.calibration import is_learned
-from sidecar.config.resample import BackendSettings
-from sidecar.domain.answer import StoredAnswer
+from sidecar.config.resample import ModelSettings
 from sidecar.domain.errors import SettingsError, UnavailableError
-from sidecar.domain.evidence import Evidence
 from sidecar.domain.job import EVERY_JOB, JobSelection, Lease, Outcome
+from sidecar.evidence.admission import PACED, paced_task
 from sidecar.evidence.jobs import abandon, complete
 from sidecar.evidence.resampler import EvidenceTask, Resampler
-from sidecar.evidence.token_reservation import TokenReservation, expected_tokens
+from sidecar.evidence.token_reservation import TokenReservation
 from sidecar.providers.backends import Backends, LoadedModels, require_installed
 from sidecar.providers.meter import OVER_BUDGET
 from sidecar.providers.model import Model
@@ -40,6 +38,8 @@ _AT_ONCE = 200
 _FIRST_RETRY = timedelta(seconds=2)
 _LONGEST_RETRY = timedelta(minutes=2)
 _BUDGET_POLL = timedelta(seconds=2)
+# How long a job waits for the budget's pace. Its answer's notification waits with it.
+_PATIENCE = timedelta(seconds=90)
 
 Batch = dict[Lease, EvidenceTask]
 
@@ -105,45 +105,31 @@ class ResampleWorker:
                 self._abandon([lease], "superseded", "the answer changed")
             elif lease.attempt > self._settings.attempts:
                 self._abandon([lease], "failed", _LOST)
+            elif isinstance(priced := paced_task(self._context, lease.job, scored), datetime):
+                until = min(lease.job.created_at + _PATIENCE, lease.job.deadline)
+                waiting += self._await_budget(lease, priced, until, PACED)
+            elif not (priced.task.methods or priced.task.evidence.samples):
+                self._abandon([lease], "superseded", NOT_NEEDED)
+            elif room := self._reservation.open(priced.tokens, lease.job.protected):
+                # This batch's own reservation may be what is in the way.
+                soonest = self._context.clock() + (timedelta() if batch else _BUDGET_POLL)
+                room = max(room, soonest)
+                waiting += self._await_budget(lease, room, lease.job.deadline, OVER_BUDGET)
             else:
-                task = self._task(lease, scored)
-                cost = expected_tokens(task, self._context.settings)
-                if room := self._reservation.open(cost, lease.job.protected):
-                    waiting += self._await_budget(lease, room, soon=bool(batch))
-                else:
-                    batch[lease] = task
+                batch[lease] = priced.task
         return batch, waiting
 
-    def _task(self, lease: Lease, scored: StoredAnswer) -> EvidenceTask:
-        def flag(evidence: Evidence) -> bool | None:
-            return self._context.scorer.rescore(scored, evidence).verdict.flagged
-
-        cause = lease.job.cause
-        fitted = self._context.scorer.fitted(scored.turn.service, scored.turn.model)
-        # A learned risk may rise and fall with a score, so the extremes do not bound it.
-        may_stop = cause in ("missing", "near") and not is_learned(
-            self._context.settings.flag.of(scored.turn.service), fitted
-        )
-        return EvidenceTask(
-            scored.turn,
-            scored.evidence.brought(),
-            flag=flag if may_stop else None,
-            replay=cause != "grouping",
-            seed=scored.evidence.tokens,  # A second resampling draws anew.
-        )
-
-    def _await_budget(self, lease: Lease, room: datetime, soon: bool) -> bool:
-        """False when it is shed. `soon`: this batch's own reservation may be what is in the way."""
-        free_at = max(room, self._context.clock() + (timedelta(0) if soon else _BUDGET_POLL))
-        if free_at >= lease.job.deadline:
-            self._abandon([lease], "shed", f"shed, because {OVER_BUDGET}")
+    def _await_budget(self, lease: Lease, room: datetime, until: datetime, why: str) -> bool:
+        """False when it is shed."""
+        if room >= until:
+            self._abandon([lease], "shed", f"shed, because {why}")
             return False
-        self._release(lease, free_at, tried=False)
+        self._release(lease, room, tried=False)
         return True
 
     def _by_backend(self, batch: Batch) -> list[Batch]:
         """Apart, so that one server's outage fails only its own jobs."""
-        parts: dict[BackendSettings | None, Batch] = defaultdict(dict)
+        parts: dict[ModelSettings | None, Batch] = defaultdict(dict)
         for lease, task in batch.items():
             route = find_route(task.turn, self._context.settings.backends)
             parts[route.backend if task.replay and isinstance(route, Route) else None][lease] = task

@@ -9,7 +9,7 @@ from sidecar.domain.scores import MEASURES
 from sidecar.metrics import catalog
 from sidecar.metrics.gauges import Figure, known
 from sidecar.metrics.limits import LabelLimits
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import RUN_SIGNALS
 
 _MAIN_SCORES = (*MEASURES, DOUBT, RISK)
 
@@ -33,7 +33,7 @@ def calibration_figures(
         admitted.append((group, report))
         yield from ((metric, group + labels, value) for metric, labels, value in figures)
     for group, report in admitted:
-        aurocs = _most_labelled(each for each in report.scores if each.score in FREE_SIGNALS)
+        aurocs = _most_labelled(each for each in report.scores if each.score in RUN_SIGNALS)
         varying = [each for each in aurocs if each.ks_statistic]
         if len(varying) <= room:
             room -= len(varying)
@@ -61,6 +61,12 @@ def _of_group(report: GroupReport, fitted_at: datetime) -> Iterator[Figure]:
         yield catalog.THRESHOLD_STATE, (state,), state == report.threshold.state
     yield from _of_scores(each for each in report.scores if each.score in _MAIN_SCORES)
     yield from _of_drift(report.drift)
+    for worth in report.methods:
+        yield catalog.METHOD_GAIN, (worth.method,), worth.gain.estimate
+        yield catalog.TOKENS_PER_ERROR, (worth.method,), worth.tokens_per_error.estimate
+    if report.judge:
+        yield catalog.JUDGE_AGREEMENT, ("correct",), report.judge.on_right.estimate
+        yield catalog.JUDGE_AGREEMENT, ("incorrect",), report.judge.on_wrong.estimate
 
 
 def _most_labelled(scores: Iterable[ScoreFigures]) -> Iterable[ScoreFigures]:

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from sidecar.domain.evidence import METHODS
 from sidecar.domain.job import OUTCOMES
 from sidecar.domain.notice import CHANNELS, DESTINATIONS
 from sidecar.domain.scores import Stage
 from sidecar.metrics.coverage import COVERAGE, MISSING
-from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNALS
+from sidecar.signals.registry import FINDING_KINDS, RUN_SIGNALS, SIGNALS
 
 Kind = Literal["counter", "histogram", "gauge"]
 # What a figure is about, and so how the figures of several replicas combine.
@@ -47,7 +48,7 @@ _WATCHED = ("release", "prompt", "model")
 _BY_BASIS = {"kind": _WATCHED * 2, "basis": ("labels",) * 3 + ("signals",) * 3}
 _TENTHS = tuple(tenth / 10 for tenth in range(1, 10))
 # The free signals are counted by their findings: a histogram each would fill the cap on series.
-_PAPERS = [signal for name, signal in SIGNALS.items() if name not in FREE_SIGNALS]
+_PAPERS = [signal for name, signal in SIGNALS.items() if name not in RUN_SIGNALS]
 _SCORES = (*(signal.name for signal in _PAPERS), "doubt")
 
 
@@ -145,6 +146,9 @@ FEEDBACK = _counter(
 )
 JOBS = _counter("jobs", "Resampling jobs that ended.", outcome=OUTCOMES)
 TOKENS = _counter("tokens_spent", "Tokens spent on resampling, by the model that ran.", "backend")
+METHOD_TOKENS = _counter(
+    "method_tokens", "Tokens of the jobs that ran to their end, by method.", method=METHODS
+)
 DEAD_LETTERS = _counter(
     "dead_letters", "Messages set aside. The topic is empty for a staged trace.", "topic"
 )
@@ -227,6 +231,18 @@ AUROC_LOW = _stored(
 )
 CALIBRATION_ERROR = _stored(
     "calibration_error", "How far p_correct is from the held-out share of right answers.", *GROUP
+)
+JUDGE_AGREEMENT = _stored(
+    "judge_agreement",
+    "The share of correct or of incorrect answers on which the judge agrees with the label.",
+    *GROUP,
+    label=("correct", "incorrect"),
+)
+METHOD_GAIN = _stored(
+    "method_auroc_gain", "What a method adds to the free signals' AUROC.", *GROUP, method=METHODS
+)
+TOKENS_PER_ERROR = _stored(
+    "tokens_per_error", "A method's tokens for each error that it caught.", *GROUP, method=METHODS
 )
 DRIFT_DISTANCE = _stored(
     "drift_distance",

@@ -67,6 +67,7 @@ class Recorder:
         for model, tokens in changes.tokens.items():
             self._tokens.get(model)[catalog.TOKENS,].inc(tokens)
         self._add(catalog.FEEDBACK, changes.feedback)
+        self._add(catalog.METHOD_TOKENS, changes.method_tokens)
         self._add(catalog.JOBS, changes.jobs)
         self._add(catalog.DEAD_LETTERS, changes.dead_letters)
         self._add(catalog.REMOVED, changes.removed)

@@ -173,6 +173,7 @@ def configured_models(settings: Settings) -> dict[str, ModelSettings]:
     models |= {
         "resample.paraphraser": resample.paraphraser,
         "resample.judge_server": resample.judge_server,
+        "judge.backend": settings.judge.backend if settings.judge.enabled else None,
     }
     return {place: model for place, model in models.items() if model}
 

@@ -57,7 +57,7 @@ def _check(name: str, attempt: Callable[[], str]) -> Check:
 
 def _try_model(backends: Backends, settings: ModelSettings) -> str:
     require_usable(settings)
-    name = settings.model or _name_to_try(settings)
+    name = settings.model or name_to_try(settings)
     if not name:
         return "not tried, since only a trace would name its model; set `model` to try it"
     model = backends.model(settings, name)
@@ -84,7 +84,7 @@ def _reply(model: Model, prompt: Prompt, preface: str) -> Reply:
     return reply
 
 
-def _name_to_try(settings: ModelSettings) -> str | None:
+def name_to_try(settings: ModelSettings) -> str | None:
     patterns = settings.models if isinstance(settings, BackendSettings) else ()
     names = (pattern.removesuffix("*") for pattern in patterns)
     return next(

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from sidecar.config.resample import BackendSettings, ResampleSettings
+from sidecar.config.resample import BackendSettings, ModelSettings, ResampleSettings
 from sidecar.config.settings import Settings
 from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import ToolReading
@@ -24,7 +24,7 @@ _KINDS_REPLAYED = {
 class Route(Struct, frozen=True):
     """The backend that replays a turn, and the model that it runs for it."""
 
-    backend: BackendSettings
+    backend: ModelSettings
     model: str
 
 
@@ -54,6 +54,17 @@ def find_replay(turn: Turn, backends: Sequence[BackendSettings]) -> Route | str:
         return route
     cause = turn.gaps.get("request") or turn.gaps.get("answer") or "it was not recorded"
     return f"the request cannot be replayed: {cause}"
+
+
+def find_judge(turn: Turn, settings: Settings) -> Route | str:
+    """The judge needs only the reply's text, and no request that could be replayed."""
+    own = settings.judge.backend
+    route = Route(own, own.model or "") if own else find_route(turn, settings.backends)
+    if not settings.judge.enabled:
+        return "the judge is off ([judge] enabled)"
+    if isinstance(route, str) or turn.answer is not None:
+        return route
+    return f"the judge cannot read the reply: {turn.gaps.get('answer', 'it was not recorded')}"
 
 
 def wants_samples(evidence: Evidence, settings: ResampleSettings) -> bool:

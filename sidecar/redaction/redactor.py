@@ -43,7 +43,7 @@ SPARED = frozenset(
         *("part_ids", "service", "library", "model", "request_model", "name", "stand_in", "judge"),
         *("role", "flaw", "finish", "kind", "result_state", "source", "scale", "declared_scale"),
         *("stopped_early", "session_ids", "other_session_ids", "user_ids", "code", "paused_calls"),
-        *("resumed_calls", "tool_choice", "allowed_tools", "reasoning_effort"),
+        *("resumed_calls", "tool_choice", "allowed_tools", "reasoning_effort", "method_tokens"),
     }
 )
 _KEYED_BY_US = ("gaps", "problems")

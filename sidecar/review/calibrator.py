@@ -65,14 +65,20 @@ class Calibrator:
         period = settings.calibration.window.total_seconds()
         flag = settings.flag.of(group[0])
         progress = advance(progress, rows, risk, flag, now.timestamp(), period)
+        report = group_report(group, rows, risk, progress, settings) if len(rows) else None
+        worths = report.methods if report else ()
         refit = Refit(
             label_version=window.labels.version,
             fitted_at=now,
             fitted=Fitted(
-                gate=progress.gate, uncalibrated=risk.reason, model=risk.model, labels=risk.labels
+                gate=progress.gate,
+                uncalibrated=risk.reason,
+                model=risk.model,
+                labels=risk.labels,
+                idle_methods=tuple(each.method for each in worths if each.verdict == "not earned"),
             ),
             progress=progress,
-            report=group_report(group, rows, risk, progress, settings) if len(rows) else None,
+            report=report,
         )
         with context.database.transaction() as connection:
             return snapshots.save(connection, group, refit, replacing)

@@ -16,6 +16,7 @@ from sidecar.answers.text.redacting import redact_stored
 from sidecar.calibration import decide_flag
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import SCORE_VERSION, Verdict
+from sidecar.signals.registry import BOUGHT_SIGNALS
 from sidecar.store import answers, past_runs
 
 log = logging.getLogger(__name__)
@@ -97,8 +98,11 @@ def _with_new_scores(tx: Transaction, old: StoredAnswer) -> StoredAnswer:
     before, now = old.assessment.unavailable, new.assessment.unavailable
     for name in ("semantic_entropy", "ensemble_certainty", "marginal_entropy"):
         if name in before and name in now and before[name] != now[name]:
-            return skipped(new, before[name], tx.settings.resample)
-    return new
+            new = skipped(new, before[name], tx.settings)
+            break
+    bought = {name: why for name, why in before.items() if name in BOUGHT_SIGNALS}
+    reasons = new.assessment.unavailable | bought
+    return replace(new, assessment=replace(new.assessment, unavailable=reasons))
 
 
 def renew_flags(tx: Transaction, locked: Sequence[StoredAnswer], counts: RenewalCounts) -> None:

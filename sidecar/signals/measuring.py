@@ -1,13 +1,20 @@
-"""Adds the free signals of a run to its assessment."""
+"""Adds the signals of a run to its assessment."""
 
 import logging
 from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
+from sidecar.domain.evidence import Evidence
 from sidecar.domain.scores import Assessment
 from sidecar.signals.long_texts import forget_texts
-from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
+from sidecar.signals.registry import (
+    BOUGHT_FINDINGS,
+    BOUGHT_SIGNALS,
+    FINDING_KINDS,
+    FREE_SIGNALS,
+    SIGNAL_OF_FINDING,
+)
 from sidecar.signals.run import Run
 from sidecar.signals.signal import Measurement, Signal, unmeasured
 from sidecar.signals.weighing import Usual, weigh
@@ -17,6 +24,16 @@ log = logging.getLogger(__name__)
 MAX_FINDINGS = 10  # Of one signal. Its value still counts them all.
 
 _GRAVEST_FIRST = ("decisive", "strong", "suspect", "note")
+# What the trace itself shows comes before a model's view of it.
+_RANKS = {
+    code: (
+        _GRAVEST_FIRST.index(kind.severity),
+        code in BOUGHT_FINDINGS,
+        -SIGNAL_OF_FINDING[code].weight,
+    )
+    for code, kind in FINDING_KINDS.items()
+}
+_UNKNOWN = (len(_GRAVEST_FIRST), False, 0.0)  # Of a signal that has since been removed.
 _OF_REACTION = [each for each in FREE_SIGNALS.values() if "next_message" in each.needs]
 
 
@@ -31,11 +48,43 @@ def unweighed(assessments: Sequence[Assessment], runs: Sequence[Run]) -> list[As
     forget_texts()
     return [
         _added(
-            replace(assessment, signals=dict(run.turn.own_signals), unmeasured={}, findings=()),
+            _without_free(assessment, run),
             zip(signals, measurements, strict=True),
         )
         for assessment, run, *measurements in zip(assessments, runs, *by_signal, strict=True)
     ]
+
+
+def _without_free(assessment: Assessment, run: Run) -> Assessment:
+    bought = {name: value for name, value in assessment.signals.items() if name in BOUGHT_SIGNALS}
+    findings = tuple(each for each in assessment.findings if each.code in BOUGHT_FINDINGS)
+    signals = run.turn.own_signals | bought
+    return replace(assessment, signals=signals, unmeasured={}, findings=findings)
+
+
+def with_bought(assessment: Assessment, run: Run, evidence: Evidence) -> Assessment:
+    """With the signals that are read from this evidence, in place of any that it had."""
+    read = [(each, each.read(run, evidence)) for each in BOUGHT_SIGNALS.values() if each.read]
+    present = [(signal, measured) for signal, measured in read if measured.value is not None]
+    added = _added(without_bought(assessment), present)
+    said = {name: why for name, why in evidence.problems.items() if name in BOUGHT_SIGNALS}
+    reasons = (added.unavailable | said).items()
+    return replace(
+        added,
+        step_certainty=tuple(poll.tally for poll in evidence.step_votes),
+        unavailable={n: why for n, why in reasons if n not in added.signals},
+        notes=added.notes | {name: why for name, why in said.items() if name in added.signals},
+    )
+
+
+def without_bought(assessment: Assessment) -> Assessment:
+    return replace(
+        assessment,
+        signals={n: value for n, value in assessment.signals.items() if n not in BOUGHT_SIGNALS},
+        methods={n: method for n, method in assessment.methods.items() if n not in BOUGHT_SIGNALS},
+        findings=tuple(each for each in assessment.findings if each.code not in BOUGHT_FINDINGS),
+        step_certainty=(),
+    )
 
 
 def with_reaction(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
@@ -80,15 +129,10 @@ def _added(
         values[signal.name] = round(float(measured.value), 4)
         if measured.findings:
             findings += sorted(measured.findings, key=lambda each: each.turns_ago)[:MAX_FINDINGS]
-        if signal.version > 1:
-            methods[signal.name] = f"v{signal.version}"
-    findings.sort(
-        key=lambda each: (
-            max(each.turns_ago, 0),
-            _GRAVEST_FIRST.index(FINDING_KINDS[each.code].severity),
-            -SIGNAL_OF_FINDING[each.code].weight,
-        )
-    )
+        if signal.version > 1 or measured.method:
+            version = f"v{signal.version}" if signal.version > 1 else None
+            methods[signal.name] = "+".join(filter(None, (measured.method, version)))
+    findings.sort(key=lambda each: (max(each.turns_ago, 0), _RANKS.get(each.code, _UNKNOWN)))
     return replace(
         assessment, signals=values, unmeasured=reasons, methods=methods, findings=tuple(findings)
     )

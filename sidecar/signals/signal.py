@@ -4,12 +4,22 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from sidecar.domain.evidence import Evidence, Method
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.scores import Stage
 from sidecar.signals.run import Run
 
 Need = Literal[
-    "text", "english", "next_message", "neighbours", "logprobs", "samples", "votes", "probabilities"
+    "text",
+    "english",
+    "next_message",
+    "neighbours",
+    "logprobs",
+    "samples",
+    "votes",
+    "probabilities",
+    "judgement",
+    "step_votes",
 ]
 
 
@@ -19,6 +29,7 @@ class Measurement(NamedTuple):
     value: float | None
     findings: tuple[StoredFinding, ...] = ()
     reason: str | None = None
+    method: str | None = None  # How a bought value was made. Unlike ones are never pooled.
 
 
 def counted(findings: Iterable[StoredFinding]) -> Measurement:
@@ -32,7 +43,7 @@ def unmeasured(reason: str) -> Measurement:
 
 class FindingKind(NamedTuple):
     title: str
-    message: str  # May hold {tool} and {detail}.
+    message: str  # May hold {tool}, {detail} and {category}.
     # A `note` is often right, and never flags by itself. A `suspect` flags when the run as a whole
     # stands out. In the answer's own turn, `strong` flags unless the service does it all the time,
     # and `decisive` always does.
@@ -52,7 +63,18 @@ class Signal:
     needs: tuple[Need, ...] = ("text",)
     # None for the papers' scores, which `sidecar.uncertainty.assess` works out together.
     measure: Callable[[Run], Measurement] | None = None
+    # In its place, for a signal that is read from what model calls bought.
+    read: Callable[[Run, Evidence], Measurement] | None = None
     weight: float = 0.0  # Its part in the doubt before there are labels.
     typical: float = 0.0  # Its usual value, until the service has shown its own.
     findings: Mapping[str, FindingKind] = field(default_factory=dict)  # By code.
     reasons: Mapping[str, str] = field(default_factory=dict)  # Its own reasons for null, by code.
+
+    @property
+    def method(self) -> Method:
+        """What pays for it, where model calls made it."""
+        if "judgement" in self.needs:
+            return "judge"
+        if "step_votes" in self.needs:
+            return "steps"
+        return "votes" if self.stage == "call" else "samples"

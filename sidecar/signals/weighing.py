@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from sidecar.domain.findings import StoredFinding
-from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
+from sidecar.signals.registry import BOUGHT_FINDINGS, FINDING_KINDS, FREE_SIGNALS, SIGNAL_OF_FINDING
 
 RECENT = 500  # How many of a service's newest answers say what is usual.
 FLAG_LOG_ODDS = 0.0  # The default flag is raised at and above this.
@@ -29,6 +29,7 @@ _HABITUAL = 0.4  # A mean count, at which about four runs in ten have the findin
 _NAMED_SHARE = 0.2  # A signal is named as a reason when it has this share of the largest part.
 
 WEIGHTS = {name: signal.weight for name, signal in FREE_SIGNALS.items() if signal.weight}
+_FREE_FINDINGS = FINDING_KINDS.keys() - BOUGHT_FINDINGS
 _COUNTS = frozenset(name for name, signal in FREE_SIGNALS.items() if signal.unit == "count")
 
 
@@ -92,7 +93,7 @@ def weigh(values: Mapping[str, float], findings: Sequence[StoredFinding], usual:
         if name in values
     }
     log_odds = sum(parts.values()) - usual.cut
-    known = [each for each in findings if each.code in FINDING_KINDS]
+    known = [each for each in findings if each.code in _FREE_FINDINGS]
     if alone := next((each for each in known if _flags_alone(each, usual)), None):
         # Lifted past the flag, in the same order among themselves.
         name, lift = SIGNAL_OF_FINDING[alone.code].name, _softplus(-log_odds) + _MARGIN

@@ -1,5 +1,7 @@
 """Words findings and reasons, which are stored as codes."""
 
+from msgspec import UNSET
+
 from sidecar.domain.findings import Finding, StoredFinding
 from sidecar.signals.registry import SIGNAL_OF_FINDING, SIGNALS
 
@@ -23,6 +25,11 @@ def worded(found: StoredFinding) -> Finding:
     """A finding of a signal that has since been removed is shown by its code."""
     signal = SIGNAL_OF_FINDING.get(found.code)
     template = signal.findings[found.code].message if signal else found.code
+    message = template.format(
+        tool=found.tool or "A tool",
+        detail="(removed)" if found.detail is None else found.detail,
+        category=f" ({found.category.replace('_', ' ')})" if found.category else "",
+    )
     return Finding(
         code=found.code,
         signal=signal.name if signal else None,
@@ -30,7 +37,8 @@ def worded(found: StoredFinding) -> Finding:
         turns_ago=found.turns_ago,
         tool=found.tool,
         quote=found.quote,
-        message=template.format(tool=found.tool or "A tool", detail=found.detail or "(removed)"),
+        message=message.strip(),
+        category=found.category or UNSET,
     )
 
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sidecar.calibration.columns import true_share
 from sidecar.calibration.terms import packed_terms
 from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.evidence import METHODS
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.ids import draw
 from sidecar.domain.turn import Turn
@@ -105,6 +106,7 @@ _state_of = attrgetter(*_STATE)
 def _columns(scored: StoredAnswer) -> dict[str, Any]:
     turn, assessment, verdict = scored.turn, scored.assessment, scored.verdict
     tools = sorted({use.name[:LONGEST_NAME] for use in turn.tools}) if len(turn.tools) > 1 else ()
+    spent = scored.evidence.method_tokens
     codes = sorted({each.code for each in assessment.findings if each.turns_ago <= 0})
     return {
         **assessment.measures(),
@@ -135,6 +137,7 @@ def _columns(scored: StoredAnswer) -> dict[str, Any]:
         "stage_in_doubt": verdict.stage_in_doubt,
         "sample_key": draw("lot", turn.id),
         "tokens_spent": scored.evidence.tokens,
+        "method_tokens": _encode([spent.get(m, 0) for m in METHODS]).decode() if spent else None,
         "true_share": true_share(assessment.ensemble, scored.true_label),
     }
 

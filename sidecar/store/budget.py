@@ -64,6 +64,24 @@ def spend(
     return fits
 
 
+def book(connection: Connection, window: BudgetWindow, amount: int, now: datetime) -> None:
+    """Note an amount in a window that has no cap of its own."""
+    _forget_old(connection, window, now)
+    _add(connection, window, now, spent=amount)
+
+
+def ahead_of_pace(
+    connection: Connection, window: BudgetWindow, per_second: float, now: datetime
+) -> float:
+    """How much of the window's spending a steady pace has not yet paid off. Idling saves none."""
+    query = select(ledger.c.slot, ledger.c.spent + ledger.c.reserved).where(_current(window, now))
+    ahead, since = 0.0, 0
+    for slot, amount in connection.execute(query.order_by(ledger.c.slot.desc())):
+        since += amount
+        ahead = max(ahead, since - per_second * max(window.slot(now) - slot, 0))
+    return ahead
+
+
 def correct_reservation(
     connection: Connection,
     window: BudgetWindow,
@@ -108,8 +126,12 @@ def _fits(
     connection: Connection, window: BudgetWindow, amount: int, cap: int, now: datetime
 ) -> bool:
     lock(connection, "budget", [window.name])
-    connection.execute(delete(ledger).where(ledger.c.name == window.name, ~_current(window, now)))
+    _forget_old(connection, window, now)
     return used(connection, window, now) + amount <= cap
+
+
+def _forget_old(connection: Connection, window: BudgetWindow, now: datetime) -> None:
+    connection.execute(delete(ledger).where(ledger.c.name == window.name, ~_current(window, now)))
 
 
 def _add(

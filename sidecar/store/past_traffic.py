@@ -18,7 +18,14 @@ _KEPT = (
     *("service", "model", "score_version", "received_at", "sample_key", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
     *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
-    *("fixed_doubt", "p_correct", "conversation_verdict", "priority", "free_verdict"),
+    *(
+        "fixed_doubt",
+        "p_correct",
+        "conversation_verdict",
+        "method_tokens",
+        "priority",
+        "free_verdict",
+    ),
 )
 
 past_traffic = Table(

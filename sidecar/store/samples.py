@@ -29,7 +29,7 @@ _COLUMNS = answers.c[
         *("id", "session_id", "trace_id", "time", "sample_key", "label", "audit", "audit_rate"),
         *("methods", "free_scores", "signals", "finding_codes", "flagged", "first_flag"),
         *("fixed_doubt", "p_correct", "predicted_class", "tool", "tool_names"),
-        *("conversation_verdict", "priority", "free_verdict"),
+        *("conversation_verdict", "priority", "free_verdict", "method_tokens"),
     )
 ]
 # Beyond this many answers, the search for a release keeps to the time in which it was seen.

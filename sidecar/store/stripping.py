@@ -58,7 +58,12 @@ def bare_parts(whole: AnswerParts, with_class_names: bool) -> AnswerParts:
         concealed = _ensemble(ensemble, turn.id, _public_names(turn, assessment))
         assessment = replace(assessment, ensemble=concealed)
     drawn = whole.evidence
-    evidence = Evidence(tokens=drawn.tokens, stand_in=drawn.stand_in, judge=drawn.judge)
+    evidence = Evidence(
+        tokens=drawn.tokens,
+        method_tokens=drawn.method_tokens,
+        stand_in=drawn.stand_in,
+        judge=drawn.judge,
+    )
     return AnswerParts(turn, evidence, assessment, whole.verdict)
 
 
@@ -135,6 +140,7 @@ def _assessment(assessment: Assessment, with_classes: bool) -> Assessment:
         tools=tuple(_reading(reading, with_classes) for reading in assessment.tools),
         tool_confidence=assessment.tool_confidence,
         predicted_class=predicted if with_classes and is_class_name(predicted) else None,
+        step_certainty=assessment.step_certainty,
         informative=assessment.informative,
         signals=assessment.signals,
         unmeasured=assessment.unmeasured,

@@ -110,6 +110,7 @@ answers = Table(
         "sample_key", Double, nullable=False
     ),  # Uniform in [0, 1), for drawing samples of traffic.
     Column("tokens_spent", Integer, nullable=False),
+    Column("method_tokens", Text),  # JSON: the tokens of each of `METHODS`, in order.
     Column("label", Boolean),
     Column("true_label", Text),
     Column("labelled_at", UtcTime),

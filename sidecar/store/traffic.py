@@ -35,6 +35,7 @@ _NAMES = (
     *("methods", "free_scores", "flagged", "audit", "audit_rate", "label", "sample_key", "time"),
     *("tokens_spent", "predicted_class", "tool", "tool_names", "true_share", "first_flag"),
     *("signals", "fixed_doubt", "p_correct", "conversation_verdict", "priority", "free_verdict"),
+    "method_tokens",
 )
 _COLUMNS = (*answers.c[_NAMES], texts.TERMS)
 _NEWEST_FIRST = answers.c.time.desc()

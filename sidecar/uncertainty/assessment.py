@@ -74,6 +74,23 @@ def assess(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) ->
     )
 
 
+def before_resampling(assessment: Assessment) -> Assessment:
+    """With the free scores in place of the resampled ones. It needs no text."""
+    if (free := assessment.free_scores) is None:
+        return assessment
+    _, plus, mark = assessment.methods.get("tool_entropy", "").partition("+")
+    has_logprobs = free.predictive_entropy is not None or free.call_confidence is not None
+    return replace(
+        assessment,
+        scores=free,
+        free_scores=None,
+        methods=assessment.methods
+        | {"predictive_entropy": "served", "sta_p": f"served{plus}{mark}"},
+        ensemble=None,
+        informative=has_logprobs or any(map(_could_show_doubt, assessment.tools)),
+    )
+
+
 def needs_judge(turn: Turn, evidence: Evidence, tools: Mapping[str, ToolSettings]) -> bool:
     """Whether there are samples that the rules cannot group."""
     if not evidence.samples:
@@ -122,7 +139,8 @@ def _was_resampled(evidence: Evidence) -> bool:
     """Samples and votes that came in a record cost the sidecar nothing, so they are free too."""
     asked = any(vote.question is not None for vote in evidence.votes)
     weighed = evidence.outcomes or evidence.call_odds
-    return bool(evidence.tokens or weighed or evidence.branches or asked)
+    others = sum(evidence.method_tokens.get(method, 0) for method in ("judge", "steps"))
+    return bool(evidence.tokens > others or weighed or evidence.branches or asked)
 
 
 def _free_scores(tool: ScoreValue, served: ScoreValue, call: ScoreValue) -> Scores:

@@ -16,7 +16,8 @@ PROSE = ["You will find it at the capital.", "The capital, naturally."]
 
 
 def planned(record, audit_rate=0, backends=BACKENDS, **resample):
-    settings = Settings(backends=backends, resample=resample, flag={"audit_rate": audit_rate})
+    papers_only = {"resample": {"step_votes": 0} | resample, "judge": {"enabled": False}}
+    settings = Settings(backends=backends, flag={"audit_rate": audit_rate}, **papers_only)
     return plan(Scorer(settings).score_record(read_record(record), NOW), settings, None, NOW)
 
 
@@ -72,7 +73,8 @@ def test_free_signals_do_not_stand_in_for_the_samples_of_an_answer_without_logpr
     assert not any(each.assessment.informative for each in scored)
     # Samples could flag the first. They could not clear the second, so it is shed first.
     jobs = [planned(fine), planned(false)]
-    assert [(job.cause, job.priority) for job in jobs] == [("missing", 1), ("missing", 0)]
+    assert [job.cause for job in jobs] == ["missing", "missing"]
+    assert jobs[0].priority > jobs[1].priority == 0
 
 
 def test_a_time_without_a_zone_is_not_too_old_for_its_offset():

@@ -123,7 +123,7 @@ def test_only_a_job_that_was_merely_needed_stops_early(start, settings, early):
 
 
 def test_nothing_stops_early_under_a_learned_flag(start, monkeypatch):
-    monkeypatch.setattr("sidecar.evidence.worker.is_learned", lambda flag, fitted: True)
+    monkeypatch.setattr("sidecar.evidence.admission.is_learned", lambda flag, fitted: True)
     app = start(when="needed")
     app.post(replayable_record(top=0.5))
     app.drain()

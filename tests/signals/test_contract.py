@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from sidecar.domain.past_run import Neighbour
 from sidecar.domain.scores import HIGH_IS_CERTAIN, MEASURES
 from sidecar.signals import definitions
-from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, SIGNALS
+from sidecar.signals.registry import FINDING_KINDS, FREE_SIGNALS, RUN_SIGNALS, SIGNALS
 from sidecar.signals.wording import reason_text, worded
 from tests.support.conversations import call, reply, run_of, system, user
 from tools import signals_reference
@@ -65,7 +65,7 @@ def test_no_two_signals_share_a_finding():
 
 
 def test_the_papers_scores_are_registered_under_their_names():
-    assert SIGNALS.keys() - FREE_SIGNALS.keys() == set(MEASURES)
+    assert SIGNALS.keys() - RUN_SIGNALS.keys() == set(MEASURES)
     assert {name for name in MEASURES if SIGNALS[name].direction == "low"} == HIGH_IS_CERTAIN
 
 

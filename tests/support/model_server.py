@@ -48,7 +48,7 @@ def last_text(body):
 
 
 def purpose(body):
-    """What the sidecar wants of a request: list, single, judge, weigh, vote or sample."""
+    """What the sidecar wants of a request: list, single, judge, weigh, review, vote or sample."""
     system = body["messages"][0]["content"] or ""
     kinds = {"Paraphrase the": "list", "Reword the": "single", "You check entailment": "judge"}
     for start, kind in kinds.items():
@@ -56,6 +56,8 @@ def purpose(body):
             return kind
     if "top_logprobs" in body:
         return "weigh"
+    if system.startswith("You review"):
+        return "review"
     return "vote" if body.get("temperature") == 0 else "sample"
 
 
@@ -102,6 +104,7 @@ class ModelServer(LoopbackServer):
             "single": in_turn(""),
             "judge": in_turn("Yes"),
             "weigh": in_turn("Hard to say."),
+            "review": in_turn('{"p_wrong": 0.1}'),
             "vote": in_turn("Hello."),
             "sample": in_turn("Hello."),
         }

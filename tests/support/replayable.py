@@ -44,9 +44,10 @@ def play_the_app(server):
 
 
 def server_settings(server, backend=None, **resample):
-    """The server is the judge too, so that no test loads torch by accident."""
+    """The papers' methods alone. The server compares meanings too, so that no test loads torch."""
     backends = [server.backend(**backend or {})]
-    return {"backends": backends, "resample": {"judge": "server"} | resample}
+    defaults = {"judge": "server", "step_votes": 0, "burst": 1}
+    return {"backends": backends, "resample": defaults | resample, "judge": {"enabled": False}}
 
 
 def task_of(record, **options):

@@ -4,12 +4,14 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sidecar.answers.planning import RESAMPLING_OFF
+from sidecar.answers.methods import RESAMPLING_OFF, obstacle
 from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.turn import Turn
 from sidecar.evidence.outcomes.joint_outcomes import joint_outcomes_of
 from sidecar.providers.needs import find_route, replays_outcomes
+from sidecar.signals.consequential import NO_ACTION, acting_steps
+from sidecar.signals.registry import BOUGHT_SIGNALS
 from sidecar.uncertainty import served_vote
 
 _NO_BACKEND = "resampling is not set up; add a [[backends]] table to the settings"
@@ -74,7 +76,19 @@ def availability_of(scored: StoredAnswer, settings: Settings) -> dict[str, Score
         "call_confidence": prospect(
             "call_confidence", free("call_confidence") if called else _NOT_APPLICABLE
         ),
+        **{name: _of_bought(name, scored, settings) for name in BOUGHT_SIGNALS},
     }
+
+
+def _of_bought(name: str, scored: StoredAnswer, settings: Settings) -> ScoreAvailability:
+    turn, method = scored.turn, BOUGHT_SIGNALS[name].method
+    if name in scored.assessment.signals:
+        return _PRESENT
+    if method == "steps" and acting_steps(turn, settings.resample) == NO_ACTION:
+        return _NOT_APPLICABLE
+    has_model = settings.backends or (method == "judge" and settings.judge.backend)
+    reason = obstacle(method, turn, settings) if has_model else _NO_BACKEND
+    return ScoreAvailability("blocked", (reason,)) if reason else ScoreAvailability("by_resampling")
 
 
 def _replay_obstacles(turn: Turn, settings: Settings) -> list[str]:

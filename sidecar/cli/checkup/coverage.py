@@ -12,11 +12,15 @@ from sidecar.config.settings import Settings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import SCORE_NAMES
 from sidecar.review.tracing_problems import TracingProblem
+from sidecar.signals.registry import BOUGHT_SIGNALS
 from sidecar.traces import Misreading, library_name, misreadings_of
 from sidecar.uncertainty.tools.failure import failure_of
 
 _REASONS_SHOWN = 4
-_NO_OUTCOMES = "no tool is a retriever or a classifier that [resample] marginal covers"
+_NOTHING_TO_MEASURE = {
+    "marginal_entropy": "no tool is a retriever or a classifier that [resample] marginal covers",
+    "step_certainty": "no tool seems to change anything; name those that do in [resample] actions",
+}
 _NOT_NEEDED = "the doubt and the flag work without them; each one below would add evidence"
 _TOOLS_SHOWN = 15
 _TOOL_ADVICE = {
@@ -89,6 +93,8 @@ class _Group:
         if text.state == "ok" and any(each.is_of_text for each in self._misreadings):
             text = replace(text, state="suspect")
         findings = [text, *misread, *self._free.findings()]
+        bought = [self._finding(name) for name in BOUGHT_SIGNALS if name in self._states]
+        findings += [replace(s, state="optional") if s.state == "missing" else s for s in bought]
         scores = [self._finding(name) for name in SCORE_NAMES if name in self._states]
         if self._free.works and any(each.state == "missing" for each in scores):
             findings.append(CheckResult("note", "the papers' scores", _NOT_NEEDED))
@@ -116,7 +122,7 @@ class _Group:
         states = self._states[name]
         total = states.total() - states["not_applicable"]
         if not total:
-            why = _NO_OUTCOMES if name == "marginal_entropy" else "no reply chose a tool or a route"
+            why = _NOTHING_TO_MEASURE.get(name, "no reply chose a tool or a route")
             return CheckResult("note", name, f"does not apply: {why}")
         detail = f"{states['present']:,} of {total:,}"
         if states["by_resampling"]:

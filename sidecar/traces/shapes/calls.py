@@ -195,7 +195,16 @@ def read_definitions(value: Any) -> Definitions:
         schema = schema["json"]
     parameters = None if cut else clean(mapping(schema)) or None
     strict = tool.get("strict") is True
-    return (ToolDefinition(tool_name, text(tool.get("description")), parameters, strict),), cut
+    description, read_only = text(tool.get("description")), _read_only(tool)
+    return (ToolDefinition(tool_name, description, parameters, strict, read_only),), cut
+
+
+def _read_only(tool: dict[str, Any]) -> bool | None:
+    hints = mapping(tool.get("annotations"))
+    if isinstance(read_only := first(hints, "readOnlyHint", "read_only_hint"), bool):
+        return read_only
+    # MCP gives this hint a meaning only for a tool that writes.
+    return False if first(hints, "destructiveHint", "destructive_hint") is True else None
 
 
 def merge_calls(preferred: Call, other: Call) -> Call:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sidecar.calibration.features import DOUBT, RISK, is_own
 from sidecar.calibration.results import ScoreFigures, ThresholdChoice, ThresholdState
 from sidecar.config.flag import Bounds, FlagRules
-from sidecar.signals.registry import FREE_SIGNALS
+from sidecar.signals.registry import BOUGHT_SIGNALS, FREE_SIGNALS, RUN_SIGNALS
 
 _SUGGESTED_RATE = 0.1
 
@@ -51,6 +51,8 @@ def _in_force(score: str, side: str, rules: FlagRules, state: ThresholdState) ->
         return "None: it is switched off."
     if score in FREE_SIGNALS and FREE_SIGNALS[score].weight:
         return "None of its own: it flags together with the other free signals."
+    if score in BOUGHT_SIGNALS:
+        return "None of its own: it flags when it has a finding that can be checked."
     return "None: by itself it flags nothing."
 
 
@@ -67,7 +69,7 @@ def _lines(
         return f"[{section}]\ntarget_flag_rate = {chosen.review_rate}"
     if is_own(score):
         value = f"{{{side} = {value}}}"
-    elif score not in FREE_SIGNALS and score not in rules.thresholds.scales:
+    elif score not in RUN_SIGNALS and score not in rules.thresholds.scales:
         return None
     # A target's threshold would overrule this one.
     no_target = f'[{section}]\ntarget_error_rate = "off"\n\n' if rules.has_target else ""

@@ -86,7 +86,9 @@ class Cluster(ExitStack):
             "backends": [
                 self.model.backend(models=[RESAMPLED_MODEL], timeout="3s", extra_body=signature)
             ],
+            "judge": {"enabled": False},
             "resample": {
+                "burst": 1,
                 "when": "always",
                 "judge": "rules",
                 "samples": 3,

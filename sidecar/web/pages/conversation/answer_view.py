@@ -11,7 +11,7 @@ from sidecar.domain.feedback import FeedbackEvent
 from sidecar.domain.labels import NO_DETAILS, deciding, standing, voter
 from sidecar.review.conversations import Surroundings
 from sidecar.signals.conversation import request_of
-from sidecar.signals.registry import FREE_SIGNALS, SIGNALS
+from sidecar.signals.registry import RUN_SIGNALS, SIGNALS
 from sidecar.uncertainty import known_labels
 from sidecar.web.pages import words
 from sidecar.web.pages.conversation import bars
@@ -109,7 +109,7 @@ def _headline(
         return "Not doubtful enough to flag"
     first = next(iter(verdict.flag_reasons), "risk")
     unsure = words.DOUBTS.get(verdict.stage_in_doubt or "user")
-    if unsure and first in SIGNALS.keys() - FREE_SIGNALS.keys():
+    if unsure and first in SIGNALS.keys() - RUN_SIGNALS.keys():
         return unsure
     if lead := next((each for each in findings if not each.is_note), None):
         return lead.title + (", in an earlier turn" if lead.is_earlier else "")

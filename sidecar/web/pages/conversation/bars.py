@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.evidence import Branch, Vote
+from sidecar.domain.evidence import Branch, StepVotes, Vote
 from sidecar.domain.scores import Ensemble, ToolReading
 from sidecar.domain.turn import ToolUse
-from sidecar.uncertainty import group_meanings, visible_text
+from sidecar.uncertainty import NO_TOOL, group_meanings, visible_text
 from sidecar.web.pages import formats
 
 _MOST_MEANINGS = 10
@@ -104,4 +104,22 @@ def votes(ensemble: Ensemble, cast: Sequence[Vote]) -> list[Bar]:
     return [
         Bar(name, size / total, f"{size} of {total}", name == ensemble.served, asked.get(name, ()))
         for name, size in ensemble.votes.items()
+    ]
+
+
+def step_votes(poll: StepVotes) -> list[Bar]:
+    cast: dict[tuple[str, bool], list[Vote]] = {}
+    for vote in poll.votes:
+        name = "No call" if vote.choice == NO_TOOL else f"{vote.choice}({vote.parameters or ''})"
+        cast.setdefault((formats.cut(name, 300), poll.agrees(vote)), []).append(vote)
+    total = len(poll.votes)
+    return [
+        Bar(
+            name,
+            len(same) / total,
+            f"{len(same)} of {total}",
+            is_served,
+            [vote.question for vote in same if vote.question],
+        )
+        for (name, is_served), same in sorted(cast.items(), key=lambda item: -len(item[1]))
     ]

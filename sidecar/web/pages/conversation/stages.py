@@ -8,7 +8,7 @@ from sidecar.calibration.thresholds import measures_to_flag, stage_doubts
 from sidecar.config.flag import ThresholdSettings
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.scores import Stage, ToolReading
-from sidecar.signals.registry import FREE_SIGNALS, SIGNAL_OF_FINDING
+from sidecar.signals.registry import RUN_SIGNALS, SIGNAL_OF_FINDING
 from sidecar.uncertainty.marginal import mixture
 from sidecar.uncertainty.tools.failure import failure_of
 from sidecar.web.pages.formats import cut, percent
@@ -49,7 +49,7 @@ def _state(scored: StoredAnswer, stage: Stage, doubt: float) -> tuple[str, str]:
     verdict = scored.verdict
     if stage == "tool" and any(failure_of(use) is not None for use in scored.turn.tools):
         return "A call failed", "incorrect"
-    by_free_signal = next(iter(verdict.flag_reasons), None) in FREE_SIGNALS
+    by_free_signal = next(iter(verdict.flag_reasons), None) in RUN_SIGNALS
     if doubt > 1 or (verdict.flagged and stage == verdict.stage_in_doubt and not by_free_signal):
         return "Unsure", "doubt"
     own = (SIGNAL_OF_FINDING.get(f.code) for f in scored.assessment.findings if not f.turns_ago)

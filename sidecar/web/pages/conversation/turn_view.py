@@ -8,13 +8,13 @@ import msgspec
 
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.chat import Message
-from sidecar.domain.scores import ToolReading
+from sidecar.domain.scores import StepCertainty, ToolReading
 from sidecar.domain.steps import TurnStep
 from sidecar.domain.turn import ToolUse, Turn
 from sidecar.signals.actions import acts
 from sidecar.signals.conversation import RunCall, uses_of
 from sidecar.uncertainty.tools.failure import failure_of
-from sidecar.web.pages.conversation.bars import Bar, tool_bars
+from sidecar.web.pages.conversation.bars import Bar, step_votes, tool_bars
 from sidecar.web.pages.conversation.json_text import laid_out
 from sidecar.web.pages.conversation.passages import Passage
 
@@ -37,6 +37,8 @@ class StepView:
     reading: ToolReading | None = None
     result_state: str = "whole"
     bars: Sequence[Bar] = ()
+    certainty: StepCertainty | None = None
+    replays: Sequence[Bar] = ()
     said: Passage | None = None
     arguments: Passage | None = None
     error: Passage | None = None
@@ -161,6 +163,8 @@ def _step(prefix: str, number: int, traced: TurnStep, is_reply: bool = False) ->
 def _stored_steps(scored: StoredAnswer, prefix: str) -> list[StepView]:
     turn, steps = scored.turn, list(_traced_steps(scored.turn))
     began = min((step.start for step in steps if step.start), default=None)
+    certainties = {each.step: each for each in scored.assessment.step_certainty}
+    polls = {each.step: each for each in scored.evidence.step_votes}
     views: list[StepView] = []
     for number, step in enumerate(steps):
         is_reply = turn.replied and number == len(steps) - 1 and step.tool is None
@@ -173,6 +177,8 @@ def _stored_steps(scored: StoredAnswer, prefix: str) -> list[StepView]:
             _with_call(view, turn.tools[step.tool])
             view.reading = scored.assessment.tools[step.tool]
             view.bars = tool_bars(turn.tools[step.tool], view.reading)
+            view.certainty = certainties.get(number)
+            view.replays = step_votes(polls[number]) if number in polls else ()
         else:
             view.failed = step.error is not None
             view.said, view.error = _passage(step.text, "markdown"), _passage(step.error)
