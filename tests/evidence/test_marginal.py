@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from sidecar.config.settings import Settings
+from sidecar.evidence.costs import expected_tokens
 from sidecar.evidence.replay import allocate_samples
 from sidecar.evidence.resampler import Resampler
-from sidecar.evidence.token_reservation import expected_tokens
 from sidecar.providers.meter import Meter
 from sidecar.providers.model import Completion, Reply, ReplyProbabilities
 from sidecar.uncertainty import assess
@@ -156,7 +156,7 @@ def test_a_server_weighs_each_document_within_the_reservation(model_server):
     assert not model_server.asked("sample")
     task = task_of(called(SEARCH))
     without, expected = (
-        expected_tokens(task, Settings(resample=EXACT | {"marginal": when}))
+        expected_tokens("samples", task, Settings(resample=EXACT | {"marginal": when}))
         for when in ("never", "always")
     )
     assert 0 < sum(branch.tokens for branch in evidence.branches) <= expected - without
