@@ -136,6 +136,7 @@ def test_labelled_answers_that_outlived_their_traffic_do_not_count(api, context,
     assert compare(api)["a"]["labels"] == 0
 
 
+@pytest.mark.slow
 def test_the_command_closes_a_gate_only_when_asked(serve):
     service = serve(roles=["api"])
     two_releases(service.context)

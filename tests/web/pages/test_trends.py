@@ -34,6 +34,7 @@ def ranking(api, path="/"):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_services_are_ranked_by_trouble_now_and_a_silent_one_is_named(api, context):
     release(context, "1", 50, hours=(40, 20), wrong=0.7, service="mended")
     release(context, "2", 50, hours=(20, 0), wrong=0.04, service="mended")
@@ -67,6 +68,7 @@ def test_a_pause_that_the_service_has_every_night_is_no_silence(api, context):
     assert ranking(api) == [("shop", "Too early to say")]
 
 
+@pytest.mark.slow
 def test_a_quiet_service_is_counted_whole_beside_a_sampled_one(api, context, monkeypatch):
     monkeypatch.setattr(overview, "_LEAST_SAMPLE", 8)
     monkeypatch.setattr(overview, "_LEAST_OF_EACH", 4)
@@ -137,6 +139,7 @@ def test_an_empty_export_says_so(api):
 
 
 @on_sqlite
+@pytest.mark.slow
 def test_the_pasted_lines_flag_what_the_page_said_in_that_service_alone(make_context):
     context, odd = make_context(), 'eu "clinic".2'
     tops = np.linspace(0.8, 0.99, 50).tolist()
