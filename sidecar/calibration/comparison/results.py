@@ -117,7 +117,6 @@ class ServiceTrend(Struct, frozen=True, kw_only=True):
 
     service: str
     answers: int
-    labels: int
     change: ServiceComparison | None  # The latest lasting change, by time.
     error_rate: Estimate  # Since the change, or else of the newest labels.
     trouble_score: Estimate

@@ -77,7 +77,6 @@ def _trend(
     return ServiceTrend(
         service=service,
         answers=round(traffic.mass.sum()),
-        labels=int(traffic.labelled.sum()),
         change=change,
         error_rate=labelled_error_rate(lately),
         trouble_score=means_of([(lately, *trouble_scores(lately, thresholds))])[0],

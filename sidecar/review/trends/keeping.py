@@ -16,8 +16,8 @@ _CORE_SHARE = 0.05
 _BURST_SECONDS = 1.0
 # A page leaves a larger service to the worker, unless that is far behind.
 _QUICK_TO_ASSESS = 2000
-_FEW_LABELS = 1000
-_FAR_BEHIND = timedelta(minutes=2)
+_QUICK_AFTER_A_LABEL = 50_000
+_FAR_BEHIND = timedelta(minutes=15)
 # How long a page may spend on services that have no trend, and on those whose trend is behind.
 _SECONDS_FOR_MISSING, _SECONDS_FOR_BEHIND = 3.0, 0.3
 
@@ -103,6 +103,6 @@ def _is_behind(known: StoredTrend | None, state: ServiceState, now: datetime) ->
     if known.trend is None or known.trend.answers < _QUICK_TO_ASSESS:
         return True
     relabelled = known.state.label_version != state.label_version
-    return (relabelled and known.trend.labels < _FEW_LABELS) or (
+    return (relabelled and known.trend.answers < _QUICK_AFTER_A_LABEL) or (
         now - known.computed_at > _FAR_BEHIND
     )

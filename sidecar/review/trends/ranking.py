@@ -18,6 +18,7 @@ _RANKS: dict[Standing, int] = {"worse": 0, "over target": 1, "silent": 2, "retir
 _LEAST_SILENCE = timedelta(hours=1)
 _PAUSES_OF_SILENCE = 2
 _LEAST_TO_CALL_STEADY = 60
+_WORTH_SAYING = timedelta(minutes=2)
 _NEAR_A_RELEASE = timedelta(minutes=30)
 
 
@@ -29,6 +30,7 @@ class RankedService:
     silent: bool
     retired: bool  # It has been silent for longer than the calibration window.
     over_target: GroupReport | None
+    as_of: datetime | None  # When its trend was worked out, if that is behind.
 
     @cached_property
     def evidence(self) -> ServiceComparison | None:
@@ -89,8 +91,12 @@ def ranked(
             _PAUSES_OF_SILENCE * timedelta(seconds=pause), _LEAST_SILENCE
         )
         retired = now - newest > window
+        is_behind = stored and stored.state != state and now - stored.computed_at > _WORTH_SAYING
+        as_of = stored.computed_at if stored and is_behind else None
         services.append(
-            RankedService(name, last if silent else newest, trend, silent, retired, over.get(name))
+            RankedService(
+                name, last if silent else newest, trend, silent, retired, over.get(name), as_of
+            )
         )
     return sorted(services, key=_order)
 

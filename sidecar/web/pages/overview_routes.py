@@ -24,7 +24,7 @@ from sidecar.web.pages.traffic import TrafficSummary, read_traffic
 from sidecar.web.pages.trend_charts import TrendCharts
 from sidecar.web.rights import needs
 
-_NEWEST_READ = 200
+_NEWEST_READ = 100
 _MOST_DOUBTFUL = 5
 _SERVICES_OPEN = 8  # The rest are folded away, unless they are in trouble.
 

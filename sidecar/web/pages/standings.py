@@ -42,6 +42,8 @@ def standing_view(service: RankedService, now: datetime) -> StandingView:
         sentences.append(f"{wrong} of unflagged answers are wrong; the target is {target}.")
     if service.silent or service.retired:
         sentences.append(f"It fell silent: its last answer was {_when(service.newest, now)}.")
+    if service.as_of:
+        sentences.append(f"Its trend was worked out {_when(service.as_of, now)}.")
     if service.trend is None and not sentences:
         sentences.append("Its trend is still being worked out.")
     return StandingView(*_CHIPS[service.standing], sentences, href)

@@ -94,6 +94,18 @@ def test_the_stored_trend_is_used_while_it_is_current(context, monkeypatch):
 
 
 @on_sqlite
+def test_a_large_services_trend_says_when_it_is_behind(api, context, clock, monkeypatch):
+    monkeypatch.setattr("sidecar.review.trends.keeping._QUICK_TO_ASSESS", 5)
+    release(context, "1", 10, hours=(2, 0))
+    store_trends(context)
+    clock.advance(minutes=5)
+    release(context, "2", 1, hours=(0, 0))
+    assert "Its trend was worked out 5 minutes ago." in text(api, "/")
+    clock.advance(minutes=11)
+    assert "was worked out" not in text(api, "/")
+
+
+@on_sqlite
 def test_the_flagged_link_keeps_the_period(api, context):
     release(context, "1", 3, hours=(30, 29), failing=1)
     release(context, "2", 2, hours=(0.5, 0), failing=1)
