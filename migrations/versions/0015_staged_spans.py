@@ -71,8 +71,9 @@ def _create_tables(connection: sa.Connection) -> tuple[sa.Table, sa.Table]:
     )
     if connection.dialect.name == "postgresql":
         has_lz4 = connection.scalar(sa.text(_HAS_LZ4))
-        for column in ("span_ids", "digests", "spans", "texts"):
-            # Most arrivals then stay in their row, and need no second one written and deleted.
+        # Most arrivals then stay in their row, and need no second one written and deleted.
+        # PostgreSQL would first move out any column that is not named here, even the key.
+        for column in ("trace_id", "span_ids", "digests", "spans", "texts"):
             op.execute(f"ALTER TABLE staged_spans ALTER {column} SET STORAGE MAIN")
             if has_lz4:
                 op.execute(f"ALTER TABLE staged_spans ALTER {column} SET COMPRESSION lz4")
