@@ -22,6 +22,7 @@ SIGNAL = Signal(
     ),
     stage="call",
     unit="count",
+    needs=("text", "neighbours"),
     measure=measure,
     weight=0.3,
 )
