@@ -132,11 +132,11 @@ def _read_text(
     source: IO[bytes], head: bytes, place: str, limit: int
 ) -> Iterator[FileItem | RefusedInput]:
     encoding = json.detect_encoding(head)
-    is_csv = tables.is_csv_export(head.decode(encoding, "replace"))
-    text = io.TextIOWrapper(source, encoding, "surrogateescape", newline="" if is_csv else None)
+    delimiter = tables.export_delimiter(head.decode(encoding, "replace"))
+    text = io.TextIOWrapper(source, encoding, "surrogateescape", newline="" if delimiter else None)
     try:
-        if is_csv:
-            yield from _read_rows(tables.read_csv(text, limit), place)
+        if delimiter:
+            yield from _read_rows(tables.read_csv(text, delimiter, limit), place)
         elif _is_something_else(head):
             yield RefusedInput(place, _NO_KNOWN_FORMAT)
         else:

@@ -16,17 +16,17 @@ _NO_PYARROW = "Parquet needs the extra `parquet`: pip install 'llm-uncertainty-s
 PlacedRow = tuple[str, dict[str, Any] | InvalidInputError]
 
 
-def is_csv_export(head: str) -> bool:
-    """Phoenix's data frames hold Python's reprs in CSV, so they are not among these."""
-    header = head.lstrip("\ufeff").splitlines()[:1]
-    if not header or "{" in header[0] or "span_kind" in header[0]:
-        return False
-    return is_row(dict.fromkeys(each.strip('"') for each in header[0].split(",")))
+def export_delimiter(head: str) -> str | None:
+    """None unless it is an export in CSV. Phoenix's data frames hold Python's reprs there."""
+    header = next(iter(head.lstrip("\ufeff").splitlines()), "").replace('"', "")
+    if "{" in header or "span_kind" in header:
+        return None
+    return next((mark for mark in ",;\t" if is_row(dict.fromkeys(header.split(mark)))), None)
 
 
-def read_csv(source: IO[str], limit: int) -> Iterator[PlacedRow]:
+def read_csv(source: IO[str], delimiter: str, limit: int) -> Iterator[PlacedRow]:
     csv.field_size_limit(max(limit, csv.field_size_limit()))
-    reader = csv.reader(source, strict=True)
+    reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)
     header, line = next(reader), 2
     while True:
         try:
@@ -36,7 +36,7 @@ def read_csv(source: IO[str], limit: int) -> Iterator[PlacedRow]:
         except csv.Error as error:
             yield f"line {line}", InvalidInputError(f"not valid CSV: {error}")
         else:
-            if any(cells) and cells != header:
+            if any(map(str.strip, cells)) and cells != header:
                 yield f"line {line}", _row(header, cells)
         line = reader.line_num + 1
 

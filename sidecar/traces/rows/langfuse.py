@@ -49,7 +49,7 @@ def reader_of(row: dict[str, Any]) -> Callable[[dict[str, Any]], Item | Evaluati
 
 
 def _plain(key: Any) -> str:
-    return str(key).replace("_", "").lower()
+    return str(key).replace("_", "").replace(" ", "").lower()
 
 
 def _cells(row: dict[str, Any]) -> dict[str, Any]:

@@ -71,7 +71,9 @@ def save(rows, path):
     else:
         opener = gzip.open if path.suffix == ".gz" else open
         with opener(path, "wt", newline="", encoding="utf-8-sig") as file:
-            writer = csv.DictWriter(file, list(rows[0]))
+            writer = csv.DictWriter(
+                file, list(rows[0]), delimiter=";" if "excel" in path.name else ","
+            )
             writer.writeheader()
             writer.writerows(rows)
     return path
@@ -132,7 +134,7 @@ def test_even_recent_history_is_not_notified_resampled_or_written_back(
 
 
 @on_sqlite
-@pytest.mark.parametrize("name", ["a.parquet", "a.csv", "a.csv.gz", "a.json"])
+@pytest.mark.parametrize("name", ["a.parquet", "excel.csv", "a.csv.gz", "a.json"])
 def test_langfuses_exports_give_the_answers_of_its_spans(name, load, api, tmp_path):
     captures = [Capture(f"langfuse/{story}") for story in ("classifier", "rag")]
     rows = [row for capture in captures for row in langfuse_rows(capture)]
