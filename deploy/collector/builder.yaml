@@ -1,4 +1,5 @@
-# The smallest Collector that runs config.yaml, for the OpenTelemetry Collector Builder.
+# The smallest Collector that runs config.yaml or forwards over gRPC,
+# for the OpenTelemetry Collector Builder.
 # `make test-collector` builds it. The contrib distribution has the same components.
 dist:
   name: otelcol-sidecar

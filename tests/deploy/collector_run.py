@@ -10,6 +10,7 @@ import re
 import time
 from contextlib import ExitStack, closing
 
+import httpx
 import pytest
 from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition
 from openai import OpenAI
@@ -26,11 +27,16 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from sidecar import sdk
+from tests.support.captures import Capture, assert_matches
 from tests.support.compose import ComposeKafka, Stack, new_secrets
 from tests.support.model_server import Says
 from tests.support.replayable import CLASSIFY, TOOLS
+from tests.support.running import client_of
+from tests.support.sending import stored
+from tests.support.services.certificates import Certificates
 from tests.support.services.collector import Collector
 from tests.support.services.postgres import Postgres
+from tests.support.services.server import free_port
 from tests.support.waiting import eventually
 
 ODDS = {"versicolor": 0.7, "virginica": 0.3}
@@ -186,3 +192,26 @@ def test_the_collector_holds_traces_while_kafka_is_down(stack, converse):
     assert answers_of(stack, "outage") == []
     stack.kafka.start()
     await_scores(stack, "outage", asked)
+
+
+def test_a_collector_forwards_over_grpc_with_tls_and_holds_on_while_we_are_down(
+    serve, start_for_test, tmp_path
+):
+    certificates, address = Certificates(tmp_path), f"127.0.0.1:{free_port()}"
+    files = dict(zip(("cert_file", "key_file"), map(str, certificates.issue("us")), strict=True))
+    exporter = {
+        "endpoint": address,
+        "headers": {"authorization": "Bearer t0ken"},
+        "tls": {"ca_file": str(certificates.ca_file)},
+    }
+    pipelines = {signal: {"exporters": ["otlp_grpc"]} for signal in ("traces", "logs")}
+    changes = {"exporters": {"otlp_grpc": exporter}, "service": {"pipelines": pipelines}}
+    collector = start_for_test(Collector(changes))
+    capture = Capture("otel-openai-v2-logs/classifier")
+    for body in capture.bodies:
+        httpx.post(collector.url + body.route, content=body.data, headers=body.headers)
+
+    api = client_of(serve(grpc_listen=address, token="t0ken", tls=files).context)
+
+    api.headers["Authorization"] = "Bearer t0ken"
+    eventually(lambda: assert_matches(stored(api), capture.expected) is None, 120, interval=0.5)

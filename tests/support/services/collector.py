@@ -1,6 +1,7 @@
 """An OpenTelemetry Collector, built once from its Go modules."""
 
 import hashlib
+import json
 import os
 import re
 import shutil
@@ -44,10 +45,14 @@ def _build(folder):
 
 
 class Collector(Server):
-    """Runs the shipped configuration as it is, through the variables that it reads."""
+    """Runs the shipped configuration as it is, through the variables that it reads.
 
-    def __init__(self, **variables):
+    `changes` are merged into it.
+    """
+
+    def __init__(self, changes=None, **variables):
         super().__init__()
+        self.changes = changes
         self.url = f"http://{self.address}"
         self.grpc_address = f"{HOST}:{free_port()}"
         self.variables = variables | {
@@ -62,7 +67,9 @@ class Collector(Server):
         variables = [f"{name}={value}" for name, value in self.variables.items()]
         # Its own metrics would take port 8888, which may be in use.
         quiet = "--set=service.telemetry.metrics.level=none"
-        return ["env", *variables, self.program, "--config", FOLDER / "config.yaml", quiet]
+        configs = ["--config", FOLDER / "config.yaml"]
+        configs += ["--config", f"yaml:{json.dumps(self.changes)}"] if self.changes else []
+        return ["env", *variables, self.program, *configs, quiet]
 
     def answers(self):
         with socket.socket() as probe:
