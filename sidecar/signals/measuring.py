@@ -103,7 +103,12 @@ def with_reaction(assessment: Assessment, run: Run, usual: Usual) -> Assessment:
         methods=assessment.methods | added.methods,
         findings=(*new, *assessment.findings),
     )
-    return reweighed(changed, usual)
+    revised = reweighed(changed, usual)
+    # What is usual may have moved since, and an objection must never lower the doubt.
+    if (revised.signal_log_odds or 0) < (assessment.signal_log_odds or 0):
+        flags = tuple(dict.fromkeys((*assessment.signal_flags, *revised.signal_flags)))
+        return replace(changed, signal_flags=flags)
+    return revised
 
 
 def reweighed(assessment: Assessment, usual: Usual) -> Assessment:

@@ -5,13 +5,16 @@ import random
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from sidecar.domain.findings import StoredFinding
 from sidecar.domain.past_run import Neighbour
-from sidecar.signals import UNKNOWN_SERVICE, usual_of
+from sidecar.domain.scores import Assessment, Scores
+from sidecar.signals import UNKNOWN_SERVICE, Run, usual_of
+from sidecar.signals.measuring import with_reaction, with_signals
 from sidecar.signals.registry import FREE_SIGNALS
 from sidecar.signals.weighing import FLAGGED_SHARE, MIN_SPREAD, PRIOR_RUNS, weigh
-from tests.support.conversations import call, reply, run_of, user
+from tests.support.conversations import answer_to, call, reply, run_of, user
 
 
 def finding(code, turns_ago=0):
@@ -99,3 +102,15 @@ def test_an_argument_on_which_similar_requests_agree(reason, quotes):
     assert [
         each.quote for each in FREE_SIGNALS["call_disagreement"].measure(run).findings
     ] == quotes
+
+
+def test_an_objection_never_lowers_the_doubt_though_failures_have_become_usual():
+    pieces = user("Refund order 7."), call("refund", {}, "Error: down"), reply("I sent $40.")
+    before = answer_to(*pieces)
+    run = run_of(*pieces)
+    run = Run(replace(run.turn, next_message="No, that is wrong."), run.readings)
+    first = with_signals(Assessment(scores=Scores()), run_of(*pieces), UNKNOWN_SERVICE)
+    after = with_reaction(first, run, usual_of([first.signals] * 200))
+    assert before.flagged
+    assert after.signal_log_odds >= first.signal_log_odds
+    assert "user_objected" in {each.code for each in after.findings}
