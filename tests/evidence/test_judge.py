@@ -214,3 +214,12 @@ def test_the_doctor_tries_it_on_a_wrong_and_a_right_reply(model_server, right, s
     )
     [result] = check_judges(Settings(backends=[model_server.backend(models=["gpt-5*"])]))
     assert result.state == state
+
+
+def test_erasure_takes_its_words(start, model_server):
+    model_server.scripts["review"] = in_turn(verdict(reason="It is about lilac-canary."))
+    app = start()
+    app.settled(refund_record(session_id="s"))
+    assert places(app.context, "lilac-canary")
+    app.api.post("/v1/erasures", json={"session_ids": ["s"]}).raise_for_status()
+    assert not places(app.context, "lilac-canary")
