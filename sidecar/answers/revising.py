@@ -17,6 +17,7 @@ from sidecar.domain.evidence import Evidence
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.turn import Turn
 from sidecar.store import answers, feedback, jobs, links, past_runs
+from sidecar.store.stripping import repeated_erased, without_prompt
 from sidecar.traces import with_ids
 from sidecar.traces.outline import outline_of
 from sidecar.traces.packing import SpanPack
@@ -118,6 +119,8 @@ def _lock_related(
 def _carried_over(stored: Turn, rebuilt: Turn) -> Turn:
     """No span holds the user's reaction, or the signals that were sent later."""
     added = {k: v for k, v in rebuilt.own_signals.items() if k not in stored.own_signals}
+    if repeated_erased(stored):
+        rebuilt = without_prompt(rebuilt)  # Spans that come again would bring that turn back.
     return replace(
         rebuilt, next_message=stored.next_message, own_signals=stored.own_signals | added
     )
@@ -141,7 +144,8 @@ def _is_replay(tx: Transaction, old: StoredAnswer, turn: Turn) -> bool:
     """A closed trace that comes again may lack spans that link the others, and differ for that."""
     ingest = tx.settings.ingest
     closed = tx.now - old.received_at >= ingest.revision_window - ingest.idle_timeout
-    return closed and old.turn.replied and not set(old.turn.part_ids) < set(turn.part_ids)
+    final = (tx.importing and old.turn.replied >= turn.replied) or (closed and old.turn.replied)
+    return final and not set(old.turn.part_ids) < set(turn.part_ids)
 
 
 def _revised(tx: Transaction, old: StoredAnswer, turn: Turn) -> StoredAnswer:

@@ -21,9 +21,10 @@ from sidecar.domain.errors import DeadlockError, TooLargeError
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.ingest import joining
 from sidecar.ingest.joining import SHORT_TRACE, GrowingTrace
-from sidecar.ingest.staged_retention import date_text, unstage
+from sidecar.ingest.staged_retention import date_text, unstage, unstage_answered
 from sidecar.store import answers, traces
 from sidecar.store.answers import AnswerSize
+from sidecar.store.stripping import repeated_erased
 from sidecar.store.traces import TraceState
 from sidecar.traces import assemble, assemble_closed, timed
 from sidecar.traces.outline import pack_in
@@ -216,6 +217,8 @@ def _score(tx: Transaction, grown: list[GrowingTrace], closing: bool) -> None:
         labelling.join_waiting(tx, {s.turn.trace_id for s in stored if s.turn.trace_id})
         date_text(tx, (trace.state for trace in due), stored)
         unstage(tx, [t.state.trace_id for t in due + displaced], [*stored, *tx.changes.new])
+        if cleared := {s.turn.trace_id for s in stored if repeated_erased(s.turn)}:
+            unstage_answered(tx, held & cleared)
 
 
 def _assembled(tx: Transaction, trace: GrowingTrace, closing: bool) -> AssembledTrace:

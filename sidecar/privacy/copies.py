@@ -11,8 +11,8 @@ from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.turn import Turn
 from sidecar.ingest.staged_retention import unstage_answered
 from sidecar.store import answers, past_runs, quoting
+from sidecar.store.stripping import REPEATED_ERASED, without_prompt
 
-_REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
 _TURNS_AFTER = 200
 _TURNS_NEAR = 25
 _DISTINCTIVE = 20  # A text this long is not found inside another by chance.
@@ -31,7 +31,7 @@ def erase_copies(tx: Transaction, erased: Sequence[StoredAnswer]) -> None:
         for each in answers.lock(tx.connection, after)
         if any(_repeats(each.turn, gone.turn) for gone in erased)
     ]
-    give_up(tx, [each for each in repeating if each.status == "resampling"], _REPEATED_ERASED)
+    give_up(tx, [each for each in repeating if each.status == "resampling"], REPEATED_ERASED)
     _rewrite(tx, {each.id for each in repeating}, _without_prompt)
     past_runs.forget(tx.connection, [each.id for each in repeating], tx.now)
     _forget_readers(tx, erased)
@@ -75,9 +75,7 @@ def _repeats(later: Turn, gone: Turn) -> bool:
 
 
 def _without_prompt(scored: StoredAnswer) -> StoredAnswer:
-    gaps = scored.turn.gaps | {"request": _REPEATED_ERASED}
-    turn = replace(scored.turn, request=None, partial_request=None, call_request=None, gaps=gaps)
-    return replace(scored, turn=turn)
+    return replace(scored, turn=without_prompt(scored.turn))
 
 
 def _without_reaction(scored: StoredAnswer, erased: Sequence[StoredAnswer]) -> StoredAnswer:

@@ -24,6 +24,7 @@ K = TypeVar("K")
 
 NOT_STORED = "the text is not stored ([privacy] store_text)"
 EXPIRED = "the text was removed for its age ([privacy] keep_text)"
+REPEATED_ERASED = "its prompt was removed, because it repeated a turn that was erased"
 
 _TEXT, _LOGPROB = attrgetter("text"), attrgetter("logprob")
 _LOST: tuple[Gap, ...] = ("question", "answer", "request")
@@ -69,6 +70,15 @@ def bare_parts(whole: AnswerParts, with_class_names: bool) -> AnswerParts:
 
 def marked_removed(bare: Turn, why: str) -> Turn:
     return replace(bare, gaps=bare.gaps | dict.fromkeys(_LOST, why), text_removed=True)
+
+
+def without_prompt(turn: Turn) -> Turn:
+    gaps = turn.gaps | {"request": REPEATED_ERASED}
+    return replace(turn, request=None, partial_request=None, call_request=None, gaps=gaps)
+
+
+def repeated_erased(turn: Turn) -> bool:
+    return turn.gaps.get("request") == REPEATED_ERASED
 
 
 def is_class_name(name: str) -> bool:

@@ -77,6 +77,20 @@ def test_erasure_takes_what_only_the_erased_had_and_harms_no_other_answer(contex
     assert places(context, *SHARED) == set()
 
 
+@on_sqlite
+def test_a_trace_that_comes_again_does_not_bring_back_an_erased_turn(context, api):
+    chat = LongChat("ada", 3)
+    first, *later = map(chat.trace, range(3))
+    for trace in (first, *later):
+        send(api, trace.spans)
+    api.post("/v1/erasures", json={"trace_ids": [first.id]}).raise_for_status()
+
+    for trace in later:
+        send(api, trace.spans)
+
+    assert (places(context, chat.canary(0)), len(stored(api))) == (set(), 2)
+
+
 def test_history_lasts_as_long_as_the_last_request_that_repeated_it(context, api):
     chat = LongChat("ada", 6)
     post(api, *map(chat.record, range(3)))
