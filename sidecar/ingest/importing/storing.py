@@ -11,12 +11,14 @@ from sidecar.answers.context import Context
 from sidecar.answers.text.redacting import redact_parts
 from sidecar.domain.feedback import Evaluation, FeedbackEvent
 from sidecar.domain.ids import digest
+from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.written_scores import NAMES
 from sidecar.ingest.evaluations import read_evaluations
 from sidecar.ingest.files import FileItem, RefusedInput
 from sidecar.ingest.intake import store_judgements
 from sidecar.ingest.isolating import accept_slices
 from sidecar.ingest.staging import score_quiet
+from sidecar.store import answers
 from sidecar.traces import Payload
 from sidecar.traces.otlp.items import UNKNOWN_SERVICE
 
@@ -74,10 +76,21 @@ class Importer:
 
     def store(self, batch: Payload) -> None:
         self.count(batch)
+        if self.context.importing and batch.parts:
+            batch = replace(batch, parts=self._not_yet_stored(batch.parts))
         self._refuse(accept_slices(self.context, [batch], keep_failed=True))
         if self.context.importing:
             self._close({part.trace_id for part in batch.parts})
         self._store_scores(batch.scores)
+
+    def _not_yet_stored(self, parts: list[ParsedSpan]) -> list[ParsedSpan]:
+        """A platform's copy of a trace is poorer than the one that came live, and adds only ids."""
+        with self.context.database.read() as connection:
+            held = answers.holders(connection, {part.trace_id for part in parts})
+        others = [part for part in parts if (part.trace_id, part.id) not in held]
+        known = {trace_id for trace_id, _ in held} - {p.trace_id for p in others if _may_reply(p)}
+        ids = [replace(p, reading=None) for p in others if p.trace_id in known and p.identifies]
+        return [part for part in parts if part.trace_id not in known] + ids
 
     def _close(self, trace_ids: Collection[str]) -> None:
         """Left open, they would be scored by the service, as live traffic."""
@@ -121,6 +134,11 @@ class Importer:
         self.counts.refused += len(reasons)
         for reason in dict.fromkeys(reasons):
             self.tell(reason)
+
+
+def _may_reply(part: ParsedSpan) -> bool:
+    facts = part.reading
+    return bool(facts and (facts.call or facts.answer is not None))
 
 
 def _described(score: Evaluation) -> str:

@@ -19,7 +19,7 @@ from sidecar.ingest.importing.storing import Importer
 from sidecar.store import outbox, retention
 from sidecar.traces.rows import read_row
 from tests.support.canary import places, retain
-from tests.support.captures import Capture, assert_matches
+from tests.support.captures import Capture, agent_capture, assert_matches
 from tests.support.databases import on_sqlite
 from tests.support.otlp import Trace, as_json, classifier_trace, text
 from tests.support.platforms import (
@@ -33,7 +33,7 @@ from tests.support.platforms import (
 from tests.support.records import iris_record
 from tests.support.replayable import replayable_record
 from tests.support.running import all_rows
-from tests.support.sending import stored, sweep
+from tests.support.sending import send_bodies, stored, sweep
 
 BACKEND = '[[backends]]\nkind = "openai"\nmodels = ["*"]\nbase_url = "{}"\n'
 
@@ -272,6 +272,33 @@ def test_an_older_export_gives_its_user_and_an_erased_user_stays_erased(load, ap
     api.post("/v1/erasures", json={"user_ids": ["u1"]}).raise_for_status()
 
     assert ("No answers found" in load(rows)[1], stored(api)) == (True, [])
+
+
+@on_sqlite
+@pytest.mark.parametrize("name", ["strands", "strands-structured", "haystack-native-content-off"])
+def test_a_platforms_copy_leaves_what_came_live_as_it_is(name, load, api, context):
+    capture = agent_capture(name)
+    send_bodies(api, capture.bodies)
+    sweep(context, hours=1)
+    live = stored(api)
+
+    assert load(phoenix_rows(capture), "--service", "another")[0] == 0
+
+    assert stored(api) == live != []
+
+
+@on_sqlite
+def test_a_later_import_completes_a_trace_and_adds_its_session(load, api):
+    root, ask, reply = refund_rows("t1", ago(days=1))
+    load([ask])
+    assert [answer["status"] for answer in stored(api)] == ["incomplete"]
+
+    load([ask, reply])
+    load([ask, reply, root | {"sessionId": "s1"}])
+
+    assert [(a["flagged"], a["status"], a["session_id"]) for a in stored(api)] == [
+        (True, "scored", "s1")
+    ]
 
 
 def test_a_new_database_is_made(tmp_path, monkeypatch):
