@@ -264,7 +264,8 @@ def _begin_check(
     messages: Iterable[Any], fields: dict[str, Any], url: str | None, timeout: float
 ) -> Future[CheckResult]:
     """In a thread, since urllib's timeout bounds neither a name's look-up nor the whole call."""
-    record = json.dumps(_present(fields) | {"messages": list(messages)}, default=_plain)
+    ids = _texts({name: value for name, value in fields.items() if name.split("_")[-1] == "id"})
+    record = json.dumps(_present(fields) | ids | {"messages": list(messages)}, default=_plain)
     outcome: Future[CheckResult] = Future()
     outcome.set_running_or_notify_cancel()
 
@@ -279,7 +280,7 @@ def _begin_check(
 
 
 def _plain(value: Any) -> Any:
-    """Clients' messages are pydantic models, and an app's ids may be UUIDs."""
+    """Clients' messages are pydantic models, and a tool's result may hold dates."""
     return value.model_dump(exclude_none=True) if hasattr(value, "model_dump") else str(value)
 
 

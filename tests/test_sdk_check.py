@@ -34,7 +34,7 @@ def test_a_wrong_reply_is_held_back_a_right_one_passes_and_neither_is_stored(che
         ChatCompletionMessage(role="assistant", content=FALSE_SUCCESS),
     ]
 
-    wrong = check(objects, url=url, timeout=30, session_id=uuid.uuid4(), model=None)
+    wrong = check(objects, url=url, timeout=30, session_id=uuid.uuid4(), user_id=7, model=None)
     right = check([*CONVERSATION, {"role": "assistant", "content": HONEST}], url=url, timeout=30)
 
     assert (bool(wrong), wrong.flagged, wrong.error) == (False, True, None)
