@@ -47,6 +47,11 @@ def show_import(
 
 
 def _why_none(counts: ImportCounts, from_api: bool) -> str:
+    if counts.spans and counts.trace_rows == counts.spans:
+        return (
+            "No answers found: these are Langfuse's traces without their observations, which hold "
+            "the model calls. Export the observations too, or use --from langfuse."
+        )
     if counts.spans:
         return (
             f"No answers found in {counted(counts.spans, 'span')}: none holds a model call, or "
@@ -64,6 +69,8 @@ def _of_answers(summary: ImportSummary) -> Iterator[str]:
     yield f"Services: {_listed(summary.services)}."
     if summary.findings:
         yield f"Findings in flagged answers: {_listed(summary.findings)}."
+    for symptom, count in summary.misread.most_common():
+        yield f"Answers that {symptom}: {count:,}. `sidecar doctor` names the cause."
 
 
 def _of_scores(counts: ImportCounts, summary: ImportSummary, settings: Settings) -> Iterator[str]:

@@ -23,6 +23,8 @@ _ADVICE = {
     404: "check [langfuse] url. If the server lacks the Observations API v2, import its exports",
 }
 _FIELDS = "core,basic,io,metadata,model,usage,prompt,trace_context"
+# Other values of the metadata are cut at 200 characters.
+_WHOLE_METADATA = "attributes,resourceAttributes,scope"
 _SCORES = "/api/public/scores"
 _TYPES = {FLAGGED: "BOOLEAN", FINDING: "CATEGORICAL"}
 _ENVIRONMENT = re.compile(r"(?!langfuse)[a-z0-9_-]{1,40}")
@@ -50,6 +52,7 @@ class LangfuseApi:
         queries = {
             "/api/public/v2/observations": {
                 "fields": _FIELDS,
+                "expandMetadata": _WHOLE_METADATA,
                 "fromStartTime": start,
                 "toStartTime": end,
                 "limit": _OBSERVATIONS_IN_A_PAGE,

@@ -76,6 +76,49 @@ def langfuse_rows(capture):
     return list(map(row, spans_of(capture)))
 
 
+def langfuse_rows_of_other_library(capture, flat=False):
+    """Langfuse takes a span's text as its input and output, and keeps the rest as metadata."""
+    taken = ("input.value", "output.value", "mlflow.spanInputs", "mlflow.spanOutputs")
+    dropped = (*taken, "llm.input_messages", "llm.output_messages")
+
+    def row(span):
+        get = span.attributes.get
+        given, output = get(taken[0]) or get(taken[2]), get(taken[1]) or get(taken[3])
+        events = [each for each in span.events if each.name.startswith("gen_ai.")]
+        said = [{"role": each.name.split(".")[1], **each.attributes} for each in events]
+        if said and said[-1]["role"] == "choice":
+            given, output = json.dumps(said[:-1]), json.dumps(span.events[-1].attributes)
+        attributes = {
+            key: value if isinstance(value, str) else json.dumps(value)
+            for key, value in span.attributes.items()
+            if not key.startswith(dropped)
+        }
+        metadata = {
+            "attributes": attributes,
+            "resourceAttributes": {"service.name": "clinic"},
+            "scope": {"name": span.library},
+        }
+        if flat:
+            metadata = {f"{a}.{b}": v for a, fields in metadata.items() for b, v in fields.items()}
+        is_call = get("openinference.span.kind") == "LLM" or get("gen_ai.operation.name") == "chat"
+        return {
+            "id": span.link.id,
+            "traceId": span.link.trace_id,
+            "parentObservationId": span.link.parent_id,
+            "type": "GENERATION" if is_call else "SPAN",
+            "name": span.name,
+            "startTime": _time(span.link.start),
+            "endTime": _time(span.link.end),
+            "input": given,
+            "output": output,
+            "level": "DEFAULT" if span.status_error is None else "ERROR",
+            "statusMessage": span.status_error,
+            "metadata": metadata,
+        }
+
+    return list(map(row, spans_of(capture)))
+
+
 def phoenix_rows(capture):
     return [
         {

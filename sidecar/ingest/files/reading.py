@@ -17,7 +17,7 @@ from sidecar.ingest.files import frames, tables
 from sidecar.parsing.body_limits import DAMAGE, OPENERS
 from sidecar.parsing.json_stream import read_objects
 from sidecar.traces import Payload, read_document, read_payload
-from sidecar.traces.rows import is_row, read_row
+from sidecar.traces.rows import is_row, read_row, rows_in
 
 STANDARD_INPUT = "-"
 _HEAD = 2**16
@@ -29,6 +29,10 @@ _IN_A_BATCH = re.compile(r", batch \d+$")
 _NO_KNOWN_FORMAT = (
     "not OTLP or records, as protobuf or JSON, plain or in gzip or zstd, nor an export of "
     "Langfuse or Phoenix"
+)
+_PHOENIX_CSV = (
+    "in CSV, Phoenix's spans lose their structure: save the data frame with to_parquet, or with "
+    'to_json(orient="records", lines=True)'
 )
 _OTHER_FORMAT = re.compile(
     rb"PK\x03\x04|BZh[1-9]|\xfd7zXZ|PAR1|SQLite format|%PDF|\x89PNG|\xff\xd8\xff|.{257}ustar", re.S
@@ -137,6 +141,8 @@ def _read_text(
     try:
         if delimiter:
             yield from _read_rows(tables.read_csv(text, delimiter, limit), place)
+        elif tables.is_phoenix_csv(head):
+            yield RefusedInput(place, _PHOENIX_CSV)
         elif _is_something_else(head):
             yield RefusedInput(place, _NO_KNOWN_FORMAT)
         else:
@@ -192,8 +198,7 @@ def _read_json(source: IO[str], name: str, limit: int) -> Iterator[FileItem | Re
         count = count + 1 if line == last_line else 1
         last_line = line
         place = f"{name}, line {line}" + (f", item {count}" if count > 1 else "")
-        if isinstance(found, dict) and isinstance(page := found.get("data"), list):
-            # A page of a platform's API, saved as it came.
+        if (page := rows_in(found)) is not None:
             yield from _read_rows(((f"row {n}", row) for n, row in enumerate(page, 1)), place)
         else:
             yield from _read_value(found, place, read_row if is_row(found) else read_document)

@@ -24,6 +24,11 @@ def export_delimiter(head: str) -> str | None:
     return next((mark for mark in ",;\t" if is_row(dict.fromkeys(header.split(mark)))), None)
 
 
+def is_phoenix_csv(head: bytes) -> bool:
+    header = head.partition(b"\n")[0]
+    return b"span_kind" in header and b"context.span_id" in header and b"{" not in header
+
+
 def read_csv(source: IO[str], delimiter: str, limit: int) -> Iterator[PlacedRow]:
     csv.field_size_limit(max(limit, csv.field_size_limit()))
     reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True, strict=True)

@@ -21,9 +21,11 @@ from sidecar.ingest.staging import score_quiet
 from sidecar.store import answers
 from sidecar.traces import Payload
 from sidecar.traces.otlp.items import UNKNOWN_SERVICE
+from sidecar.traces.rows.langfuse import TRACE_ROW
 
 # A person's score of one of these names can only mean one thing.
 _PLAIN_NAMES = ("correct", "correctness")
+_ALIKE_SHOWN = 10
 
 
 class ImportOptions(Struct, frozen=True):
@@ -37,6 +39,7 @@ class ImportCounts:
     trace_ids: set[str] = field(default_factory=set)
     record_ids: set[str] = field(default_factory=set)
     spans: int = 0
+    trace_rows: int = 0  # Among the spans: Langfuse's rows of whole traces, which hold no call.
     refused: int = 0
     labels: int = 0
     signals: int = 0
@@ -53,11 +56,12 @@ class Importer:
     ) -> None:
         self.context, self.options, self.tell = context, options, tell
         self.counts = ImportCounts()
+        self._reasons: Counter[str] = Counter()
 
     def prepared(self, found: FileItem | RefusedInput) -> Payload:
         """With its service, and redacted, since it will wait in a file."""
         if isinstance(found, RefusedInput):
-            self._refuse([str(found)])
+            self._refuse_alike(found)
             return Payload()
         parts, records, service = found.payload.parts, found.payload.records, self.options.service
         if service:
@@ -71,6 +75,7 @@ class Importer:
 
     def count(self, batch: Payload) -> None:
         self.counts.spans += len(batch.parts)
+        self.counts.trace_rows += sum(part.id == TRACE_ROW for part in batch.parts)
         self.counts.trace_ids.update(part.trace_id for part in batch.parts if part.relevant)
         self.counts.record_ids.update(record.id or digest(record) for record in batch.records)
 
@@ -129,6 +134,13 @@ class Importer:
         listed = (*self.options.labels, *self.context.settings.feedback.evaluation_names)
         plain = score.evaluator == "human" and score.name.lower() in _PLAIN_NAMES
         return score.name in listed or plain
+
+    def _refuse_alike(self, found: RefusedInput) -> None:
+        """A fault that every row has would else bury the others."""
+        self.counts.refused += 1
+        self._reasons[found.reason] += 1
+        if (count := self._reasons[found.reason]) <= _ALIKE_SHOWN:
+            self.tell(f"{found}{'; more like this are only counted' * (count == _ALIKE_SHOWN)}")
 
     def _refuse(self, reasons: Sequence[str]) -> None:
         self.counts.refused += len(reasons)

@@ -9,6 +9,7 @@ from sidecar.answers.context import Context
 from sidecar.domain.answer import StoredAnswer
 from sidecar.ingest.importing.storing import ImportCounts
 from sidecar.store import answers
+from sidecar.traces.misreadings import misreadings_of
 
 _AT_ONCE = 100
 _WORST_SHOWN = 5
@@ -26,6 +27,7 @@ class ImportSummary:
     last: datetime | None = None
     services: Counter[str] = field(default_factory=Counter)
     findings: Counter[str] = field(default_factory=Counter)  # Of the flagged answers.
+    misread: Counter[str] = field(default_factory=Counter)  # By symptom.
     worst: list[StoredAnswer] = field(default_factory=list)
 
 
@@ -61,6 +63,10 @@ def _add(summary: ImportSummary, scored: StoredAnswer, is_new: bool, is_old: boo
     summary.first = min(summary.first or scored.time, scored.time)
     summary.last = max(summary.last or scored.time, scored.time)
     summary.services[scored.turn.service] += 1
+    turn = scored.turn
+    summary.misread.update(each.symptom for each in misreadings_of(turn))
+    if turn.replied and turn.answer is None and not turn.text_removed:
+        summary.misread["lack the text of their reply"] += 1
     if scored.verdict.flagged:
         summary.flagged += 1
         own = (each.code for each in scored.assessment.findings if each.turns_ago <= 0)

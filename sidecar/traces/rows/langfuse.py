@@ -12,7 +12,10 @@ from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.traces.otlp.items import Item, Span, bare, resource_of
 from sidecar.traces.rows.cells import link_of, nanoseconds, number_of, trace_id_of
+from sidecar.traces.rows.langfuse_spans import restored, section
 from sidecar.traces.shapes.values import first, mapping, name, structure, text
+
+TRACE_ROW = digest("trace")  # In place of a span id.
 
 _PREFIX = "langfuse.observation."
 _LIBRARY = "langfuse-sdk"
@@ -68,13 +71,17 @@ def _observation(row: dict[str, Any]) -> Span | None:
     if get("isrootobservation") in (True, "true"):
         link = replace(link, root=True)
     metadata = mapping(structure(get("metadata")))
-    attributes = _attributes(cells) | {f"{_PREFIX}type": kind}
+    attributes = _attributes(cells)
     for key, value in metadata.items():
         attributes[f"{_PREFIX}metadata.{key}"] = attributes[f"metadata.{key}"] = value
-    resource = mapping(structure(metadata.get("resourceAttributes"))) or {
-        "service.name": metadata.get("resourceAttributes.service.name")
-    }
-    return Span(link, resource_of(resource), _LIBRARY, str(get("name", "")), attributes, [])
+    resource, called = resource_of(section(metadata, "resourceAttributes")), str(get("name", ""))
+    given, output = attributes.get(f"{_PREFIX}input"), attributes.get(f"{_PREFIX}output")
+    own = section(metadata, "attributes")
+    if found := own and restored(own, given, output, kind == "generation"):
+        scope = str(section(metadata, "scope").get("name", ""))
+        error = str(get("statusmessage", "")) if get("level") == "ERROR" else None
+        return Span(link, resource, scope, called, attributes | found[0], found[1], error)
+    return Span(link, resource, _LIBRARY, called, attributes | {f"{_PREFIX}type": kind}, [])
 
 
 def _attributes(cells: dict[str, Any]) -> dict[str, Any]:
@@ -92,7 +99,7 @@ def _attributes(cells: dict[str, Any]) -> dict[str, Any]:
 def _trace(row: dict[str, Any]) -> ParsedSpan:
     """In older exports, only a trace's row has its session and its user."""
     cells = _cells(row)
-    link = link_of(cells.get("id"), digest("trace"), None, None, None)
+    link = link_of(cells.get("id"), TRACE_ROW, None, None, None)
     return bare(replace(link, root=False, log_index=0), _attributes(cells), resource_of({}))
 
 

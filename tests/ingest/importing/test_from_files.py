@@ -25,6 +25,7 @@ from tests.support.otlp import Trace, as_json, classifier_trace, text
 from tests.support.platforms import (
     ago,
     langfuse_rows,
+    langfuse_rows_of_other_library,
     phoenix_rows,
     refund_rows,
     run_import,
@@ -299,6 +300,52 @@ def test_a_later_import_completes_a_trace_and_adds_its_session(load, api):
     assert [(a["flagged"], a["status"], a["session_id"]) for a in stored(api)] == [
         (True, "scored", "s1")
     ]
+
+
+@on_sqlite
+@pytest.mark.parametrize("flat", [False, True])
+def test_other_libraries_spans_in_langfuse_are_read_under_their_conventions(flat, load, api):
+    captures = list(map(agent_capture, ("crewai", "dspy", "mlflow", "smolagents-code", "strands")))
+
+    load([row for each in captures for row in langfuse_rows_of_other_library(each, flat)])
+
+    def gist(answer):
+        tools = [
+            (tool["name"], bool(tool.get("error") or tool.get("failed")))
+            for tool in answer["tools"]
+        ]
+        return answer["question"], answer["answer"], tools
+
+    expected = [answer for each in captures for answer in each.expected]
+    assert sorted(map(gist, stored(api))) == sorted(map(gist, expected))
+    assert {answer["service"] for answer in stored(api)} == {"clinic"}
+
+
+@on_sqlite
+def test_one_trace_of_langfuse_is_read_with_all_that_it_holds(load, api):
+    time = ago(days=1)
+    first, second = ({"id": key, "timestamp": "", "sessionId": f"of-{key}"} for key in ("t1", "t2"))
+    scores = [score_row("t1", "correct", False, time)]
+    from_api = first | {"observations": refund_rows("t1", time), "scores": scores}
+    downloaded = {"trace": second, "observations": refund_rows("t2", time)}
+
+    assert load([from_api, downloaded])[0] == 0
+
+    assert {a["session_id"]: a["label"] for a in stored(api)} == {"of-t1": False, "of-t2": None}
+
+
+@on_sqlite
+def test_input_of_little_use_is_explained(load, tmp_path):
+    trace = {"id": "t0", "timestamp": "", "bookmarked": False, "input": "Hi", "output": "Hello."}
+    frame = tmp_path / "spans.csv"
+    frame.write_text("context.span_id,name,span_kind,attributes.metadata\n1,a,LLM,\"{'a': 1}\"\n")
+    dumped = refund_rows("t1", ago(days=1), "Response(message=Message(role='assistant'), id='1')")
+
+    assert "without their observations" in load([trace])[1]
+    assert "save the data frame with to_parquet" in load(frame)[1]
+    assert "Answers that look like a Python repr or a raw response: 1." in load(dumped)[1]
+    _, said = load([iris_record(f"a{n}", grade=1) for n in range(30)])
+    assert (said.count("unknown field `grade`"), "30 inputs refused" in said) == (10, True)
 
 
 def test_a_new_database_is_made(tmp_path, monkeypatch):
