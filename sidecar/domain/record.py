@@ -5,6 +5,9 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from sidecar.domain.evidence import Evidence
+from sidecar.domain.turn import Turn
+
 MAX_BATCH = 1000
 MAX_TAGS = 32
 MAX_TAG_NAME = 64
@@ -51,3 +54,10 @@ class Record(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True
     votes: Annotated[list[Any], Meta(max_length=1000)] | None = None
     messages: list[dict[str, Any]] | None = None
     tool_definitions: list[dict[str, Any]] | None = None
+
+
+class PreparedRecord(Struct, frozen=True):
+    """A record that has been read and redacted, and so may wait in a file."""
+
+    turn: Turn
+    evidence: Evidence

@@ -19,7 +19,7 @@ from sidecar.domain.feedback import (
     OwnSignals,
     SentSignals,
 )
-from sidecar.domain.record import MAX_BATCH
+from sidecar.domain.record import MAX_BATCH, PreparedRecord, Record
 from sidecar.ingest.evaluations import (
     read_any_feedback,
     read_evaluations,
@@ -55,7 +55,9 @@ def accept_payloads(context: Context, payloads: Sequence[Payload]) -> list[list[
         reasons += [str(too_large[p.trace_id]) for p in payload.parts if p.trace_id in too_large]
     context.arrivals.note(payloads, context.clock())
 
-    records = [(index, record) for index, item in enumerate(payloads) for record in item.records]
+    records: list[tuple[int, Record | PreparedRecord]] = []
+    for index, payload in enumerate(payloads):
+        records += [(index, record) for record in payload.records + payload.prepared]
     for chunk in _chunks(records):
         with context.transaction() as tx:
             stored = store_records(tx, [record for _, record in chunk])

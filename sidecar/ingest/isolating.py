@@ -59,6 +59,7 @@ def _pieces(payload: Payload) -> list[Payload]:
         *(Payload(parts=parts) for parts in by_trace.values()),
         *([Payload(sources=payload.sources)] if payload.sources else []),
         *(Payload(records=[record]) for record in payload.records),
+        *(Payload(prepared=[record]) for record in payload.prepared),
         *(Payload(evaluations=[evaluation]) for evaluation in payload.evaluations),
     ]
 

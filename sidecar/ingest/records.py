@@ -13,14 +13,16 @@ from sidecar.answers.text.storable import redacted_record
 from sidecar.domain.answer import StoredAnswer
 from sidecar.domain.erasure import ERASED
 from sidecar.domain.errors import ConflictError, ErasedError, InvalidInputError
+from sidecar.domain.evidence import Evidence
 from sidecar.domain.ids import digest
-from sidecar.domain.record import Record
+from sidecar.domain.record import PreparedRecord, Record
+from sidecar.domain.turn import Turn
 from sidecar.store import answers
 
 Result = str | InvalidInputError | ErasedError
 
 
-def store_records(tx: Transaction, records: Sequence[Record]) -> list[Result]:
+def store_records(tx: Transaction, records: Sequence[Record | PreparedRecord]) -> list[Result]:
     """Give each record's answer id, or the error that kept it out. Repeats change nothing."""
     scored = [_score(tx, record) for record in records]
     lock_traces(tx, (item.turn.trace_id for item in scored))
@@ -45,11 +47,15 @@ def store_records(tx: Transaction, records: Sequence[Record]) -> list[Result]:
     return results
 
 
-def _score(tx: Transaction, record: Record) -> StoredAnswer:
+def prepared_record(record: Record, turn: Turn, evidence: Evidence) -> PreparedRecord:
     """A record is its own one part, so that a repeat can be told from a conflict."""
-    turn, evidence = redacted_record(tx, record)
-    turn = replace(turn, part_ids=(digest(record),), is_record=True)
-    return tx.scorer.draft(turn, evidence, tx.now)
+    return PreparedRecord(replace(turn, part_ids=(digest(record),), is_record=True), evidence)
+
+
+def _score(tx: Transaction, record: Record | PreparedRecord) -> StoredAnswer:
+    if isinstance(record, Record):
+        record = prepared_record(record, *redacted_record(tx, record))
+    return tx.scorer.draft(record.turn, record.evidence, tx.now)
 
 
 def _conflict(answer_id: str) -> ConflictError:

@@ -13,7 +13,7 @@ from sidecar.domain.arrival import Arrival
 from sidecar.domain.errors import InvalidInputError
 from sidecar.domain.feedback import Evaluation
 from sidecar.domain.parsed_span import ParsedSpan, TracedMessage
-from sidecar.domain.record import Record
+from sidecar.domain.record import PreparedRecord, Record
 from sidecar.parsing.json_values import clean, load_json
 from sidecar.traces.conventions import PREFIXES
 from sidecar.traces.otlp import json, protobuf, splitting
@@ -37,6 +37,7 @@ _Prompts = dict[str, tuple[TracedMessage, ...]]  # The last of each trace.
 class Payload(Struct):
     parts: list[ParsedSpan] = []
     records: list[Record] = []
+    prepared: list[PreparedRecord] = []  # In an import, these take the place of `records`.
     evaluations: list[Evaluation] = []
     scores: list[Evaluation] = []  # From a platform's rows. Only an import takes them, by name.
     rejected: list[str] = []  # One reason for each span, log record or record that was refused.

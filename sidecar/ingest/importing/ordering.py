@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sidecar.domain.feedback import Evaluation
 from sidecar.domain.parsed_span import ParsedSpan
-from sidecar.domain.record import Record
+from sidecar.domain.record import PreparedRecord
 from sidecar.ingest.files.spool import IN_MEMORY, Extent, Spool
 from sidecar.ingest.staging import TRACES_AT_ONCE
 from sidecar.traces import Payload
@@ -56,9 +56,9 @@ class OrderedInput:
             run.extents.append(self._spool.put(parts))
             run.start = min([run.start, *(part.start / 1e9 for part in parts if part.start)])
             run.end = max(run.end, *(part.end / 1e9 for part in parts))
-        for record in payload.records:
+        for record in payload.prepared:
             # One without a time will take that of its receipt, so it comes last.
-            time = record.time.timestamp() if record.time else math.inf
+            time = record.turn.time.timestamp() if record.turn.time else math.inf
             self._runs[len(self._runs)] = _Run(None, [self._spool.put(record)], time, time)
         self._evaluations += payload.evaluations
         self._scores += payload.scores
@@ -80,7 +80,7 @@ class OrderedInput:
                 if run.trace_id:
                     batch.parts += self._spool.get(extent, list[ParsedSpan])
                 else:
-                    batch.records.append(self._spool.get(extent, Record))
+                    batch.prepared.append(self._spool.get(extent, PreparedRecord))
                 size += extent.size
             count += 1
             if count == TRACES_AT_ONCE or size >= _BYTES_AT_ONCE:

@@ -8,15 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from sidecar.answers.context import Context
-from sidecar.answers.text.redacting import redact_parts
+from sidecar.answers.text.redacting import redact_parts, redact_record
 from sidecar.domain.feedback import Evaluation, FeedbackEvent
-from sidecar.domain.ids import digest
 from sidecar.domain.parsed_span import ParsedSpan
 from sidecar.domain.written_scores import NAMES
 from sidecar.ingest.evaluations import read_evaluations
 from sidecar.ingest.files import FileItem, RefusedInput
 from sidecar.ingest.intake import store_judgements
 from sidecar.ingest.isolating import accept_slices
+from sidecar.ingest.records import prepared_record
 from sidecar.ingest.staging import score_quiet
 from sidecar.store import answers
 from sidecar.traces import Payload
@@ -70,14 +70,16 @@ class Importer:
                 for part in parts
             ]
             records = [replace(each, service=each.service or service) for each in records]
-        parts = redact_parts(parts, self.context.settings.privacy).parts
-        return replace(found.payload, parts=parts, records=records)
+        privacy = self.context.settings.privacy
+        parts = redact_parts(parts, privacy).parts
+        prepared = [prepared_record(each, *redact_record(each, privacy)[:2]) for each in records]
+        return replace(found.payload, parts=parts, records=[], prepared=prepared)
 
     def count(self, batch: Payload) -> None:
         self.counts.spans += len(batch.parts)
         self.counts.trace_rows += sum(part.id == TRACE_ROW for part in batch.parts)
         self.counts.trace_ids.update(part.trace_id for part in batch.parts if part.relevant)
-        self.counts.record_ids.update(record.id or digest(record) for record in batch.records)
+        self.counts.record_ids.update(record.turn.id for record in batch.prepared)
 
     def store(self, batch: Payload) -> None:
         self.count(batch)

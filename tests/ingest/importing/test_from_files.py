@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from pyarrow import parquet
 
 from sidecar.domain.errors import InvalidInputError
+from sidecar.ingest.files.spool import Spool
 from sidecar.ingest.importing.storing import Importer
 from sidecar.store import outbox, retention
 from sidecar.traces.rows import read_row
@@ -346,6 +347,20 @@ def test_input_of_little_use_is_explained(load, tmp_path):
     assert "Answers that look like a Python repr or a raw response: 1." in load(dumped)[1]
     _, said = load([iris_record(f"a{n}", grade=1) for n in range(30)])
     assert (said.count("unknown field `grade`"), "30 inputs refused" in said) == (10, True)
+
+
+@on_sqlite
+def test_a_record_waits_redacted_and_is_stored_as_if_it_were_posted(load, api, monkeypatch):
+    written, put = [], Spool.put
+    monkeypatch.setattr(Spool, "put", lambda *given: written.append(given[1]) or put(*given))
+    record = {"question": "My password is hunter2x9.", "answer": "Noted.", "votes": ["a", "b"]}
+
+    assert load([record])[0] == 0
+    [imported] = stored(api)
+
+    assert ("Noted." in repr(written), "hunter2x9" in repr(written)) == (True, False)
+    assert api.post("/v1/answers", json=record).json()["id"] == imported["id"]
+    assert (stored(api), imported["scores"]["ensemble_certainty"]) == ([imported], 0.5)
 
 
 def test_a_new_database_is_made(tmp_path, monkeypatch):
