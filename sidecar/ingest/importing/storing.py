@@ -18,7 +18,7 @@ from sidecar.ingest.intake import store_judgements
 from sidecar.ingest.isolating import accept_slices
 from sidecar.ingest.records import prepared_record
 from sidecar.ingest.staging import score_quiet
-from sidecar.store import answers
+from sidecar.store import answers, retention
 from sidecar.traces import Payload
 from sidecar.traces.otlp.items import UNKNOWN_SERVICE
 from sidecar.traces.rows.langfuse import TRACE_ROW
@@ -89,6 +89,9 @@ class Importer:
         if self.context.importing:
             self._close({part.trace_id for part in batch.parts})
         self._store_scores(batch.scores)
+        if not self.context.settings.privacy.credentials:
+            with self.context.transaction() as tx:  # A service that redacts will take them out.
+                retention.raise_mark(tx.connection, "unredacted", tx.now)
 
     def _not_yet_stored(self, parts: list[ParsedSpan]) -> list[ParsedSpan]:
         """A platform's copy of a trace is poorer than the one that came live, and adds only ids."""

@@ -23,7 +23,9 @@ def nanoseconds(cell: Any) -> int:
         since = (time if time.tzinfo else time.replace(tzinfo=UTC)) - _EPOCH
         return usable_time(since // timedelta(microseconds=1) * 1000)
     except (TypeError, ValueError, OverflowError):
-        raise InvalidInputError(f"{str(cell)[:40]!r} is not a time") from None
+        raise InvalidInputError(
+            f"{str(cell)[:40]!r} is not a time of the form 2026-01-31 23:59:59"
+        ) from None
 
 
 def trace_id_of(cell: Any) -> str | None:

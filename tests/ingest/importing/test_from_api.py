@@ -122,7 +122,9 @@ def test_a_429_is_waited_out_and_a_bad_row_costs_no_other(start, langfuse, api):
 
     assert (waits.seconds, len(stored(api))) == ([17, 2], 2)
     assert "answered 429 Too Many Requests; trying again in 17 s" in said[0]
-    assert said[2:] == ["Langfuse, row t1-root: 'soon' is not a time"]
+    assert said[2:] == [
+        "Langfuse, row t1-root: 'soon' is not a time of the form 2026-01-31 23:59:59"
+    ]
 
 
 def test_a_failed_run_resumes_at_the_day_that_it_reached(load, langfuse, api):

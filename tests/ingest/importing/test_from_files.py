@@ -363,6 +363,18 @@ def test_a_record_waits_redacted_and_is_stored_as_if_it_were_posted(load, api, m
     assert (stored(api), imported["scores"]["ensemble_certainty"]) == ([imported], 0.5)
 
 
+@on_sqlite
+def test_a_service_that_redacts_takes_out_credentials_that_an_import_kept(load, context, tmp_path):
+    config = tmp_path / "sidecar.toml"
+    config.write_text("[privacy]\nredact_credentials = false")
+    load([{"question": "My password is hunter2x9.", "answer": "Noted."}], "--config", config)
+    assert places(context, "hunter2x9")
+
+    retain(context, hours=1)
+
+    assert places(context, "hunter2x9") == set()
+
+
 def test_a_new_database_is_made(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, said = run_import("-", input=json.dumps(iris_record()))
