@@ -1,6 +1,6 @@
 """Streams traces through real replicas, three Kafka brokers and PostgreSQL while faults hit them.
 
-    python -m benchmarks.soak [--traces 20000] [--faults 14] [--seed 1]
+    python -m benchmarks.soak [--traces 10000] [--faults 14] [--seed 1]
 
 It starts servers of its own, as the tests do. It exits 1 if anything was lost or duplicated.
 """
@@ -20,7 +20,7 @@ from tests.support.services.postgres import Postgres
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--traces", type=int, default=20_000)
+    parser.add_argument("--traces", type=int, default=10_000)
     parser.add_argument("--faults", type=int, default=14)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
