@@ -67,6 +67,10 @@ def reader(serve, tmp_path, monkeypatch, cleanup):
 def with_answers(reader, tmp_path):
     record = json.loads(snippets("json", DOCS / "api.md")[0])
     others = [record | {"id": name, "model": name} for name in ("a2", "base", "tuned")]
+    others += [
+        record | {"id": name, "service": "shop", "tags": {"prompt": name}}
+        for name in ("refund-v6", "refund-v7")
+    ]
     reader.api.post("/v1/answers", json=[record, *others]).raise_for_status()
     [traces, *_] = Capture("vercel-ai-6/classifier").files
     (tmp_path / "export").mkdir()
