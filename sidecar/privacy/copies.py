@@ -8,11 +8,14 @@ from sidecar.answers.context import Transaction
 from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import give_up
 from sidecar.domain.answer import StoredAnswer
+from sidecar.domain.evidence import StepVotes
 from sidecar.domain.turn import Turn
 from sidecar.ingest.staged_retention import unstage_answered
+from sidecar.signals.registry import BOUGHT_FINDINGS
 from sidecar.store import answers, past_runs, quoting
 from sidecar.store.stripping import REPEATED_ERASED, without_prompt
 
+_REMOVED = "(removed)"
 _TURNS_AFTER = 200
 _TURNS_NEAR = 25
 _DISTINCTIVE = 20  # A text this long is not found inside another by chance.
@@ -75,7 +78,29 @@ def _repeats(later: Turn, gone: Turn) -> bool:
 
 
 def _without_prompt(scored: StoredAnswer) -> StoredAnswer:
-    return replace(scored, turn=without_prompt(scored.turn))
+    return _without_model_words(replace(scored, turn=without_prompt(scored.turn)))
+
+
+def _without_model_words(scored: StoredAnswer) -> StoredAnswer:
+    """The judge and the replays of a step read the prompt, so their words may repeat any of it."""
+    said, polls = scored.evidence.judgement, scored.evidence.step_votes
+    evidence = replace(
+        scored.evidence,
+        judgement=said and replace(said, reason=None, quote=said.quote and _REMOVED),
+        step_votes=tuple(map(_without_rivals, polls)),
+    )
+    findings = tuple(
+        replace(each, quote=None, detail=None) if each.code in BOUGHT_FINDINGS else each
+        for each in scored.assessment.findings
+    )
+    assessment = replace(scored.assessment, findings=findings)
+    return replace(scored, evidence=evidence, assessment=assessment)
+
+
+def _without_rivals(poll: StepVotes) -> StepVotes:
+    """The tally stays the same."""
+    votes = (v if poll.agrees(v) else replace(v, parameters=_REMOVED) for v in poll.votes)
+    return replace(poll, votes=tuple(votes))
 
 
 def _without_reaction(scored: StoredAnswer, erased: Sequence[StoredAnswer]) -> StoredAnswer:

@@ -12,7 +12,7 @@ from sidecar.providers.model import Completion, Reply, ReplyProbabilities
 from sidecar.store import answers
 from tests.support.canary import places, retain
 from tests.support.conversations import call, record_of, reply, run_of, user
-from tests.support.hosted import HostedApp, refund_record, verdict
+from tests.support.hosted import TOOLS, HostedApp, refund_record, verdict
 from tests.support.model_server import Says, in_turn, last_text
 from tests.support.replayable import task_of
 from tests.support.running import total
@@ -223,3 +223,27 @@ def test_erasure_takes_its_words(start, model_server):
     assert places(app.context, "lilac-canary")
     app.api.post("/v1/erasures", json={"session_ids": ["s"]}).raise_for_status()
     assert not places(app.context, "lilac-canary")
+
+
+def test_erasing_one_turn_takes_what_models_repeated_of_it_from_the_next(
+    make_context, model_server
+):
+    model_server.scripts["review"] = in_turn(verdict(quote="lilac-canary", reason="lilac-canary"))
+    model_server.scripts["sample"] = in_turn(Says(calls=[("refund", {"order": "lilac-canary"})]))
+    first = [user("My order is called lilac-canary."), reply("Shall I refund it?")]
+    second = [user("Yes."), call("refund", {"order": 7}, {"refunded": True}), reply("Done.")]
+    app = HostedApp(make_context, model_server)
+    app.post(record_of(*first, id="a0", session_id="s", model="m"))
+    before = app.settled(
+        record_of(*first, *second, id="a1", session_id="s", model="m", tool_definitions=TOOLS)
+    )
+    assert app.api.get("/v1/evidence/a1").text.count("lilac-canary") == 7
+
+    app.api.post("/v1/erasures", json={"answer_ids": ["a0"]}).raise_for_status()
+
+    assert not places(app.context, "lilac-canary")
+    with app.context.database.read() as connection:
+        stored = answers.get(connection, "a1")
+    again = app.context.scorer.rescore(stored, stored.evidence)
+    assert list(again.verdict.flag_reasons) == before["flag_reasons"]
+    assert "Same call in 0 of 5 replays" in app.api.get("/answers/a1").text
