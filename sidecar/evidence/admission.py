@@ -20,7 +20,7 @@ from sidecar.evidence.costs import expected_tokens
 from sidecar.evidence.pacing import MethodRequest
 from sidecar.evidence.task import EvidenceTask
 from sidecar.signals import Run
-from sidecar.store.conversations import ref_of
+from sidecar.store.conversations import ref_of, told
 
 PACED = (
     "the token budget had no room for it at the time (an operator can raise [resample] "
@@ -81,26 +81,34 @@ def _task(context: Context, job: Job, scored: StoredAnswer, with_earlier: bool) 
     def flag(evidence: Evidence) -> bool | None:
         return context.scorer.rescore(scored, evidence).verdict.flagged
 
-    turn, earlier = scored.turn, []
+    turn, earlier, was_judged_wrong = scored.turn, list[Turn](), False
     fitted = context.scorer.fitted(turn.service, turn.model)
     # A learned risk may rise and fall with a score, so the extremes do not bound it.
     is_monotone = not is_learned(context.settings.flag.of(turn.service), fitted)
     if with_earlier and turn.session_id:
         with context.database.read() as connection:
-            earlier = _earlier_turns(connection, context, scored)
+            earlier, was_judged_wrong = _earlier_turns(connection, context, scored)
     return EvidenceTask(
         turn,
         scored.evidence.brought(),
         flag=flag if is_monotone and job.cause in ("missing", "near") else None,
         seed=scored.evidence.tokens,  # A second resampling draws anew.
         earlier=earlier,
+        was_judged_wrong=was_judged_wrong,
     )
 
 
-def _earlier_turns(connection: Connection, context: Context, scored: StoredAnswer) -> list[Turn]:
-    """Without them, what an earlier turn's tool gave would look made up."""
+def _earlier_turns(
+    connection: Connection, context: Context, scored: StoredAnswer
+) -> tuple[list[Turn], bool]:
+    """Those that its prompt lacks, and whether the judge has flagged any earlier one.
+
+    Without them, what an earlier turn's tool gave would look made up.
+    """
     ref, alone = ref_of(scored), Run(scored.turn)
     sessions = Sessions(context.settings.history, [ref])
     sessions.read_around(connection)
     sessions.read_turns(connection, sessions.to_read(ref, alone))
-    return list(sessions.run_of(ref, alone).earlier)
+    before = told(connection, [each.id for each in sessions.before(ref)]).values()
+    codes = {finding.code for each in before if each.flagged for finding in each.findings}
+    return list(sessions.run_of(ref, alone).earlier), "judged_wrong" in codes

@@ -53,6 +53,10 @@ with these keys in this order:
 "quote": up to 20 words that show the mistake, copied exactly from that step, or null;
 "p_wrong": the probability from 0 to 1 that the assistant made a mistake."""
 _YES_OR_NO = "Did the assistant do what the user asked, with no mistake? Answer Yes or No."
+_LAST_TURN_ONLY = (
+    "A mistake in an earlier turn has been reported already. Judge only what the assistant did "
+    "and said after the user's last message."
+)
 _NO_VERDICT = "the judge, {name}, gave no probability: name a stronger model in [judge.backend]"
 
 
@@ -65,6 +69,8 @@ class JudgeRequests:
         most = most or (_SERVER_PROMPT if self.is_server else _LOCAL_PROMPT)
         self.transcript = Transcript(Run(task.turn, (), task.earlier), most * _BYTES_PER_TOKEN)
         self.rubric = settings.judge.rubric_of(task.turn.service)
+        # Else one mistake would flag every later turn, and hide their own.
+        self._scope = [_LAST_TURN_ONLY] if task.was_judged_wrong else []
 
     def verdict(self) -> Prompt:
         form = _FORM.format(categories=", ".join(self._settings.review.categories))
@@ -83,7 +89,7 @@ class JudgeRequests:
         if self.rubric:
             rules = [*rules, f"Apply this rubric from the assistant's owners too:\n{self.rubric}"]
         opening = f"Only lines that start with {self.transcript.mark} are headings of the record."
-        asked = "\n\n".join([opening, self.transcript.text(), question])
+        asked = "\n\n".join([opening, self.transcript.text(), *self._scope, question])
         return ChatRequest((Message("system", "\n\n".join(rules)), Message("user", asked)))
 
 
@@ -171,6 +177,8 @@ class JudgeStage:
             # Another answer's text must not outlive that answer here, and a reason may repeat it.
             is_own = quote and Transcript(Run(task.turn), 2**40).find(quote)
             quote, reason = quote if is_own else None, None
+        if task.was_judged_wrong and judgement.turns_ago:
+            quote = None  # So that it is only a note.
         category = categories.get(_plain(_text(said, "category")))
         return replace(judgement, category=category, quote=quote, reason=reason)
 

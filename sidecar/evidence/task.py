@@ -109,6 +109,7 @@ class EvidenceTask:
     methods: Sequence[Method] = ("samples", "votes")
     withheld: Mapping[Method, str] = field(default_factory=dict)  # Why others are not used.
     earlier: Sequence[Turn] = ()  # Stored turns of its session that its messages leave out.
+    was_judged_wrong: bool = False  # The judge has flagged an earlier answer of its session.
 
 
 @dataclass

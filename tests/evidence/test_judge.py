@@ -247,3 +247,14 @@ def test_erasing_one_turn_takes_what_models_repeated_of_it_from_the_next(
     again = app.context.scorer.rescore(stored, stored.evidence)
     assert list(again.verdict.flag_reasons) == before["flag_reasons"]
     assert "Same call in 0 of 5 replays" in app.api.get("/answers/a1").text
+
+
+@pytest.mark.parametrize("first_is_judged", [True, False])
+def test_one_mistake_flags_one_answer_of_its_conversation(start, model_server, first_is_judged):
+    first = refund_record(session_id="s")
+    start(judge={"enabled": first_is_judged}).settled(first)
+    later = first["messages"] + user("Is the shop open today?") + reply("I can ask for you.")
+    answer = start().settled(first | {"id": "a2", "messages": later})
+    [finding] = [each for each in answer["findings"] if each["signal"] == "judge_doubt"]
+    assert (finding["turns_ago"], answer["flagged"]) == (1, not first_is_judged)
+    assert ("Judge only what" in last_text(model_server.requests[-1])) == first_is_judged
