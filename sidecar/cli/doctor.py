@@ -45,6 +45,14 @@ def doctor(
 
 
 def _sections(files: list[Path], settings: "Settings") -> Iterator["CheckGroup"]:
+    models: list[str] = []
+    for section in _traffic_and_stores(files, settings):
+        models += section.models
+        yield section
+    yield _backends(settings, models)
+
+
+def _traffic_and_stores(files: list[Path], settings: "Settings") -> Iterator["CheckGroup"]:
     """With files, a database or Kafka is checked only if the settings name one."""
     if files:
         from sidecar.cli.checkup.trace_files import check_files
@@ -58,21 +66,21 @@ def _sections(files: list[Path], settings: "Settings") -> Iterator["CheckGroup"]
         from sidecar.cli.checkup.kafka import check_kafka
 
         yield check_kafka(settings)
-    yield _backends(settings)
 
 
-def _backends(settings: "Settings") -> "CheckGroup":
+def _backends(settings: "Settings", traced: list[str]) -> "CheckGroup":
     from sidecar.cli.checkup.judge import check_judges
-    from sidecar.cli.checkup.results import CheckGroup, CheckResult
-    from sidecar.providers.checks import check_backends
+    from sidecar.cli.checkup.results import CheckGroup, CheckResult, State
+    from sidecar.providers.checks import NOT_TRIED, check_backends, with_traced_models
 
     if not (settings.backends or settings.judge.backend):
         detail = "none is configured, so nothing is resampled; the free signals need none"
         return CheckGroup("Backends", [CheckResult("note", "backends", detail, (_NO_BACKEND,))])
-    findings = [
-        CheckResult("ok" if check.ok else "failed", check.name, check.detail)
-        for check in check_backends(settings)
-    ]
-    if all(each.state == "ok" for each in findings):
+    settings = with_traced_models(settings, traced)
+    findings = []
+    for check in check_backends(settings):
+        state: State = "missing" if check.detail == NOT_TRIED else "ok" if check.ok else "failed"
+        findings.append(CheckResult(state, check.name, check.detail))
+    if all(each.state != "failed" for each in findings):
         findings += check_judges(settings)
     return CheckGroup("Backends", findings)

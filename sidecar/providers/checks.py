@@ -1,6 +1,6 @@
 """Tries the configured models, for `sidecar doctor`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from msgspec import Struct
@@ -29,6 +29,8 @@ _FINISHED_CALL = ChatRequest(
     ),
 )
 
+NOT_TRIED = "not tried, since no answer names a model for it; give a trace file, or send an answer"
+
 
 class Check(Struct, frozen=True):
     name: str
@@ -48,6 +50,19 @@ def check_backends(settings: Settings) -> list[Check]:
     return [_check(name, attempt) for name, attempt in tries.items()]
 
 
+def with_traced_models(settings: Settings, traced: Sequence[str]) -> Settings:
+    """Each backend with no `model` gets the first of these that it would be asked for."""
+    asked: dict[int, str] = {}
+    for name in traced:
+        serving = (place for place, each in enumerate(settings.backends) if each.serves(name))
+        asked.setdefault(next(serving, -1), name)
+    backends = tuple(
+        each.model_copy(update={"model": each.model or asked.get(place)})
+        for place, each in enumerate(settings.backends)
+    )
+    return settings.model_copy(update={"backends": backends})
+
+
 def _check(name: str, attempt: Callable[[], str]) -> Check:
     try:
         return Check(name, True, attempt())
@@ -59,7 +74,7 @@ def _try_model(backends: Backends, settings: ModelSettings) -> str:
     require_usable(settings)
     name = settings.model or name_to_try(settings)
     if not name:
-        return "not tried, since only a trace would name its model; set `model` to try it"
+        return NOT_TRIED
     model = backends.model(settings, name)
     replies = [_reply(model, _PROBE, "")]
     found = [f"{name} gives samples"]

@@ -135,6 +135,18 @@ def test_with_a_backend_resampling_supplies_the_rest(tmp_path, model_server):
     assert "paraphrases = 15" in finding(ensemble_off, "ensemble_certainty")[1]
 
 
+def test_a_backend_with_no_model_is_tried_with_the_traced_one(tmp_path, model_server):
+    config = backend_config(tmp_path, model_server.backend()["base_url"])
+    config.write_text(config.read_text().replace('model = "m"\n', ""))
+    assert finding(doctor("--config", config), "backends[0]")[0] == "missing"
+
+    result = doctor("-", "--config", config, stdin=json.dumps(refund("a", model="gpt-5")))
+
+    assert finding(result, "backends[0]")[0] == "ok"
+    assert {body["model"] for body in model_server.requests} == {"gpt-5"}
+    assert model_server.asked("review")
+
+
 def test_a_backend_that_is_down_fails(tmp_path, closed_port):
     result = doctor("--config", backend_config(tmp_path, f"http://127.0.0.1:{closed_port}/v1"))
 

@@ -56,11 +56,17 @@ class Coverage:
         turn = scored.turn
         traced = turn.part_ids and not turn.is_record
         source = f"traced by {library_name(turn.library)}" if traced else "sent as records"
-        self._groups[turn.service, source].add(scored, self._settings)
+        group = self._groups[turn.service, source]
+        group.add(scored, self._settings)
+        group.models.update(filter(None, [turn.request_model or turn.model]))
 
     def sections(self) -> list[CheckGroup]:
         return [
-            CheckGroup(f"{service}, {source}: {counted(group.answers, 'answer')}", group.findings())
+            CheckGroup(
+                f"{service}, {source}: {counted(group.answers, 'answer')}",
+                group.findings(),
+                tuple(name for name, _ in group.models.most_common()),
+            )
             for (service, source), group in sorted(self._groups.items())
         ]
 
@@ -68,6 +74,7 @@ class Coverage:
 class _Group:
     def __init__(self) -> None:
         self.answers = 0
+        self.models: Counter[str] = Counter()
         self._free = FreeSignalTally()
         self._states: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)

@@ -37,6 +37,7 @@ class CheckResult(Struct, frozen=True):
 class CheckGroup(Struct, frozen=True):
     title: str
     findings: list[CheckResult]
+    models: tuple[str, ...] = ()  # Those that its answers name, the commonest first.
 
 
 def show(section: CheckGroup) -> None:
