@@ -123,8 +123,9 @@ def resampling_sentence(worth: ResamplingWorth) -> str:
 
 def method_sentence(worth: MethodWorth) -> str:
     """What follows the method's name in `METHOD_NAMES`."""
-    spent = f"{worth.tokens:,} tokens on {worth.answers:,} answers"
-    sentences = [f"It spent {spent}, and added {worth.flags_added:,} flags."]
+    spent = f"{worth.tokens:,} tokens on {worth.answers:,} answer{'s' * (worth.answers != 1)}"
+    flags = f"{worth.flags_added:,} flag{'s' * (worth.flags_added != 1)}"
+    sentences = [f"It spent {spent}, and added {flags}."]
     if (each := worth.tokens_per_error).estimate is not None:
         cost = f"{each.estimate:,.0f} tokens each ({each.low:,.0f} to {each.high:,.0f})"
         sentences.append(f"It caught about {worth.errors_caught.estimate:,.0f} errors, at {cost}.")
