@@ -65,13 +65,27 @@ class RankedService:
         change = self.evidence
         if not (self.trend and change and change.by == "time"):
             return None
-        reach = max((change.b.until - change.b.since) / 10, _NEAR_A_RELEASE)
+        reach = max((change.b.until - change.b.since) * _vagueness(change), _NEAR_A_RELEASE)
         near = (each for each in self.trend.releases if abs(each.first - change.b.since) <= reach)
         return min(
             near,
             key=lambda each: (WATCHED.index(each.by), abs(each.first - change.b.since)),
             default=None,
         )
+
+
+def _vagueness(change: ServiceComparison) -> float:
+    """How far off its moment may be, as a share of the time since.
+
+    A change of d standard deviations is placed to within about 11 / d² answers, and the margin
+    of its difference is about the root of 11 standard errors.
+    """
+    size, low, high = (
+        each or 0.0
+        for each in (change.difference.estimate, change.difference.low, change.difference.high)
+    )
+    before = change.a.answers / (change.a.answers + change.b.answers)
+    return min(max(before * ((high - low) / (2 * size)) ** 2, 0.1), 0.5)
 
 
 def ranked(

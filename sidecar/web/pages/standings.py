@@ -56,7 +56,8 @@ def _change(service: RankedService, compared: ServiceComparison) -> str:
         return formats.sentence(f"{moved} with {compared.by} {new}, against {old}")
     release = service.release_at_change
     cause = f", when {release.by} {formats.cut(release.name, 60)} began" if release else ""
-    return formats.sentence(f"{moved} around {formats.moment(compared.b.since)}{cause}")
+    moment = formats.moment(release.first if release else compared.b.since)
+    return formats.sentence(f"{moved} around {moment}{cause}")
 
 
 def _comparison_link(compared: ServiceComparison) -> str:

@@ -55,6 +55,14 @@ def test_services_are_ranked_by_trouble_now_and_a_silent_one_is_named(api, conte
 
 
 @on_sqlite
+def test_a_small_change_is_tied_to_a_release_that_began_a_little_off(api, context):
+    release(context, "1", 100, hours=(60, 24))
+    release(context, "1", 12, hours=(24, 20), failing=0.5)
+    release(context, "2", 60, hours=(20, 0), failing=0.3)
+    assert "when release 2 began" in text(api, "/")
+
+
+@on_sqlite
 def test_a_canary_that_shares_its_hours_with_the_old_release_is_noticed(api, context):
     release(context, "1", 120, hours=(10, 0))
     release(context, "2", 20, hours=(9.9, 0), failing=0.9)
