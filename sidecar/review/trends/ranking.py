@@ -20,6 +20,7 @@ _PAUSES_OF_SILENCE = 2
 _LEAST_TO_CALL_STEADY = 60
 _WORTH_SAYING = timedelta(minutes=2)
 _NEAR_A_RELEASE = timedelta(minutes=30)
+_FEW = 5
 
 
 @dataclass(frozen=True)
@@ -78,14 +79,15 @@ def _vagueness(change: ServiceComparison) -> float:
     """How far off its moment may be, as a share of the time since.
 
     A change of d standard deviations is placed to within about 11 / d² answers, and the margin
-    of its difference is about the root of 11 standard errors.
+    of its difference is about the root of 11 standard errors. Even a large one is a few off.
     """
     size, low, high = (
         each or 0.0
         for each in (change.difference.estimate, change.difference.low, change.difference.high)
     )
     before = change.a.answers / (change.a.answers + change.b.answers)
-    return min(max(before * ((high - low) / (2 * size)) ** 2, 0.1), 0.5)
+    count = change.b.labels if change.basis == "labels" else change.b.conversations
+    return min(max(before * ((high - low) / (2 * size)) ** 2 + _FEW / count, 0.1), 0.5)
 
 
 def ranked(
