@@ -54,4 +54,7 @@ def _errors(labels: Labelled | None, limit: float, sign: int) -> tuple[float | N
     if not weights.any():
         return None, None
     wrong = float(weights[labels.wrong].sum())
-    return wrong / float(labels.weights[labels.wrong].sum()), wrong / float(weights.sum())
+    # Summed in parts, so that all of something is exactly 1 and is not shown as ">99.9%".
+    missed = float((labels.weights - weights)[labels.wrong].sum())
+    right = float(weights[~labels.wrong].sum())
+    return wrong / (wrong + missed), wrong / (wrong + right)
