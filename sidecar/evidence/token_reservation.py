@@ -30,8 +30,8 @@ class TokenReservation(Meter):
         cap = whole if protected else int(whole * (1 - self._settings.kept_for_audit))
         tokens = min(tokens, cap)
         with self._lock:
-            self._cap = cap
-            if not tokens or self._reserve(tokens):
+            if not tokens or self._reserve(tokens, cap):
+                self._cap = max(self._cap, cap)  # The jobs of a batch draw together.
                 return None
         with self._context.database.read() as connection:
             return budget.earliest_room(connection, TOKENS, tokens, cap, self._context.clock())
@@ -39,6 +39,7 @@ class TokenReservation(Meter):
     def close(self) -> None:
         """Book what was spent and return the rest. If that fails, the next call does it."""
         with self._lock:
+            self._cap = 0
             if not (self._reserved or self._spent):
                 return
             with self._context.transaction() as tx:
@@ -49,7 +50,7 @@ class TokenReservation(Meter):
 
     def take(self, tokens: int) -> bool:
         with self._lock:
-            if tokens > self._left and not self._reserve(tokens - self._left):
+            if tokens > self._left and not self._reserve(tokens - self._left, self._cap):
                 return False
             self._left -= tokens
             return True
@@ -67,9 +68,9 @@ class TokenReservation(Meter):
             room = budget.earliest_room(tx.connection, REQUESTS, 1, cap, tx.now)
         return max((room - tx.now).total_seconds(), _SHORTEST_WAIT)
 
-    def _reserve(self, tokens: int) -> bool:
+    def _reserve(self, tokens: int, cap: int) -> bool:
         with self._context.transaction() as tx:
-            granted = budget.reserve(tx.connection, TOKENS, tokens, self._cap, tx.now)
+            granted = budget.reserve(tx.connection, TOKENS, tokens, cap, tx.now)
         if granted:
             self._reserved[TOKENS.slot(tx.now)] += tokens
             self._left += tokens

@@ -10,6 +10,7 @@ from sidecar.config.resample import ResampleSettings
 from sidecar.config.settings import Settings
 from sidecar.evidence import pacing
 from sidecar.evidence.pacing import MethodRequest
+from sidecar.evidence.token_reservation import TokenReservation
 from sidecar.parsing.records import read_record
 from sidecar.store import budget
 from sidecar.store.budget import TOKENS
@@ -64,3 +65,16 @@ def test_a_method_that_adds_nothing_is_left_to_the_audit(clock, audit_rate):
     scored = Scorer(settings).score_record(read_record(refund_record()), clock())
     methods = wanted(scored, settings, Fitted(idle_methods=("steps", "votes")))
     assert list(methods) == (list(COSTS) if audit_rate else ["judge", "samples"])
+
+
+def test_a_job_that_is_turned_away_does_not_take_the_audits_share_from_its_batch(context, clock):
+    settings, reservation = context.settings.resample, TokenReservation(context)
+    with context.transaction() as tx:
+        common = int(settings.tokens_per_hour * (1 - settings.kept_for_audit))
+        budget.book(tx.connection, TOKENS, common, clock())
+    assert reservation.open(1000, protected=True) is None
+    assert reservation.open(1000, protected=False) is not None
+    assert reservation.take(5000)  # A request sets aside its longest reply, not its usual one.
+    reservation.close()
+    assert reservation.open(0, protected=False) is None
+    assert not reservation.take(5000)
