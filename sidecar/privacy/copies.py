@@ -8,7 +8,7 @@ from sidecar.answers.context import Transaction
 from sidecar.answers.locks import lock_traces
 from sidecar.answers.settling import give_up
 from sidecar.domain.answer import StoredAnswer
-from sidecar.domain.evidence import StepVotes
+from sidecar.domain.evidence import Evidence, Sample, StepVotes
 from sidecar.domain.turn import Turn
 from sidecar.ingest.staged_retention import unstage_answered
 from sidecar.signals.registry import BOUGHT_FINDINGS
@@ -82,11 +82,12 @@ def _without_prompt(scored: StoredAnswer) -> StoredAnswer:
 
 
 def _without_model_words(scored: StoredAnswer) -> StoredAnswer:
-    """The judge and the replays of a step read the prompt, so their words may repeat any of it."""
+    """The judge and the replays read the prompt, so their words may repeat any of it."""
     said, polls = scored.evidence.judgement, scored.evidence.step_votes
     evidence = replace(
         scored.evidence,
         judgement=said and replace(said, reason=None, quote=said.quote and _REMOVED),
+        samples=_without_drawn_text(scored.evidence),
         step_votes=tuple(map(_without_rivals, polls)),
     )
     findings = tuple(
@@ -95,6 +96,15 @@ def _without_model_words(scored: StoredAnswer) -> StoredAnswer:
     )
     assessment = replace(scored.assessment, findings=findings)
     return replace(scored, evidence=evidence, assessment=assessment)
+
+
+def _without_drawn_text(evidence: Evidence) -> tuple[Sample, ...]:
+    """Their meanings keep the score. Without those, equal placeholders would read as agreement."""
+    if not evidence.drawn:
+        return evidence.samples
+    if any(each.meaning is None for each in evidence.samples):
+        return ()
+    return tuple(replace(each, text=_REMOVED) for each in evidence.samples)
 
 
 def _without_rivals(poll: StepVotes) -> StepVotes:

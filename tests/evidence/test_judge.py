@@ -232,12 +232,12 @@ def test_erasing_one_turn_takes_what_models_repeated_of_it_from_the_next(
     model_server.scripts["sample"] = in_turn(Says(calls=[("refund", {"order": "lilac-canary"})]))
     first = [user("My order is called lilac-canary."), reply("Shall I refund it?")]
     second = [user("Yes."), call("refund", {"order": 7}, {"refunded": True}), reply("Done.")]
-    app = HostedApp(make_context, model_server)
+    app = HostedApp(make_context, model_server, resample={"samples": 3})
     app.post(record_of(*first, id="a0", session_id="s", model="m"))
     before = app.settled(
         record_of(*first, *second, id="a1", session_id="s", model="m", tool_definitions=TOOLS)
     )
-    assert app.api.get("/v1/evidence/a1").text.count("lilac-canary") == 7
+    assert app.api.get("/v1/evidence/a1").text.count("lilac-canary") == 10
 
     app.api.post("/v1/erasures", json={"answer_ids": ["a0"]}).raise_for_status()
 
@@ -246,6 +246,7 @@ def test_erasing_one_turn_takes_what_models_repeated_of_it_from_the_next(
         stored = answers.get(connection, "a1")
     again = app.context.scorer.rescore(stored, stored.evidence)
     assert list(again.verdict.flag_reasons) == before["flag_reasons"]
+    assert again.assessment.scores.semantic_entropy == before["scores"]["semantic_entropy"] == 0
     assert "Same call in 0 of 5 replays" in app.api.get("/answers/a1").text
 
 
