@@ -18,7 +18,6 @@ from sidecar.domain.labels import label_of
 from sidecar.signals import Run
 from sidecar.store import answers, conversations, feedback, session_turns
 from sidecar.store.conversations import AnswerRef, ref_of
-from sidecar.store.filters import among_ids
 
 # On each side of an answer. The turns beyond are shown around the first or the last of these.
 _MOST_TURNS = 50
@@ -124,5 +123,5 @@ def _within_limits(nearest_first: Iterable[AnswerRef]) -> list[str]:
 
 
 def _in_order(connection: Connection, ids: Collection[str]) -> list[StoredAnswer]:
-    found = answers.newest(connection, [among_ids(ids)], len(ids)) if ids else []
+    found = answers.get_many(connection, ids, "turn")
     return sorted(found, key=lambda scored: (scored.time, scored.arrival, scored.id))

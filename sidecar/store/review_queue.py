@@ -130,7 +130,9 @@ def first_free(connection: Connection, ids: Sequence[str], holder: str) -> str |
 def count_reported(connection: Connection, since: datetime, service: str | None) -> Count:
     """The turns that wait only because their conversations were judged wrong."""
     only = ~answers.c.audit, answers.c.flagged.is_not(True)
-    some = select(answers.c.id).where(*_reported(since, service), *only).limit(_COUNTED_EXACTLY + 1)
+    some = select(answers.c.id).where(*_reported(since, service), *only)
+    # With no order, PostgreSQL expects to meet enough of them early in a scan of the whole table.
+    some = some.order_by(answers.c.received_at.desc()).limit(_COUNTED_EXACTLY + 1)
     count = connection.scalar(select(func.count()).select_from(some.subquery())) or 0
     return Count(count, exact=count <= _COUNTED_EXACTLY)
 
