@@ -4,7 +4,8 @@
 
 The first run installs UQLM into .cache/uqlm. Loading the models is not timed. The sidecar is
 timed twice, from empty caches: on each app's prompts as one batch of jobs, as a worker takes
-them, and on each prompt alone, with nothing shared.
+them, and on each prompt alone, with nothing shared. Transformers' own `generate` is timed on
+drawing the samples alone. Whatever takes prompts one at a time gets the first `--alone` of them.
 """
 
 import argparse
@@ -14,11 +15,13 @@ import shutil
 import subprocess
 import sys
 import time
+from collections import Counter
 from importlib.metadata import version
 from pathlib import Path
 from statistics import mean
 
 import torch
+import transformers
 from msgspec.structs import replace
 from resampling_prompts import closed_set, free_text
 
@@ -28,6 +31,7 @@ from sidecar.evidence.resampler import EvidenceTask, Resampler
 from sidecar.parsing.records import read_record
 from sidecar.providers.backends import Backends
 from sidecar.providers.local import LocalModel, NliJudge
+from sidecar.providers.local.loading import generator_precision
 from sidecar.traces import turn_of
 from sidecar.uncertainty import assess
 
@@ -40,36 +44,62 @@ PEAK_UNIT = 1 if sys.platform == "darwin" else 1024
 
 
 class EmptyCaches(Backends):
-    """The loaded weights, with no prefix and no verdict remembered."""
+    """The loaded weights, with no prefix and no verdict remembered. It times each stage."""
 
-    def __init__(self, settings: Settings, model: LocalModel, judge: NliJudge) -> None:
-        super().__init__(settings, loaded={model.name: LocalModel(model.name, loaded=model.loaded)})
+    def __init__(
+        self, settings: Settings, model: LocalModel, judge: NliJudge, stages: Counter
+    ) -> None:
+        model = LocalModel(model.name, loaded=model.loaded)
+        super().__init__(settings, loaded={model.name: model})
         self._judge = NliJudge(judge.name, loaded=judge.loaded)
+        for owner, method in ((model, "generate"), (model, "weigh"), (self._judge, "entails")):
+            setattr(owner, method, timed(getattr(owner, method), stages))
 
     def nli(self) -> NliJudge:
         return self._judge
 
 
+def timed(method, stages: Counter):
+    def run(*arguments):
+        start = time.process_time()
+        result = method(*arguments)
+        stages[method.__name__] += time.process_time() - start
+        return result
+
+    return run
+
+
+def machine(device: str) -> str:
+    vectors, threads = torch.backends.cpu.get_cpu_capability(), torch.get_num_threads()
+    return f"{device} ({vectors}, {threads} threads)"
+
+
 class Ours:
     def __init__(self, plan: dict) -> None:
-        self._model = LocalModel(plan["model"], plan["device"])
-        self._judge = NliJudge(plan["nli_model"], plan["device"])
+        self.model = LocalModel(plan["model"], plan["device"], dtype=plan["dtype"])
+        self.judge = NliJudge(plan["nli_model"], plan["device"], dtype=plan["dtype"])
         self._max_tokens = plan["max_tokens"]
         self._settings = Settings(
             backends=[{"kind": "transformers", "model": plan["model"]}],
             resample={"samples": plan["samples"], "paraphrases": 0},
         )
+        self._stages = Counter()
+
+    def resampler(self) -> Resampler:
+        backends = EmptyCaches(self._settings, self.model, self.judge, self._stages)
+        return Resampler(self._settings, backends=backends)
 
     def _turn(self, job: dict) -> Turn:
-        turn = turn_of(read_record(job | {"model": self._model.name}))
+        turn = turn_of(read_record(job | {"model": self.model.name}))
         return replace(turn, request=replace(turn.request, max_tokens=self._max_tokens))
 
-    def score(self, batches: list[list[dict]]) -> dict:
+    def score(self, batches: list[list[dict]], kept: Resampler | None = None) -> dict:
+        """Each batch starts from empty caches, unless a resampler is `kept`."""
+        self._stages.clear()
         wall = cpu = 0.0
         turns, evidence, entropies = [], [], []
         for jobs in batches:
-            backends = EmptyCaches(self._settings, self._model, self._judge)
-            resampler = Resampler(self._settings, backends=backends)
+            resampler = kept or self.resampler()
             wall, cpu = wall - time.perf_counter(), cpu - time.process_time()
             batch = [self._turn(job) for job in jobs]
             found = resampler.resample([EvidenceTask(turn) for turn in batch])
@@ -82,13 +112,38 @@ class Ours:
             raise SystemExit(f"no semantic entropy: {evidence[entropies.index(None)].problems}")
         lengths = [len(sample.token_logprobs or ()) for each in evidence for sample in each.samples]
         detail = f"{sum(bool(each.outcomes) for each in evidence)} of {len(turns)} exact"
+        for stage, seconds in self._stages.items():
+            detail += f", {stage} {seconds / cpu:.0%}"
         return {
             "wall": wall,
             "cpu": cpu,
             "entropies": entropies,
-            "prompt_tokens": [len(self._model.codec.prompt(turn.request)) for turn in turns],
+            "evidence": evidence,
+            "prompt_tokens": [len(self.model.codec.prompt(turn.request)) for turn in turns],
             "detail": detail + (f", {mean(lengths):.1f} tokens a sample" if lengths else ""),
         }
+
+
+def plain_generate(plan: dict, device: torch.device, jobs: list[dict]) -> dict:
+    """One call for each prompt's samples, with nothing to group them by meaning."""
+    tokenizer = transformers.AutoTokenizer.from_pretrained(plan["model"])
+    kind, dtype = transformers.AutoModelForCausalLM, generator_precision(device)
+    network = kind.from_pretrained(plan["model"], dtype=dtype).to(device)
+    wall, cpu, lengths = time.perf_counter(), time.process_time(), []
+    for job in jobs:
+        inputs = tokenizer.apply_chat_template(
+            job["messages"], add_generation_prompt=True, return_tensors="pt", return_dict=True
+        )
+        lengths.append(inputs["input_ids"].shape[1])
+        network.generate(
+            **inputs.to(device),
+            do_sample=True,
+            top_k=0,
+            num_return_sequences=plan["samples"],
+            max_new_tokens=plan["max_tokens"],
+        ).tolist()
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    return {"wall": wall, "cpu": cpu, "prompt_tokens": lengths, "detail": "samples only"}
 
 
 def uqlm_python() -> str:
@@ -117,23 +172,33 @@ def run_uqlm(python: str, plan: dict) -> dict:
 
 
 def show(name: str, result: dict, baseline: dict | None = None) -> None:
-    count = len(result["entropies"])
-    line = f"  {name:24}{result['wall'] / count:8.2f} s{result['cpu'] / count:8.2f} CPU-s"
+    def each(result: dict, clock: str) -> float:
+        return result[clock] / len(result["prompt_tokens"])
+
+    line = f"  {name:24}{each(result, 'wall'):8.2f} s{each(result, 'cpu'):8.2f} CPU-s"
     if baseline:
-        if result["prompt_tokens"] != baseline["prompt_tokens"]:
+        if result["prompt_tokens"][: len(baseline["prompt_tokens"])] != baseline["prompt_tokens"]:
             raise SystemExit("the two sides did not read the same prompts")
-        line += f"{baseline['wall'] / result['wall']:7.1f}x"
-        line += f" ({baseline['cpu'] / result['cpu']:.1f}x in CPU)"
-    print(f"{line:72}  mean entropy {mean(result['entropies']):.2f}; {result['detail']}")
+        line += f"{each(baseline, 'wall') / each(result, 'wall'):7.1f}x"
+        line += f" ({each(baseline, 'cpu') / each(result, 'cpu'):.1f}x in CPU)"
+    entropy = f"mean entropy {mean(result['entropies']):.2f}; " if "entropies" in result else ""
+    print(f"{line:72}  {entropy}{result['detail']}", flush=True)
 
 
-def read_plan() -> dict:
-    parser = argparse.ArgumentParser(description=__doc__)
+def model_options(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--nli-model", default="cross-encoder/nli-deberta-v3-xsmall")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", choices=("auto", "float32"), default="auto")
     parser.add_argument("--samples", type=int, default=10)
     parser.add_argument("--max-tokens", type=int, default=32)
+    return parser
+
+
+def read_plan() -> dict:
+    parser = model_options(__doc__)
+    parser.add_argument("--alone", type=int, choices=range(1, 9), default=8)
     parser.add_argument("--free", type=int, choices=range(9), default=8, help="free-text prompts")
     parser.add_argument("--closed", type=int, choices=range(9), default=8, help="yes-or-no prompts")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -146,10 +211,11 @@ def read_plan() -> dict:
 def main() -> None:
     plan = read_plan()
     torch.set_num_threads(plan["threads"])
-    theirs = run_uqlm(plan["uqlm_python"] or uqlm_python(), plan)
+    alone = {name: jobs[: plan["alone"]] for name, jobs in plan["work"].items()}
+    theirs = run_uqlm(plan["uqlm_python"] or uqlm_python(), plan | {"work": alone})
     ours = Ours(plan)
     ours.score([[WARM_UP]])
-    print(f"{plan['model']} and {plan['nli_model']} on {plan['device']}, {plan['threads']} threads")
+    print(f"{plan['model']} and {plan['nli_model']} on {machine(plan['device'])}")
     print(f"UQLM: {theirs['versions']}. Sidecar: transformers {version('transformers')}.")
     print(f"{plan['samples']} samples of at most {plan['max_tokens']} tokens. Times per answer.")
     for name, jobs in plan["work"].items():
@@ -157,10 +223,13 @@ def main() -> None:
         print(f"{name}: {len(jobs)} prompts of {mean(baseline['prompt_tokens']):.0f} tokens")
         show("UQLM", baseline)
         show("sidecar, one batch", ours.score([jobs]), baseline)
-        show("sidecar, nothing shared", ours.score([[job] for job in jobs]), baseline)
+        show("sidecar, nothing shared", ours.score([[job] for job in alone[name]]), baseline)
     peaks = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, theirs["peak"]
     own, other = (peak * PEAK_UNIT / 1e9 for peak in peaks)
     print(f"Peak resident memory: sidecar {own:.2f} GB, UQLM {other:.2f} GB")
+    for name, jobs in alone.items():  # Last, so that its memory is not counted as the sidecar's.
+        plain = plain_generate(plan, ours.model.loaded.network.device, jobs)
+        show(f"generate, {name}", plain, theirs["results"][name])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""The prompts of the resampling benchmark: two made-up apps of an online shop.
+"""The prompts of the resampling benchmark: made-up apps of an online shop.
 
 As in any app, the prompts of one start with the same instructions. No two questions are alike.
 """
+
+import json
 
 _POLICY = (
     "You are the support assistant of an online shop for outdoor gear. Orders ship within two "
@@ -67,3 +69,30 @@ def closed_set() -> list[dict]:
     for message, verdict in _EXAMPLES:
         start += [("user", message), ("assistant", verdict)]
     return [_job([*start, ("user", message)], message, verdict) for message, verdict in _MESSAGES]
+
+
+def conversation() -> list[dict]:
+    """Ten turns with an agent that has a price list in its instructions and looks up each order."""
+    goods = [(item, size) for item, *_ in _ORDERS for size in ("small", "medium", "large")]
+    prices = "\n".join(
+        f"- Article {3100 + 37 * at}: {item}, {size}, {20 + 13 * at} euros, {at % 7} in stock, "
+        f"sent from warehouse {'ABC'[at % 3]}, restocked on day {1 + at} of each month."
+        for at, (item, size) in enumerate(goods * 2)
+    )
+    chat, jobs = [{"role": "system", "content": f"{_POLICY}\n\nArticles:\n{prices}"}], []
+    for turn, (item, price, state, question) in enumerate([*_ORDERS, *_ORDERS[:2]]):
+        order = 48213 + 977 * turn
+        function = {"name": "get_order", "arguments": json.dumps({"order": order})}
+        record = {"order": order, "item": item, "euros": price, "state": state}
+        question, answer = f"About order {order}: {question}", "Let me look into that for you."
+        chat += [
+            {"role": "user", "content": question},
+            {
+                "role": "assistant",
+                "tool_calls": [{"id": f"c{turn}", "type": "function", "function": function}],
+            },
+            {"role": "tool", "tool_call_id": f"c{turn}", "content": json.dumps(record)},
+        ]
+        jobs.append({"messages": list(chat), "question": question, "answer": answer})
+        chat.append({"role": "assistant", "content": answer})
+    return jobs

@@ -19,7 +19,7 @@ class ModelSettings(Section):
     device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     """For `transformers`: `auto`, `cpu`, `mps`, `cuda` or `cuda:N`."""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
-    """For `transformers`: `float32`, `bfloat16` or `float16`. `auto` is 16 bits only on CUDA."""
+    """For `transformers`: `float32`, `bfloat16` or `float16`. `auto` picks 8, 16 or 32 bits."""
     base_url: str | None = None
     """For a server: its URL, as the provider's client takes it. The default is the provider's."""
     api: Literal["auto", "chat", "responses"] = "auto"
@@ -132,6 +132,8 @@ class ResampleSettings(Section):
     """The model that decides whether two samples mean the same."""
     nli_device: str = "auto"
     """Where the NLI model runs."""
+    nli_dtype: Literal["auto", "float32"] = "auto"
+    """`auto` runs the NLI model in 8 bits on an x86 CPU, and `float32` never does."""
     judge_server: ModelSettings | None = None
     """The server that compares meanings, if not the backend's. It takes a backend's keys."""
 

@@ -109,7 +109,9 @@ class Backends:
         from sidecar.providers.local import NliJudge
 
         resample = self._settings.resample
-        return NliJudge(resample.nli_model, resample.nli_device, stop=self._stop)
+        return NliJudge(
+            resample.nli_model, resample.nli_device, stop=self._stop, dtype=resample.nli_dtype
+        )
 
     def _nli_or_problem(self) -> EntailmentModel | str:
         """A download that fails can take minutes, so it is not tried for every job."""

@@ -54,6 +54,8 @@ class Sameness:
         self._known: dict[Pair, bool] = {}
 
     def __call__(self, pairs: list[Pair]) -> list[bool]:
+        # The shorter text seldom entails the longer, and then the other way need not be asked.
+        pairs = [pair if len(pair[0]) <= len(pair[1]) else pair[::-1] for pair in pairs]
         self._ask(pairs)
         self._ask([(second, first) for first, second in pairs if self._known[first, second]])
         return [self._known[pair] and self._known[pair[::-1]] for pair in pairs]

@@ -14,7 +14,7 @@ def _local():
 
 @pytest.fixture(scope="session")
 def chat_model():
-    return _local().LocalModel(CHAT_MODEL, "cpu")
+    return _local().LocalModel(CHAT_MODEL, "cpu", dtype="float32")
 
 
 @pytest.fixture(scope="session")

@@ -123,11 +123,14 @@ def choose_tokens(
     if logits.device.type == "mps":
         logits = logits.cpu()  # It has no double precision.
     logprobs = logits.float().log_softmax(dim=-1)
-    tokens = logprobs.argmax(dim=-1)
+    tokens = torch.empty(len(logprobs), dtype=torch.long, device=logprobs.device)
+    if cold := [row for row, temperature in enumerate(temperatures) if temperature < _COLDEST]:
+        tokens[cold] = logprobs[cold].argmax(dim=-1)
     if warm := [row for row, temperature in enumerate(temperatures) if temperature >= _COLDEST]:
         scales = logprobs.new_tensor([temperatures[row] for row in warm])
+        scaled = (logprobs[warm] if cold else logprobs) / scales[:, None]
         # In single precision the sum would swallow the rare tokens.
-        sums = (logprobs[warm] / scales[:, None]).softmax(dim=-1).cumsum(-1, dtype=torch.float64)
+        sums = scaled.softmax(dim=-1).cumsum(-1, dtype=torch.float64)
         targets = sums.new_tensor([uniforms[row] for row in warm]) * sums[:, -1]
         drawn = torch.searchsorted(sums, targets[:, None], right=True)[:, 0]
         tokens[warm] = drawn.clamp(max=sums.shape[1] - 1)

@@ -5,14 +5,9 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import AttentionInterface, AttentionMaskInterface, DynamicCache
-from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers import DynamicCache
 
 from sidecar.providers.local.reader import cache_keyword
-
-_NAME = "sidecar_sdpa"
 
 
 class _InPlaceCache(DynamicCache):  # type: ignore[misc]
@@ -42,7 +37,12 @@ class KvBuffer:
         self._cache_keyword = cache_keyword(network)
 
     def read(
-        self, tokens: Sequence[int], places: Tensor, visible: Tensor, wanted: Sequence[int]
+        self,
+        tokens: Sequence[int],
+        places: Tensor,
+        visible: Tensor,
+        wanted: Sequence[int],
+        **attention: Any,
     ) -> Tensor:
         """One forward pass. Token `i` sees the places `visible[i]`. Gives the `wanted` logits."""
         positions = self.positions[places]
@@ -54,6 +54,7 @@ class KvBuffer:
             logits_to_keep=torch.tensor(wanted or [0], device=self.device),
             use_cache=True,
             **{self._cache_keyword: cache},
+            **attention,
         )
         logits: Tensor = output.logits[0, : len(wanted)]
         return logits
@@ -77,25 +78,3 @@ class KvBuffer:
             (rows, length + -length % 16), torch.finfo(dtype).min, dtype=dtype, device=self.device
         )
         return mask[:, :length].masked_fill_(visible, 0)[None, None]
-
-
-def use_grouped_attention(network: Any) -> None:
-    config = network.config
-    if getattr(config, "attn_logit_softcapping", None):
-        network.set_attn_implementation("eager")  # The fused kernels cannot cap scores.
-    elif config._attn_implementation == "sdpa":
-        AttentionInterface.register(_NAME, _attend)
-        AttentionMaskInterface.register(_NAME, sdpa_mask)
-        network.set_attn_implementation(_NAME)
-
-
-def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
-) -> Any:
-    if mask is None or len(query) > 1:
-        return sdpa_attention_forward(module, query, key, value, mask, **options)
-    # Each key head stands as one sequence of a batch, and its query heads see a view of it.
-    queries = torch.unflatten(query[0], 0, (key.shape[1], -1))
-    keys, values = (each[0, :, None].expand(-1, queries.shape[1], -1, -1) for each in (key, value))
-    output = scaled_dot_product_attention(queries, keys, values, mask, scale=options.get("scaling"))
-    return output.permute(2, 0, 1, 3).flatten(1, 2)[None].contiguous(), None

@@ -1,11 +1,10 @@
 """Chooses a device, and loads a network with its tokenizer onto it."""
 
-import math
-import os
+import logging
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any, NamedTuple
 
 import torch
@@ -13,11 +12,21 @@ import transformers
 
 from sidecar.domain.errors import SettingsError
 from sidecar.providers.local.batching import interrupt_on
+from sidecar.providers.local.deberta import skip_unused_work
+from sidecar.providers.local.int8 import convert_to_int8, has_int8_kernels
+from sidecar.providers.local.probes import label_logits, next_token_logits
+from sidecar.providers.local.resources import fit_threads_to_quota
+from sidecar.providers.local.tree import TREE_FAMILIES
+
+logger = logging.getLogger(__name__)
 
 # What a tokenizer reports as its limit when it has none.
 _UNLIMITED = 10**9
 _NO_DEVICE = 'check that the GPU\'s driver is new enough for this torch, or set device = "auto"'
-_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
+# They call their linear layers, and never compute with the weights themselves.
+INT8_FAMILIES = TREE_FAMILIES | {"deberta-v2"}
+# In nats. A network whose distributions move further than this in 8 bits stays in float32.
+_MOST_DIVERGENCE = 0.02
 
 
 class Loaded(NamedTuple):
@@ -58,24 +67,45 @@ def load_generator(name: str, device: str, dtype: str = "auto") -> Loaded:
         return transformers.AutoModelForCausalLM
 
     chosen = choose_device(device)
-    precision = generator_precision(chosen) if dtype == "auto" else getattr(torch, dtype)
-    return _load(name, kind, chosen, precision)
+    if dtype != "auto":
+        return _load(name, kind, chosen, getattr(torch, dtype))
+    load = partial(_load, name, kind, chosen, generator_precision(chosen))
+    return _in_int8_if_faithful(name, load, next_token_logits)
 
 
-def load_classifier(name: str, device: str) -> Loaded:
-    # Full precision everywhere: these models are small, and DeBERTa overflows in half.
+def load_classifier(name: str, device: str, dtype: str = "auto") -> Loaded:
+    # Never half precision: these models are small, and DeBERTa overflows in it.
     kind = transformers.AutoModelForSequenceClassification
-    return _load(name, lambda _: kind, choose_device(device), torch.float32)
+    load = partial(_load, name, lambda _: kind, choose_device(device), torch.float32)
+    loaded = load() if dtype == "float32" else _in_int8_if_faithful(name, load, label_logits)
+    skip_unused_work(loaded.network)
+    return loaded
 
 
 def load_encoder(name: str, device: str) -> Loaded:
     return _load(name, lambda _: transformers.AutoModel, choose_device(device), torch.float32)
 
 
+def _in_int8_if_faithful(
+    name: str, load: Callable[[], Loaded], probe: Callable[[Any, Any], torch.Tensor]
+) -> Loaded:
+    network, tokenizer = load()
+    suits = network.device.type == "cpu" and network.config.model_type in INT8_FAMILIES
+    if not (suits and has_int8_kernels()):
+        return Loaded(network, tokenizer)
+    divergence = convert_to_int8(network, partial(probe, network, tokenizer))
+    if divergence <= _MOST_DIVERGENCE:
+        logger.info("%s runs in 8 bits, %.4f nats from float32", name, divergence)
+        return Loaded(network, tokenizer)
+    logger.info("%s runs in float32, since 8 bits move it by %.4f nats", name, divergence)
+    del network  # Or both would be in memory at once.
+    return load()
+
+
 def _load(
     name: str, kind: Callable[[Any], Any], device: torch.device, dtype: torch.dtype
 ) -> Loaded:
-    _fit_threads_to_quota()
+    fit_threads_to_quota()
     transformers.logging.disable_progress_bar()
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
@@ -93,16 +123,6 @@ def _load(
         cause = str(error).strip().partition("\n")[0]
         raise SettingsError(f"cannot load the model {name!r}: {cause}") from error
     return Loaded(network, tokenizer)
-
-
-def _fit_threads_to_quota() -> None:
-    """Torch counts the host's cores, and a container's limit would then throttle it to a crawl."""
-    try:
-        quota, period = map(int, _CPU_QUOTA.read_text().split())
-    except (OSError, ValueError):
-        return
-    if "OMP_NUM_THREADS" not in os.environ:
-        torch.set_num_threads(min(torch.get_num_threads(), math.ceil(quota / period)))
 
 
 def context_length(loaded: Loaded) -> int:

@@ -5,6 +5,8 @@ from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
+import torch
+
 from sidecar.domain.errors import SettingsError, UnavailableError
 from sidecar.domain.ids import digest
 from sidecar.parsing.json_values import clean_text
@@ -19,6 +21,8 @@ Encoded = dict[str, list[int]]
 _QUESTION_TOKENS = 64
 # Tokens can merge differently where texts are joined.
 _SLACK = 4
+# On a CPU, one more pass costs about as much as this many tokens for each thread.
+_PASS_TOKENS = 32
 
 
 class NliJudge(InProcessModel):
@@ -28,10 +32,11 @@ class NliJudge(InProcessModel):
         device: str = "auto",
         stop: threading.Event | None = None,
         *,
+        dtype: str = "auto",
         loaded: Loaded | None = None,
         cache_size: int = 50_000,
     ) -> None:
-        super().__init__(name, loaded or load_classifier(name, device), stop)
+        super().__init__(name, loaded or load_classifier(name, device, dtype), stop)
         self._network, self._tokenizer = self.loaded
         self._entailment = _entailment_label(name, self._network.config)
         self._context = min(context_length(self.loaded), self._tokenizer.model_max_length)
@@ -100,8 +105,15 @@ class NliJudge(InProcessModel):
         return [all(holds[pair] for pair in pairs) for pairs in needs]
 
     def _fitting(self, pairs: Sequence[Encoded]) -> int:
-        padded = (count * len(pair["input_ids"]) for count, pair in enumerate(pairs, 1))
-        return sum(tokens <= self._batch_tokens for tokens in padded)
+        on_cpu = self._network.device.type == "cpu"
+        most_padding = _PASS_TOKENS * torch.get_num_threads() if on_cpu else self._batch_tokens
+        tokens = 0
+        for count, pair in enumerate(pairs):
+            tokens += len(pair["input_ids"])
+            padded = (count + 1) * len(pair["input_ids"])
+            if padded > self._batch_tokens or padded - tokens > most_padding:
+                return count
+        return len(pairs)
 
     def _run(self, pairs: Sequence[Encoded]) -> list[bool]:
         inputs = self._tokenizer.pad(list(pairs), return_tensors="pt").to(self._network.device)

@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from sidecar.providers.local.kv_buffer import KvBuffer, use_grouped_attention
+from sidecar.providers.local.attention import group_rows, use_grouped_attention
+from sidecar.providers.local.kv_buffer import KvBuffer
 from sidecar.providers.local.prefixes import PrefixCache
 from sidecar.providers.local.reader import Ids, Path, cache_keyword, shared_length
+from sidecar.providers.local.resources import memory_bytes
 
 # They take order from `position_ids` and the mask alone. The tests check each of them.
 TREE_FAMILIES = frozenset(
     {"cohere", "gemma", "gemma2", "gemma3_text", "gpt2", "gpt_neox", "granite", "llama", "mistral"}
     | {"mixtral", "olmo2", "phi", "phi3", "qwen2", "qwen3", "qwen3_moe", "smollm3", "starcoder2"}
 )
+_MOST_CACHE_BYTES = 2 * 2**30
 
 
 def reads_as_tree(config: Any) -> bool:
@@ -33,7 +36,8 @@ class BatchLimits(NamedTuple):
 
 def _default_limits(token_states: Tensor) -> BatchLimits:
     if token_states.device.type != "cuda":
-        return BatchLimits(128, 1024, 384, 8192, 3072)
+        cached = min(memory_bytes() // 8, _MOST_CACHE_BYTES) // token_states.nbytes
+        return BatchLimits(128, 1024, 384, 8192, min(cached, 65_536))
     free = torch.cuda.mem_get_info(token_states.device)[0] // token_states.nbytes
     return BatchLimits(512, 16_384, 2048, min(free // 3, 65_536), min(free // 8, 32_768))
 
@@ -70,6 +74,7 @@ class TreeRows:
         self.logits = logits
         self._workspace = workspace
         self._visible = visible
+        self._prompts = list(range(len(visible)))  # The one that each row continues.
 
     def advance(self, parents: Sequence[int], tokens: Sequence[int]) -> None:
         device, count = self._workspace.device, len(tokens)
@@ -78,7 +83,11 @@ class TreeRows:
         self._workspace.positions[places] = ancestors.sum(dim=1)
         themselves = torch.eye(count, dtype=torch.bool, device=device)
         self._visible = torch.cat([ancestors, themselves], dim=1)
-        self.logits = self._workspace.read(tokens, places, self._visible, range(count))
+        self._prompts = [self._prompts[parent] for parent in parents]
+        groups = group_rows(self._visible, self._prompts)
+        self.logits = self._workspace.read(
+            tokens, places, self._visible, range(count), row_groups=groups
+        )
 
 
 class TreeReader:
@@ -163,12 +172,21 @@ class TreeReader:
         slots: dict[int, int] = {}
         for prompt, places in prompts.items():
             slots.update(zip(places, self.prefixes.find(prompt), strict=False))
-        workspace.states[:, :, :, list(slots)] = self.prefixes.states[:, :, :, list(slots.values())]
+        if slots:
+            targets, sources = torch.tensor([[*slots], [*slots.values()]], device=workspace.device)
+            # Layer by layer, or a long conversation would be held a third time.
+            own, cached = (
+                each.transpose(2, 3).flatten(0, 1)
+                for each in (workspace.states, self.prefixes.states)
+            )
+            for target, source in zip(own, cached, strict=True):
+                target.index_copy_(0, targets, source.index_select(0, sources))
         return set(slots)
 
     def _allocate(self, tokens: int) -> Tensor:
         layers, pair, heads, _, features = self._token_states.shape
-        return self._token_states.new_empty(layers, pair, heads, tokens, features)
+        # A token's heads lie side by side, so that picking out tokens copies whole rows.
+        return self._token_states.new_empty(layers, pair, tokens, heads, features).transpose(2, 3)
 
 
 def _states_of_one_token(network: Any) -> Tensor:

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
-from sidecar.domain.chat import ChatRequest, ToolDefinition
+from sidecar.domain.chat import ChatRequest, Message, ToolDefinition
 from sidecar.domain.errors import UnavailableError
+from sidecar.providers.local import attention, resources
 from sidecar.providers.local.tree import BatchLimits
 from sidecar.providers.model import ClosedQuestion, Prompt
 from tests.support.tiny_models import END, Tiny, asking
@@ -116,6 +117,39 @@ def test_the_cache_keeps_what_was_used_last():
     for text in ("aaaaaaa", "bbbbbbb", "aaaaaaa", "ccccccc", "aaaaaaa", "bbbbbbb"):
         tiny.model.generate([Prompt(asking(text), max_tokens=1)])
     assert tiny.passes == [12, 10, 1, 10, 1, 8]
+
+
+def test_a_long_conversation_is_read_once_over_its_turns():
+    tiny = Tiny(max_position_embeddings=8192)
+    messages = [Message("system", "rule " * 700)]
+    for turn in range(3):
+        messages.append(Message("user", f"Question {turn}"))
+        request = ChatRequest(tuple(messages))
+        tiny.model.generate([Prompt(request, max_tokens=1)])
+        tiny.model.generate([Prompt(asking("Somebody else"), max_tokens=1)])
+        messages.append(Message("assistant", "Answer"))
+    other = len(tiny.model.codec.prompt(asking("Somebody else")))
+    assert sum(tiny.passes) == len(tiny.model.codec.prompt(request)) + other + 2
+
+
+def test_the_cache_takes_an_eighth_of_a_containers_memory(tmp_path, monkeypatch):
+    (tmp_path / "memory.max").write_text("800000\n")
+    monkeypatch.setattr(resources, "_MEMORY_QUOTA", tmp_path / "memory.max")
+    assert 99_000 < Tiny().model.reader.prefixes.states.nbytes <= 100_000
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "mistral", "sliding_window": 6}])
+def test_logprobs_hold_when_each_prompts_rows_attend_apart(monkeypatch, options):
+    tiny, sizes, attend = Tiny(**options), [], attention._attend_by_key_head
+
+    def counted(query, *others):
+        sizes.append(query.shape[1])
+        return attend(query, *others)
+
+    monkeypatch.setattr(attention, "_attend_by_key_head", counted)
+    prompts = [Prompt(asking(letter * 100), 6, max_tokens=5) for letter in "abcd"]
+    assert tiny.worst_error(prompts) < 1e-3
+    assert tiny.passes[-1] > 6 >= sizes[-1]
 
 
 def test_finished_rows_are_dropped(tiny):

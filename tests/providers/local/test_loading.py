@@ -4,7 +4,7 @@ import torch
 from sidecar.config.settings import Settings
 from sidecar.domain.errors import SettingsError
 from sidecar.providers.backends import Backends, LoadedModels, require_installed
-from sidecar.providers.local import LocalModel, loading
+from sidecar.providers.local import LocalModel, resources
 from sidecar.providers.local.loading import choose_device
 from sidecar.providers.model import Prompt
 from tests.support.tiny_models import asking, random_network, save
@@ -66,7 +66,7 @@ def test_a_checkpoint_without_some_weights_is_refused_and_not_filled_at_random(t
 def test_threads_are_held_to_a_containers_cpu_limit(tmp_path, monkeypatch, quota, threads):
     chosen = []
     (tmp_path / "cpu.max").write_text(quota)
-    monkeypatch.setattr(loading, "_CPU_QUOTA", tmp_path / "cpu.max")
+    monkeypatch.setattr(resources, "_CPU_QUOTA", tmp_path / "cpu.max")
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(torch, "set_num_threads", chosen.append)

@@ -1,10 +1,14 @@
+import copy
+
 import pytest
+import torch
 import transformers
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sidecar.domain.errors import SettingsError
 from sidecar.providers.local import NliJudge
+from sidecar.providers.local.deberta import skip_unused_work
 from sidecar.providers.local.loading import Loaded
 from sidecar.providers.model import EntailmentPair
 from tests.support.tiny_models import byte_tokenizer, random_network
@@ -43,7 +47,7 @@ def test_claims_are_batched_and_each_is_read_once():
     verdicts = judge.entails(CLAIMS + CLAIMS)
     assert judge.entails(CLAIMS) * 2 == verdicts
     assert sum(rows) == len(CLAIMS)
-    assert len(rows) <= 3
+    assert len(rows) <= len(CLAIMS) / 4
     alone = tiny_judge("entailment", "other")
     assert [alone.entails([claim])[0] for claim in CLAIMS] * 2 == verdicts
 
@@ -54,6 +58,24 @@ def test_the_cache_of_verdicts_is_bounded():
     rows = count_rows(judge)
     judge.entails(CLAIMS)
     assert sum(rows) == len(CLAIMS) - 5
+
+
+def test_deberta_gives_the_same_logits_without_its_unused_positions():
+    relative = {"relative_attention": True, "position_buckets": 64, "norm_rel_ebd": "layer_norm"}
+    relative |= {"pos_att_type": ["p2c", "c2p"], "pooler_hidden_size": 32, "share_att_key": True}
+    kind = transformers.AutoModelForSequenceClassification
+    reference = random_network("deberta-v2", kind, **relative)
+    network = copy.deepcopy(reference)
+    skip_unused_work(network)
+    rows = []
+    keys = network.deberta.encoder.whole.layer[0].attention.self.key_proj
+    keys.register_forward_hook(lambda *hook: rows.append(hook[2].shape[:2]))
+    for length in (2, 17, 32, 33, 90):
+        ids = torch.randint(1, 257, (2, length))
+        mask = (torch.arange(length) < torch.tensor([[length], [length - 1]])).long()
+        torch.testing.assert_close(network(ids, mask).logits, reference(ids, mask).logits)
+    # Positions are projected anew only for the two texts of more than 32 tokens.
+    assert [length for batch, length in rows if batch == 1] == [128, 128]
 
 
 @pytest.mark.model
