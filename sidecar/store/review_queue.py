@@ -130,11 +130,17 @@ def first_free(connection: Connection, ids: Sequence[str], holder: str) -> str |
 def count_reported(connection: Connection, since: datetime, service: str | None) -> Count:
     """The turns that wait only because their conversations were judged wrong."""
     only = ~answers.c.audit, answers.c.flagged.is_not(True)
-    some = select(answers.c.id).where(*_reported(since, service), *only)
-    # With no order, PostgreSQL expects to meet enough of them early in a scan of the whole table.
-    some = some.order_by(answers.c.received_at.desc()).limit(_COUNTED_EXACTLY + 1)
-    count = connection.scalar(select(func.count()).select_from(some.subquery())) or 0
-    return Count(count, exact=count <= _COUNTED_EXACTLY)
+    edge = _oldest_read(connection, since, service)
+    count = connection.scalar(select(func.count()).where(*_reported(edge or since, service), *only))
+    return Count(count or 0, exact=edge is None)
+
+
+def _oldest_read(connection: Connection, since: datetime, service: str | None) -> datetime | None:
+    """Where the newest few hundred reported turns end. The index alone tells, unlike their rows."""
+    query = select(answers.c.received_at).where(text(TO_TRACK_DOWN), *_waiting(since, service))
+    newest = query.order_by(answers.c.received_at.desc())
+    edge: datetime | None = connection.scalar(newest.offset(_COUNTED_EXACTLY).limit(1))
+    return edge
 
 
 def reported_conversations(
@@ -142,8 +148,12 @@ def reported_conversations(
 ) -> list[list[str]]:
     """The free turns of the newest conversations that were judged wrong, most doubtful first."""
     query = select(*answers.c["service", "session_id", "id", "doubt"])
-    query = query.where(*_reported(since, service), *_free_for(holder))
-    rows = connection.execute(query.order_by(answers.c.received_at.desc()).limit(_COUNTED_EXACTLY))
+    newest = query.where(*_free_for(holder)).order_by(answers.c.received_at.desc())
+    edge = _oldest_read(connection, since, service)
+    for start in (edge, since) if edge else (since,):
+        some = newest.where(*_reported(start, service)).limit(_COUNTED_EXACTLY)
+        if rows := connection.execute(some).all():
+            break
     found: dict[tuple[str, str], list[str]] = {}
     for row in sorted(rows, key=lambda row: -(row.doubt or 0)):
         found.setdefault((row.service, row.session_id), []).append(row.id)
