@@ -23,6 +23,7 @@ from sidecar.ingest.files.reading import RefusedInput, read_files
 from sidecar.parsing.body_limits import inflate
 from sidecar.parsing.json_values import clean, clean_text, parse_json
 from sidecar.parsing.records import batch_of, read_record
+from sidecar.review.conversations import Surroundings
 from sidecar.review.label_files.csv_rows import read_sheet
 from sidecar.traces import assemble, read_payload
 from sidecar.web.pages.conversation.answer_view import view_of
@@ -100,7 +101,7 @@ def _assert_sound(scored):
     answer = present(scored)
     for name, score in msgspec.structs.asdict(answer.scores).items():
         assert answer.unavailable.get(name) if score is None else 0 <= score < float("inf"), name
-    view_of(scored, _SETTINGS.flag.thresholds)
+    view_of(scored, Surroundings(), (), _SETTINGS.flag.thresholds)
 
 
 def _assert_storable(value, kind):
