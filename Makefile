@@ -5,7 +5,7 @@ LOCK := requirements.lock
 # Without bytecode, the first start of torch and transformers takes several times as long.
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
 	--constraints $(LOCK) --build-constraints $(LOCK)
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1

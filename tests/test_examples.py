@@ -80,6 +80,7 @@ def with_answers(reader, tmp_path):
     (tmp_path / "sidecar.toml").write_text("")
 
 
+@pytest.mark.slow
 def test_every_command_and_flag_in_the_manual_exists():
     typed = [arguments(command) for command in commands() if TYPED.search(command)]
     for words in typed:

@@ -43,8 +43,9 @@ def _short_between(calm: float, flagged: float) -> float:
     if calm.is_integer() and flagged.is_integer():
         return calm
     middle = calm / 2 + flagged / 2
+    fallback = middle if calm < middle < flagged else calm  # Nothing lies between neighbours.
     rounded = (round(middle, digits) for digits in range(_MOST_DIGITS))
-    return next((each for each in rounded if calm < each < flagged), middle)
+    return next((each for each in rounded if calm < each < flagged), fallback)
 
 
 def _errors(labels: Labelled | None, limit: float, sign: int) -> tuple[float | None, float | None]:

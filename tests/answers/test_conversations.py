@@ -180,6 +180,7 @@ def test_an_objection_flags_the_earlier_answer_once(context, way):
         assert dict(first_flags.all()) == {"s0": 1, "s1": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("way", WAYS)
 def test_the_reaction_finds_its_turn_in_any_order_and_batching(context, timed, way):
     api = client_of(context)

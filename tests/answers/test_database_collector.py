@@ -66,6 +66,7 @@ def test_every_replica_reports_the_same_backlogs(make_context, clock):
         assert seen.value("last_dead_letter_timestamp_seconds") == pytest.approx(buried, abs=0.01)
 
 
+@pytest.mark.slow
 def test_calibration_gauges_agree_with_the_labels(make_context):
     context, rng = make_context(flag={"target_error_rate": 0.05}), random.Random(1)
     tops = {f"a{n}": rng.uniform(0.5, 1) for n in range(150)}
@@ -85,6 +86,7 @@ def test_calibration_gauges_agree_with_the_labels(make_context):
     assert seen.value("threshold_state", state="waiting") == 1
 
 
+@pytest.mark.slow
 def test_drift_is_reported_for_the_score_that_moved(context, clock):
     store(context, *(sure(f"old{n}") for n in range(300)))
     clock.advance(hours=1)

@@ -54,6 +54,7 @@ def exact_neighbours(runs, request):
 requests = st.frozensets(st.sampled_from([0, *range(1, 25), 2**32 - 1]), min_size=1, max_size=8)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.lists(st.tuples(st.integers(0, 60), st.none() | requests), max_size=150), requests)
 def test_after_any_additions_revisions_and_removals_it_agrees_with_the_definition(steps, request):

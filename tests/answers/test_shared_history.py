@@ -150,6 +150,7 @@ def test_a_removal_that_is_rolled_back_does_not_hide_the_next_change(make_contex
     assert compared_with(one) == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("store_text", [True, False])
 def test_erasure_and_age_reach_every_replica(make_context, clock, store_text):
     privacy = {"store_text": store_text, "keep_text": "2d"}
@@ -278,6 +279,7 @@ def test_rescoring_gives_answers_with_no_signals_what_they_would_have_got(make_c
     assert [each["signals"] for each in again] == [each["signals"] for each in live]
 
 
+@pytest.mark.slow
 @pytest.mark.empty_database
 def test_a_released_database_gets_signals_and_doubts_even_where_text_is_gone(
     database_url, make_context, clock

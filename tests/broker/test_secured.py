@@ -147,6 +147,7 @@ def test_no_private_part_of_the_connection_manager_is_replaced(kafka):
         assert consumer.config["connections_max_idle_ms"] < 240_000
 
 
+@pytest.mark.slow
 def test_a_failed_connection_leaves_no_thread_behind():
     before = set(threading.enumerate())
     assert "cannot be reached" in refusal({"kafka": f"127.0.0.1:{free_port()}"})

@@ -54,6 +54,7 @@ def test_the_error_rate_is_unbiased_whichever_verdicts_users_give(praised, repor
     assert abs(np.mean(pooled)) > 0.04, "the same labels mislead when they are pooled"
 
 
+@pytest.mark.slow
 def test_the_learned_risk_keeps_the_true_base_rate():
     trials = [simulated(seed, praised=0.5, reported=0.2) for seed in range(8)]
     errors = [learn(traffic).values.mean() - truth for traffic, truth in trials]

@@ -67,6 +67,7 @@ def test_an_audit_that_a_judge_has_sorted_still_speaks_for_answers_that_it_never
     assert rate_of(naive.keep_labels(asked)).estimate < 0.12
 
 
+@pytest.mark.slow
 def test_labels_as_the_queue_deals_them_give_the_true_rate():
     random = np.random.default_rng(4)
     ranking = earlier_model(JUDGES["good"], random)

@@ -17,6 +17,7 @@ def rate_and_warnings(traffic):
     return error_rate(traffic, weighting), label_warnings(traffic, weighting)
 
 
+@pytest.mark.slow
 @given(st.integers(0, 40), st.integers(0, 40), st.floats(0.1, 50))
 def test_equal_weights_give_the_clopper_pearson_interval(hits, misses, weight):
     size = hits + misses + 1

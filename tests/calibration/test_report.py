@@ -72,6 +72,7 @@ def test_resampling_earns_its_tokens_only_by_adding_to_the_free_scores(second, v
     assert (worth.verdict, worth.tokens_per_answer) == (verdict, 900)
 
 
+@pytest.mark.slow
 def test_steady_traffic_has_not_drifted():
     for seed in range(5):
         random = np.random.default_rng(seed)
@@ -92,6 +93,7 @@ def test_scores_that_shift_and_errors_that_the_scores_miss_are_told_apart():
     assert "differs from what p_correct predicted" in words(report)
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     st.integers(0, 2**32),

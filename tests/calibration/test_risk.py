@@ -51,6 +51,7 @@ def test_one_answer_ranks_as_it_does_among_many(learned):
         assert ranking.rank(values) == pytest.approx(together[row], abs=1e-11)
 
 
+@pytest.mark.slow
 def test_noise_does_not_look_predictive_because_labels_are_held_out():
     held_out, in_sample = [], []
     for seed in range(15):

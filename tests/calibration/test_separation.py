@@ -18,6 +18,7 @@ def labelled(rows):
     return Labelled(np.array(values, float), np.array(wrong), np.array(weights, float))
 
 
+@pytest.mark.slow
 @given(examples)
 def test_a_weight_counts_like_so_many_copies(rows):
     sample = labelled(rows)

@@ -187,6 +187,7 @@ def test_resampling_is_worth_most_where_it_can_change_the_flag():
     assert near_decision(assessed(1.7), flag, fitted) < 0.05
 
 
+@pytest.mark.slow
 def test_judging_does_not_wait_for_scipy_to_load():
     code = "import sys, sidecar.calibration; print({'scipy', 'sklearn'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

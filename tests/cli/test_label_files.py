@@ -78,6 +78,7 @@ def labelled(api, context):
     say(api, "unnamed", False, comment="2026-03-01", true_label="007")
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize("form", ["csv", "jsonl", "released"])
 def test_an_untouched_export_changes_nothing(api, context, labelled, send, form):
@@ -97,6 +98,7 @@ def test_an_untouched_export_changes_nothing(api, context, labelled, send, form)
     assert all_rows(context) == before
 
 
+@pytest.mark.slow
 @on_sqlite
 @both_releases
 def test_what_a_spreadsheet_does_to_untouched_cells_is_no_edit(api, labelled, send, released):
@@ -137,12 +139,14 @@ def test_an_edit_holds_against_two_reviewers_and_counts_once(
     assert all_rows(context) == before
 
 
+@pytest.mark.slow
 def test_an_overruled_reviewer_can_say_the_same_again(api, labelled, send):
     send([exported(api)["two"] | {"correct": "true"}], "--reviewer", "cy")
     say(api, "two", False, "bob", comment="Agreed")
     assert (label(api, "two"), exported(api)["two"]["labelled_by"]) == (False, "cy, bob")
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize(
     ("edit", "cause"),
@@ -162,6 +166,7 @@ def test_an_edit_that_cannot_hold_is_refused(api, context, labelled, send, edit,
     assert all_rows(context) == before
 
 
+@pytest.mark.slow
 @on_sqlite
 @both_releases
 @pytest.mark.parametrize("reviewer", ["ann", "cy"])
@@ -174,6 +179,7 @@ def test_an_edit_does_not_undo_feedback_that_its_editor_never_saw(
     assert (result.exit_code, "again" in result.stderr, label(api, "one")) == (1, True, False)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_released_export_does_not_make_an_evaluation_a_persons_word(api, labelled, send):
     say(api, "one", False, "evaluation:correctness")
@@ -181,6 +187,7 @@ def test_a_released_export_does_not_make_an_evaluation_a_persons_word(api, label
     assert (result.exit_code, label(api, "one")) == (1, True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_remarks_are_refused_where_no_text_is_stored(make_context, api, labelled, monkeypatch):
     rows = as_csv([exported(api)["two"] | {"remarks": "Edited"}])
@@ -190,6 +197,7 @@ def test_remarks_are_refused_where_no_text_is_stored(make_context, api, labelled
     assert (result.exit_code, "cannot be stored" in result.stderr) == (1, True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_rows_added_to_an_export_and_plain_rows_are_votes(api, context, labelled, send):
     store(context, sure("new"))
@@ -214,6 +222,7 @@ SAVED_AS = {
 }
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize(("form", "applied"), [("keyed", 8), ("released", 3), ("typed", 0)])
 def test_a_rewritten_id_never_labels_another_answer(api, context, send, form, applied):
@@ -231,6 +240,7 @@ def test_a_rewritten_id_never_labels_another_answer(api, context, send, form, ap
     assert (len(wrong), wrong <= SAVED_AS.keys()) == (applied, True)
 
 
+@pytest.mark.slow
 def test_ids_that_were_kept_as_text_are_taken_as_they_are(api, context, send):
     store(context, sure("007"), sure("7"), sure("8"))
     assert send("id,correct\n007,yes\n7,no\n").exit_code == 0
@@ -241,6 +251,7 @@ def test_ids_that_were_kept_as_text_are_taken_as_they_are(api, context, send):
     assert send('{"id": "7", "correct": false}').exit_code == 0
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_long_reply_that_holds_a_table_is_only_a_cell(api, context, send):
     table = "x" * 140_000 + "\nid;correct\n" + "other;no\n" * 150
@@ -275,6 +286,7 @@ def test_an_export_gives_another_sidecar_its_labels(
     assert theirs == ours
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_edits_of_the_json_lines_export_hold_or_are_refused(api, labelled, send):
     lines = {each["id"]: each for each in map(json.loads, api.get("/v1/export").iter_lines())}
@@ -299,6 +311,7 @@ JSON_FORMS = {
 }
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize("form", JSON_FORMS)
 def test_json_is_read_in_its_usual_forms(api, context, send, form):
@@ -308,6 +321,7 @@ def test_json_is_read_in_its_usual_forms(api, context, send, form):
     assert (cells(api, "a1"), label(api, "a2")) == (("false", "b", ""), True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_bad_line_is_named_and_the_others_count(api, context, send):
     store(context, sure("a1", trace_id="t1"), sure("a2"))
@@ -336,6 +350,7 @@ def test_a_file_that_gives_no_label_is_an_error(content):
         CliRunner().invoke(app, ["feedback", "--file", "-"], content, catch_exceptions=False)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_csv_has_doubt_findings_tags_and_signals(api, context):
     failed = [{"name": "refund", "error": "timed out"}]
@@ -353,6 +368,7 @@ def mistake(api, answer_id):
     return row["step"], row["turns_ago"], row["category"]
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_sheet_gives_steps_categories_and_verdicts_on_conversations(api, context, send):
     store(context, sure("a"), sure("b", session_id="s"), sure("c", session_id="s"))
@@ -364,6 +380,7 @@ def test_a_sheet_gives_steps_categories_and_verdicts_on_conversations(api, conte
     assert (label(api, "b"), label(api, "c")) == (True, True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_an_exported_step_and_category_can_be_edited(api, context, send):
     store(context, sure("a"))
@@ -378,6 +395,7 @@ def test_an_exported_step_and_category_can_be_edited(api, context, send):
     assert mistake(api, "a") == ("0", "", "other")
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize("form", ["csv", "jsonl"])
 def test_a_step_and_a_category_travel_to_an_answer_with_no_feedback(api, context, send, form):

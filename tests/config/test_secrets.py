@@ -162,6 +162,7 @@ def test_a_mistake_is_explained_without_the_value(monkeypatch, variable, value, 
     assert MARK not in str(raised.value)
 
 
+@pytest.mark.slow
 @given(st.text(min_size=1), st.sampled_from(["u@h/d", "u@h:1/d?sslmode=require", "/d?host=/tmp"]))
 def test_any_password_reaches_the_driver_unchanged(password, place):
     settings = settings_from({"database": f"postgresql://{place}", "database_password": password})

@@ -97,6 +97,7 @@ def test_the_classifier_is_right_about_four_times_in_five():
     assert 0.75 < sum(right) / 150 < 0.85
 
 
+@pytest.mark.slow
 def test_the_recorder_goes_on_from_where_its_file_ends(tmp_path):
     path, model = tmp_path / "iris.jsonl.xz", Scripted(classify(5.1, 3.5), "It is Iris setosa.")
     assert list(DemoRecorder(model).extend(path, 2)) == [2]

@@ -33,6 +33,7 @@ def test_the_recording_has_every_flower_with_its_samples():
     assert {len(each.evidence.samples) for each in recording} == {10}
 
 
+@pytest.mark.slow
 def test_a_replay_is_fresh_traffic_that_labels_join(api):
     recording = read_recording()[:30]
     replay(api, recording)

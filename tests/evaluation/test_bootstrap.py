@@ -34,6 +34,7 @@ def test_the_interval_is_that_of_scipy():
     assert found == pytest.approx(tuple(expected.confidence_interval), abs=0.01)
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_true_auroc_about_as_often_as_they_say():
     truth, held = norm.cdf(1 / np.sqrt(2)), 0
     drawn = Bootstrap(answers(0, 80)[0], 0)

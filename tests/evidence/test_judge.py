@@ -225,6 +225,7 @@ def test_erasure_takes_its_words(start, model_server):
     assert not places(app.context, "lilac-canary")
 
 
+@pytest.mark.slow
 def test_erasing_one_turn_takes_what_models_repeated_of_it_from_the_next(
     make_context, model_server
 ):

@@ -20,6 +20,7 @@ from tests.support.running import total
 COSTS = {"judge": 6000, "steps": 30_000, "samples": 10_000, "votes": 90_000}
 
 
+@pytest.mark.slow
 def test_heavy_traffic_is_served_all_hour_and_the_cheapest_method_most(context, clock):
     """Each minute brings one audited and one near answer, which want 30 times the budget."""
     settings, start = ResampleSettings(), clock()
@@ -41,6 +42,7 @@ def test_heavy_traffic_is_served_all_hour_and_the_cheapest_method_most(context, 
     assert served[True, "judge"] >= 10
 
 
+@pytest.mark.slow
 def test_what_the_pace_cannot_reach_settles_soon_and_says_why(make_context, model_server, clock):
     app = HostedApp(make_context, model_server, 0, resample={"tokens_per_hour": 20_000})
     app.post(*(refund_record(f"a{number}") for number in range(16)))

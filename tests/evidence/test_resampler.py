@@ -213,6 +213,7 @@ def test_when_every_sample_fails_the_score_is_null_with_the_reason(server):
     assert "context length" in assessment.unavailable["ensemble_certainty"]
 
 
+@pytest.mark.slow
 def test_bad_and_repeated_variants_do_not_vote(server):
     good = [f"{word}, {QUESTION}" for word in ("Please", "Now", "Hi")]
     bad = [QUESTION.upper(), good[0].lower(), good[1].replace("2.7", "7.2"), f"Drift: {QUESTION}"]

@@ -139,6 +139,7 @@ def test_a_records_samples_are_grouped_and_not_drawn_again(start, server):
     assert set(map(purpose, server.requests)) == {"judge"}
 
 
+@pytest.mark.slow
 def test_variants_outlive_a_restart_and_are_then_forgotten(start, server, clock):
     for answer_id, lists in (("a1", 1), ("a2", 1), ("a3", 2)):
         app = start()
@@ -149,6 +150,7 @@ def test_variants_outlive_a_restart_and_are_then_forgotten(start, server, clock)
         clock.advance(hours=13)
 
 
+@pytest.mark.slow
 def test_the_token_cap_holds_across_workers_and_restarts(start, server, clock):
     cap = {"tokens_per_hour": 6000, "batch": 2, "kept_for_audit": 0}
     apps = [start(**cap), start(**cap)]
@@ -166,6 +168,7 @@ def test_the_token_cap_holds_across_workers_and_restarts(start, server, clock):
     assert 0 < len(shed) == sum(app.ended("shed") for app in apps) < 20
 
 
+@pytest.mark.slow
 def test_part_of_the_budget_is_kept_for_the_audit(start, server):
     cap = {"tokens_per_hour": 6000, "kept_for_audit": 0.5}
     app = start(**cap)
@@ -346,6 +349,7 @@ def test_shutdown_leaves_a_hanging_job_for_the_next_worker(start, server):
     assert successor.ended("done") == 1
 
 
+@pytest.mark.slow
 def test_a_user_can_ask_for_an_old_and_sure_answer_and_ask_again(start, server):
     app = start(when="needed")
     app.post(replayable_record("a/1", top=0.5, time="2020-01-01T00:00:00Z"))

@@ -143,6 +143,7 @@ def test_a_whole_batch_does_not_escape_erasure(stream, serve):
         assert "nothing to replay" in replay(api, letter)["reason"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("over_http", [True, False])
 def test_a_trace_that_crashes_scoring_costs_no_other_and_is_replayed(
     context, api, monkeypatch, over_http

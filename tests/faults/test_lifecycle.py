@@ -29,7 +29,8 @@ def test_sigterm_finishes_the_batch_and_the_request_in_hand(postgres_url, stream
     with ThreadPoolExecutor(1) as pool, psycopg.connect(postgres_url) as blocker:
         blocker.execute("LOCK TABLE answers IN SHARE MODE")
         stream.produce([iris_record("from Kafka")])
-        url, record = f"{replica.url}/v1/answers", iris_record("over HTTP")
+        # Of another service, or it would wait for the first one's row of shared reasons.
+        url, record = f"{replica.url}/v1/answers", iris_record("over HTTP") | {"service": "other"}
         request = pool.submit(httpx.post, url, json=record, timeout=60)
         writers = f"{WAITING} AND mode = 'RowExclusiveLock'"
         eventually(lambda: blocker.execute(writers).fetchone() == (2,))

@@ -43,6 +43,7 @@ def test_a_sub_agent_whose_tool_still_runs_gives_no_answer(api, context):
     assert replies(api) == [("scored", "Take a coat.")] * 3
 
 
+@pytest.mark.slow
 def test_a_tool_that_outlasts_the_window_leaves_an_incomplete_answer_until_it_ends(api, context):
     trace = delegating()
     send(api, trace.spans[:2])
@@ -62,6 +63,7 @@ def retrying():
     return trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("build", "early"), [(delegating, 1), (retrying, 0)])
 def test_a_label_never_moves_to_the_reply_that_replaces_its_text(api, context, build, early):
     trace = build()
@@ -93,6 +95,7 @@ def paused_and_resumed(session="s1", resumed_in="s1"):
     return paused, resumed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("minutes", [1, 60])
 def test_a_turn_that_goes_on_in_another_trace_is_one_answer(api, context, minutes):
     paused, resumed = paused_and_resumed()

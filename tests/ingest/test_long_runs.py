@@ -54,6 +54,7 @@ def assemblies(monkeypatch):
     return sizes
 
 
+@pytest.mark.slow
 def test_a_run_is_appended_and_assembled_once_and_leaves_only_its_answer(api, context, assemblies):
     *steps, end = run = list(long_run())
     written = set()
@@ -210,6 +211,7 @@ def test_runs_that_are_too_large_together_are_read_in_turn(api, context, monkeyp
     assert (len(stored(api)), max(read)) == (5, 2)
 
 
+@pytest.mark.slow
 @pytest.mark.empty_database
 def test_runs_that_waited_under_the_last_release_are_finished(database_url, make_context, clock):
     runs = [list(AgentRun(4, seed, first_result_bytes=200_000)) for seed in range(3)]

@@ -47,18 +47,21 @@ def test_every_capture_gives_its_answers_and_sending_it_again_changes_nothing(ap
     sweep(context, seconds=11)
     assert_matches(stored(api), EXPECTED)
 
-    before, counts = all_rows(context), counted(context)
+    def rows():  # A replay is an arrival too, and may fall in another hour.
+        return all_rows(context) | {"arrivals": []}
+
+    before, counts = rows(), counted(context)
     send_bodies(api, bodies)
-    assert all_rows(context) == before
+    assert rows() == before
 
     sweep(context, minutes=16)
     assert_matches(stored(api), EXPECTED)
-    closed = all_rows(context)
+    closed = rows()
     assert closed["staged_traces"] == []
 
     send_bodies(api, reshuffle(bodies, random.Random(0), batches=8))
     sweep(context, minutes=16)
-    assert all_rows(context) == closed
+    assert rows() == closed
     assert counted(context) == counts
     assert counts[0] == len(EXPECTED)
 
@@ -210,6 +213,7 @@ def test_an_impossible_time_gives_way_to_the_time_of_receipt(api, clock, nanosec
     assert stored(api)[0]["time"].startswith(clock.now.strftime("%Y-%m-%dT%H:%M"))
 
 
+@pytest.mark.slow
 def test_a_huge_image_is_stored_as_a_placeholder(api, context):
     send(api, classifier_trace("What is data:image/png;base64," + "A" * 6_000_000).spans)
     assert stored(api)[0]["scores"]["tool_entropy"] == pytest.approx(0.673012)

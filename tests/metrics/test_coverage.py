@@ -68,6 +68,7 @@ def test_a_missing_resampled_score_has_its_cause(evidence, request_, reason):
     assert dict(missing_scores(scored(evidence, request=request_)))["semantic_entropy"] == reason
 
 
+@pytest.mark.slow
 @given(
     st.builds(
         Evidence,

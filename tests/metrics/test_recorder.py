@@ -51,6 +51,7 @@ def test_answers_flags_and_labels_are_counted_once(context):
     assert seen.by("result", "feedback_total") == results
 
 
+@pytest.mark.slow
 def test_replicas_add_up(make_context):
     first, second = make_context(), make_context()
     store(first, doubtful("a1"), sure("a2"))
@@ -142,6 +143,7 @@ def test_past_the_room_for_zeros_a_finding_is_still_counted_under_its_own_servic
     assert seen.by("service", "findings_total", code="late") == {"s199": 1}
 
 
+@pytest.mark.slow
 def test_an_exemplar_leads_to_its_answer(api, context):
     for answer_id in ("a1", "a/b ?é", "x" * 119, "x" * 120, "é" * 200, 'a"\\\n'):
         store(context, doubtful(answer_id, trace_id="ab" * 16))

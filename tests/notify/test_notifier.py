@@ -273,6 +273,7 @@ def test_findings_go_out_and_their_words_only_on_request(
     assert bool(re.search("Ada|Grace", json.dumps(body))) == include_text
 
 
+@pytest.mark.slow
 def test_text_that_is_removed_before_delivery_does_not_go_out(replica, hook, with_findings, clock):
     context, notifier = replica(include_text=True)
     with_findings(context, "a1")
@@ -382,6 +383,7 @@ def test_the_excess_over_the_rate_limit_is_summed_up(replica, hook, clock):
     assert linked_ids(hook)[2:] == ["late"]
 
 
+@pytest.mark.slow
 def test_replicas_share_the_limit_and_account_for_every_answer(replica, hook, clock):
     replicas = [replica(max_messages=5) for _ in range(3)]
 
@@ -454,6 +456,7 @@ def test_the_topic_gets_every_answer_while_the_webhook_is_down(
     assert (waiting(context, "kafka"), waiting(context, "webhook")) == (0, 30)
 
 
+@pytest.mark.slow
 def test_the_webhook_works_while_kafka_is_down(replica, hook, cleanup, caplog):
     context, webhook = replica(kafka=[f"127.0.0.1:{free_port()}"], timeout="500ms")
     store(context, doubtful("a1"))

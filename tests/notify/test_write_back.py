@@ -62,6 +62,7 @@ def by_name(langfuse):
     return scores
 
 
+@pytest.mark.slow
 def test_scores_are_written_once_and_follow_a_revision(writing, langfuse, make_context):
     context, api, deliver = writing("langfuse", langfuse=langfuse.settings)
     trace = refund("Order 7 is refunded.", "refunded")
@@ -113,6 +114,7 @@ def test_a_reply_that_proves_to_be_a_step_loses_its_scores(writing, langfuse):
     assert len(all_rows(context)["written_back"]) == 1
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_rescoring_updates_what_was_written(writing, langfuse, make_context):
     _, api, deliver = writing("langfuse", langfuse=langfuse.settings)
@@ -150,6 +152,7 @@ def test_text_goes_out_only_if_asked_for_and_kept(
     assert "$40" not in str(all_rows(context)["written_back"])
 
 
+@pytest.mark.slow
 def test_an_erased_answer_is_not_written_and_leaves_no_row(writing, langfuse):
     context, api, deliver = writing("langfuse", langfuse=langfuse.settings)
     written, in_flight, waiting = refund(), refund(), refund()

@@ -15,6 +15,7 @@ any_json = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(any_json)
 def test_whatever_python_writes_as_json_is_read_into_something_storable(value):
     parsed = parse_json(json.dumps(value).encode())

@@ -24,6 +24,7 @@ def test_an_edit_is_not_taken_for_what_saving_does(text, cell):
     assert not may_be_saved_as(text, cell)
 
 
+@pytest.mark.slow
 @given(st.from_regex(r"[1-9][0-9]{0,8}(\.[0-9]?[1-9])?", fullmatch=True))
 def test_every_spelling_of_a_number_has_its_value(cell):
     assert all(float(each) == float(cell) for each in spellings(cell))

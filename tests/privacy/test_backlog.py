@@ -13,6 +13,7 @@ from tests.support.running import client_of
 from tests.support.sending import send, stored, sweep
 
 
+@pytest.mark.slow
 def test_credentials_that_were_stored_go_once_redaction_is_on(make_context, monkeypatch):
     monkeypatch.setattr(stored_credentials, "_AT_ONCE", 2)
     before = make_context(privacy={"redact_credentials": False})
@@ -36,6 +37,7 @@ def test_credentials_that_were_stored_go_once_redaction_is_on(make_context, monk
     assert {answer["text"] for answer in stored(api)} == {"redacted"}
 
 
+@pytest.mark.slow
 @pytest.mark.empty_database
 def test_an_upgrade_redacts_what_is_stored_and_closes_the_file(
     database_url, make_context, clock, tmp_path

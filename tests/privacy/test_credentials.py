@@ -52,6 +52,7 @@ def recorded(**fields):
     return {"id": "a1", "messages": messages} | fields
 
 
+@pytest.mark.slow
 def test_no_credential_is_stored_by_default(context, api):
     for span in traced().spans:
         send(api, [span])
@@ -146,6 +147,7 @@ def test_the_log_hides_a_credential_that_an_error_quotes():
     assert SecretHider([]).format(record).endswith(f"bad key {HIDDEN}")
 
 
+@pytest.mark.slow
 @on_one_database
 @pytest.mark.empty_database
 def test_sqlites_files_are_for_their_owner_alone(make_context, tmp_path, cleanup):
@@ -198,6 +200,7 @@ def logging_in(said):
     return trace
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("said", ["Log in with canary77.", "canary77", f"Try (canary77), or {KEY}"])
 def test_a_password_leaves_the_users_message_in_any_order_of_spans(context, api, said):
     for order in [*itertools.permutations(range(3)), None]:

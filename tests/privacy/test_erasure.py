@@ -29,6 +29,7 @@ def letters(api):
     return api.get("/v1/dead-letters").json()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("database_url", "by"),
     [("sqlite", "session"), ("postgres", "session"), ("postgres", "trace and answer")],
@@ -59,6 +60,7 @@ def test_nothing_of_a_person_is_left_and_all_of_another_is(open_site, tmp_path, 
     assert (bystander.canary.encode() in on_disk) == site.context.database.is_sqlite
 
 
+@pytest.mark.slow
 def test_what_comes_after_its_erasure_is_dropped_with_no_dead_letter(context, api):
     known, later = trace_in("s-1"), trace_in("s-1", question="canary?")
     send(api, [*known.spans, known.root()])
@@ -106,6 +108,7 @@ def test_erasing_one_of_two_traces_of_the_same_call_erases_both(context, api):
     assert places(context, "canary", *(trace.id for trace in twins)) == set()
 
 
+@pytest.mark.slow
 @on_one_database
 def test_a_record_is_erased_without_the_others_that_link_to_its_trace(context, api):
     api.post("/v1/answers", json=[iris_record(name, trace_id="batch-7") for name in "ab"])
@@ -116,6 +119,7 @@ def test_a_record_is_erased_without_the_others_that_link_to_its_trace(context, a
     assert [answer["id"] for answer in stored(api)] == ["b"]
 
 
+@pytest.mark.slow
 def test_what_a_model_writes_for_an_answer_erased_meanwhile_is_not_stored(open_site):
     site, once = open_site(), threading.Semaphore()
     site.post("/v1/answers", replayable_record(question="Which iris grows at the canary house?"))
@@ -225,6 +229,7 @@ def test_a_request_that_names_nothing_or_is_misspelt_is_refused(api):
         assert (reply.status_code, named in reply.json()["detail"]) == (400, True), reply.text
 
 
+@pytest.mark.slow
 def test_an_id_of_another_kind_is_refused_and_nothing_is_erased_or_barred(api):
     trace = trace_in("s-1")
     trace.root()

@@ -38,6 +38,7 @@ def rows_of(context, table):
         return connection.exec_driver_sql(f"SELECT count(*) FROM {table}").scalar()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ids", EACH_ID)
 def test_every_id_of_a_trace_erases_it_and_what_comes_later(context, api, ids):
     closed, late_root, answered, unfinished = (
@@ -99,6 +100,7 @@ def test_a_number_names_a_session_or_a_user_but_not_both(api):
     assert "ask to erase the user '42'" in again.json()["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["session", "user", "trace and answer"])
 def test_a_dry_run_changes_nothing_and_counts_what_the_erasure_then_removes(open_site, by):
     site = open_site()

@@ -13,6 +13,7 @@ from tests.support.sending import send_bodies, stored, sweep
 on_one_database = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 
+@pytest.mark.slow
 def test_a_match_is_never_stored_nor_sent_to_a_model(open_site):
     site = open_site(redact=["email"])
 
@@ -26,6 +27,7 @@ def test_a_match_is_never_stored_nor_sent_to_a_model(open_site):
     assert [letter["size"] for letter in site.api.get("/v1/dead-letters").json()] == [0, 0]
 
 
+@pytest.mark.slow
 @on_one_database
 def test_only_a_replay_of_redacted_text_is_marked(open_site):
     site = open_site(redact_patterns={"patient": r"P-\d{6}"})
@@ -43,6 +45,7 @@ def test_only_a_replay_of_redacted_text_is_marked(open_site):
     assert "redacted" not in own["methods"]["semantic_entropy"]
 
 
+@pytest.mark.slow
 @on_one_database
 def test_a_redacted_answer_can_be_scored_again(make_context):
     api = client_of(make_context(privacy={"redact": ["email"]}))
@@ -55,6 +58,7 @@ def test_a_redacted_answer_can_be_scored_again(make_context):
     assert stored(api)[0]["scores"]["tool_entropy"] == 0
 
 
+@pytest.mark.slow
 @on_one_database
 def test_the_built_in_patterns_spare_real_traces_that_have_nothing_to_hide(make_context):
     context = make_context(privacy={"redact": list(BUILT_IN)})

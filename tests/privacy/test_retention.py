@@ -29,6 +29,7 @@ def numbers(api):
     return [{name: answer[name] for name in NUMBERS} for answer in stored(api)]
 
 
+@pytest.mark.slow
 def test_text_goes_first_then_scores_then_labels(open_site):
     site = open_site(keep_text="2d")
     person = Person(site, "ada").plant()
@@ -75,6 +76,7 @@ def test_an_answer_whose_text_expires_before_its_job_ends_settles_without_it(ope
     assert "keep_text" in answer["unavailable"]["semantic_entropy"]
 
 
+@pytest.mark.slow
 def test_the_calibration_report_is_the_same_without_text_and_unlabelled_answers(make_context):
     context = make_context(privacy={"keep_text": "1d", "keep_scores": "2d"})
     api = client_of(context)
@@ -137,6 +139,7 @@ def test_expired_text_does_not_come_back_with_its_trace(context, api, days):
     assert places(context, "canary") == set()
 
 
+@pytest.mark.slow
 def test_the_no_text_mode_keeps_text_only_until_an_answer_settles(open_site):
     site = open_site(store_text=False)
     person = Person(site, "ada").plant()
@@ -156,6 +159,7 @@ def test_the_no_text_mode_keeps_text_only_until_an_answer_settles(open_site):
     assert sum(answer["label"] is False for answer in found) == 3
 
 
+@pytest.mark.slow
 @on_one_database
 def test_switching_the_no_text_mode_on_removes_what_was_stored_before(open_site):
     before = open_site()
@@ -172,6 +176,7 @@ def test_switching_the_no_text_mode_on_removes_what_was_stored_before(open_site)
     assert site.places(person.canary) == set()
 
 
+@pytest.mark.slow
 @on_one_database
 def test_errors_that_quote_text_lose_their_quotes(open_site):
     site = open_site(store_text=False)
@@ -195,6 +200,7 @@ def test_errors_that_quote_text_lose_their_quotes(open_site):
     assert site.places("canary") == set()
 
 
+@pytest.mark.slow
 @on_one_database
 def test_real_libraries_traces_are_scored_and_leave_no_text(make_context):
     context = make_context(privacy={"store_text": False})

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
+import pytest
 from msgspec.structs import replace
 from sqlalchemy import event
 
@@ -20,6 +21,7 @@ def post_chats(api, names, turns=3):
     api.post("/v1/answers", json=records).raise_for_status()
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_more_answers_take_no_more_statements_and_none_is_rewritten(context, api):
     with context.database.read() as connection:
@@ -38,6 +40,7 @@ def test_more_answers_take_no_more_statements_and_none_is_rewritten(context, api
     assert counts[0] == counts[1]
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_long_answers_go_in_smaller_batches(context, api, monkeypatch):
     monkeypatch.setattr(expiring_text, "_BYTES_AT_ONCE", 10_000)

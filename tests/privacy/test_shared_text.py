@@ -53,6 +53,7 @@ def test_a_turn_is_stored_in_its_answer_and_once_for_all_that_follow(context, ap
     assert copies(context, *SHARED) == [12 if way == "dated prompt" else 1, 1]
 
 
+@pytest.mark.slow
 def test_erasure_takes_what_only_the_erased_had_and_harms_no_other_answer(context, api):
     ada, bob = LongChat("ada", 4), LongChat("bob", 4)
     twin = ada.record(2) | {"id": "twin", "session_id": "another"}
@@ -77,6 +78,7 @@ def test_erasure_takes_what_only_the_erased_had_and_harms_no_other_answer(contex
     assert places(context, *SHARED) == set()
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_trace_that_comes_again_does_not_bring_back_an_erased_turn(context, api):
     chat = LongChat("ada", 3)
@@ -126,6 +128,7 @@ def test_shared_text_leaves_sqlites_files(context, api, tmp_path):
     assert found() == []
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_no_text_mode_drops_shared_text_as_its_answers_settle(make_context):
     context = make_context(privacy={"store_text": False})
@@ -161,6 +164,7 @@ def test_a_class_whose_name_is_a_sentence_goes_with_the_text(context, api):
     assert places(context, "canary") == set()
 
 
+@pytest.mark.slow
 @pytest.mark.empty_database
 def test_an_upgraded_database_loses_its_text_and_keeps_its_scores(database_url, make_context):
     saved = restore(min(RELEASES.iterdir()), database_url)

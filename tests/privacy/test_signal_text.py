@@ -66,6 +66,7 @@ def without_words(api):
     }
 
 
+@pytest.mark.slow
 def test_they_go_with_the_text_and_leave_their_numbers(context, api):
     plant(api)
     before = without_words(api)
@@ -141,6 +142,7 @@ def test_an_earlier_answer_loses_the_reaction_that_is_erased(context, api, sessi
     assert [found["turns_ago"] for found in get(api, "a1")["findings"]].count(-1) == 1
 
 
+@pytest.mark.slow
 @on_one_database
 def test_only_the_erased_reaction_goes_however_far_back_its_answer_is(context, api):
     opening = turn("Which plan has backups?", "The basic plan.")

@@ -89,6 +89,7 @@ NAMED = [
 ]
 
 
+@pytest.mark.slow
 @given(st.sampled_from(NAMED), st.from_regex(r"[a-z]{4}[0-9][!#-&(-~]{4,20}", fullmatch=True))
 def test_a_named_value_goes_at_any_depth_of_json_and_the_rest_stays(shape, secret):
     before, after = shape(secret), shape(HIDDEN)

@@ -15,6 +15,7 @@ from tests.support.otlp import Trace, as_protobuf, text
 KEY = "sk-proj-4fT9xQ2LmZ8vB1nK7cR5"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "planted"),
     [({}, KEY.encode()), ({"redact": "email"}, b"ada@example.org")],

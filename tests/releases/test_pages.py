@@ -7,6 +7,7 @@ from tests.releases.test_releases import saved  # noqa: F401
 from tests.support.running import client_of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("release", sorted(RELEASES.iterdir()), ids=lambda path: path.name)
 @pytest.mark.usefixtures("saved")
 def test_its_answers_and_services_have_their_pages(make_context):

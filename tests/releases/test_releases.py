@@ -56,12 +56,14 @@ def test_no_public_name_is_gone(release, serve):
     assert set((release / "names.txt").read_text().splitlines()) - public_names(openapi) == set()
 
 
+@pytest.mark.slow
 def test_its_database_opens_whole(saved, make_context):
     api = client_of(make_context())
     for route, reply in saved.items():
         assert as_far_as(reply, api.get(route).json()) == reply, route
 
 
+@pytest.mark.slow
 def test_its_unfinished_work_is_finished(saved, make_context):
     context = make_context()
     api = client_of(context)

@@ -44,6 +44,7 @@ def test_labels_give_new_answers_a_probability_on_every_replica(api, context, ma
     assert score(other, 0.6, service="shop")["p_correct"] is None
 
 
+@pytest.mark.slow
 def test_only_correct_labels_give_no_probability(api, context):
     send(api, [(classified(f"a{n}", 0.9), True) for n in range(50)])
     refit(context)
@@ -74,6 +75,7 @@ def test_a_refit_follows_a_label_at_once_and_traffic_after_a_while(api, context,
         assert snapshots.summaries(connection) == []
 
 
+@pytest.mark.slow
 def test_new_labels_jump_the_queue_of_groups_without_starving_it(api, context):
     send(api, [(classified(f"a{n}", 0.9, model=f"m{n}"), None) for n in range(5)])
     calibrator = Calibrator(context)
@@ -107,6 +109,7 @@ def test_a_target_takes_over_once_it_is_certified_and_survives_a_restart(make_co
     assert score(restarted, 0.5)["flag_reasons"] == ["risk"]
 
 
+@pytest.mark.slow
 def test_a_flag_rate_target_needs_no_labels(make_context):
     context = make_context(flag={"target_flag_rate": 0.05})
     send(client_of(context), [(record, None) for record, _ in calibrated_answers(500)])
@@ -115,6 +118,7 @@ def test_a_flag_rate_target_needs_no_labels(make_context):
     assert (score(context, 0.65)["flagged"], score(context, 0.5)["flagged"]) == (False, True)
 
 
+@pytest.mark.slow
 def test_a_refit_that_changes_nothing_writes_only_a_heartbeat(api, context, clock):
     send(api, calibrated_answers(80))
     refit(context)
@@ -195,6 +199,7 @@ def test_feedback_changes_the_flags_by_default_and_a_new_model_inherits_that(api
     assert "The learned risk flags" in page
 
 
+@pytest.mark.slow
 def test_an_own_signal_alone_gives_a_probability_once_it_is_learned(api, context):
     def bare(name, signals):
         return classified(name, 0.9, question="", answer="", tools=[], signals=signals)
@@ -205,6 +210,7 @@ def test_an_own_signal_alone_gives_a_probability_once_it_is_learned(api, context
     assert low["p_correct"] < 0.3 < 0.8 < high["p_correct"]
 
 
+@pytest.mark.slow
 def test_the_weights_of_words_go_when_their_text_does(api, context, clock, make_context):
     send(api, misjudged_answers(80))
     refit(context)
@@ -218,6 +224,7 @@ def test_the_weights_of_words_go_when_their_text_does(api, context, clock, make_
     assert context.calibrations.fitted(*GROUP).model.vocabulary is None
 
 
+@pytest.mark.slow
 def test_a_certificate_of_the_first_release_still_decides_and_survives_a_refit(make_context, clock):
     context = make_context(flag={"target_error_rate": 0.1})
     send(client_of(context), calibrated_answers(20))

@@ -46,6 +46,7 @@ def test_old_and_unsettled_answers_and_other_services_are_not_dealt(context, clo
     ] == ["due"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_the_audit_is_mixed_in_and_favours_no_score_age_or_lot(make_context):
     context = make_context(flag={"audit_rate": 0.5}, review={"audit_share": 0.6})
@@ -96,6 +97,7 @@ def test_doubts_that_are_only_ranks_do_not_keep_probabilities_or_old_answers_wai
     assert dealt.index("chance0") < dealt.index("rank7")
 
 
+@pytest.mark.slow
 def test_reviewers_who_race_on_two_replicas_never_get_the_same_answer(make_context):
     replicas = [make_context(), make_context()]
     store(replicas[0], *(doubtful(f"a{number}") for number in range(24)))
@@ -136,6 +138,7 @@ def test_a_skipped_answer_goes_to_others_and_comes_back_the_next_day(context, cl
     assert ann.deal().id == "a"
 
 
+@pytest.mark.slow
 def test_a_long_queue_is_estimated_and_says_so(context):
     store(context, *(doubtful(f"a{number}") for number in range(600)))
     total = queue.waiting(context, None).total
@@ -157,6 +160,7 @@ def test_a_narrowed_queue_deals_the_flagged_matches_of_its_search(make_context):
     assert unflagged.deal().id == "audited"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_audit_answers_are_dealt_in_proportion_to_their_recorded_priority(make_context):
     context = make_context(flag={"audit_rate": 1})

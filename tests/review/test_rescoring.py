@@ -32,6 +32,7 @@ def post(context, *records):
     client_of(context).post("/v1/answers", json=records).raise_for_status()
 
 
+@pytest.mark.slow
 def test_answers_become_what_the_new_settings_give_with_no_second_count(make_context):
     records = [iris_record(f"a{n}", top) for n, top in enumerate((0.5, 0.9, 0.9999))]
     post(make_context(**HOOK), *records)
@@ -60,6 +61,7 @@ def test_answers_become_what_the_new_settings_give_with_no_second_count(make_con
     assert total(changed, "sidecar_answers_total") == 0
 
 
+@pytest.mark.slow
 def test_the_same_settings_change_nothing_not_even_a_waiting_answer(make_context, model_server):
     context = make_context(backends=[model_server.backend()], resample={"when": "always"})
     old = replayable_record("old", time="2020-01-01T00:00:00Z")
@@ -76,6 +78,7 @@ def test_the_same_settings_change_nothing_not_even_a_waiting_answer(make_context
     assert not model_server.requests
 
 
+@pytest.mark.slow
 def test_a_run_that_is_cut_off_resumes_unless_other_settings_came_between(make_context):
     post(make_context(), *(iris_record(f"a{n}", 0.9) for n in range(6)))
     changed, starts = make_context(**FLATTER), []
@@ -101,6 +104,7 @@ def test_a_run_that_is_cut_off_resumes_unless_other_settings_came_between(make_c
     assert {answer["flagged"] for answer in stored(client_of(changed))} == {True}
 
 
+@pytest.mark.slow
 def test_only_the_answers_in_scope_change(make_context, clock):
     context = make_context()
     post(context, iris_record("early", 0.9))
@@ -114,6 +118,7 @@ def test_only_the_answers_in_scope_change(make_context, clock):
     assert [each["id"] for each in stored(client_of(context)) if each["flagged"]] == ["in"]
 
 
+@pytest.mark.slow
 def test_the_calibration_is_refitted_on_the_new_scores_before_it_is_applied(make_context):
     labelled.send(client_of(make_context()), labelled.calibrated_answers(150))
     changed = make_context(**FLATTER)
@@ -146,6 +151,7 @@ def test_labels_are_still_weighted_by_the_flag_that_people_saw(make_context):
     assert rate["estimate"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_an_answer_without_its_text_keeps_its_scores_and_meets_the_new_thresholds(make_context):
     context = make_context()
     post(context, iris_record("gone", 0.9), iris_record("whole", 0.9))
@@ -186,6 +192,7 @@ def run(*arguments):
     return CliRunner().invoke(app, ["rescore", *arguments], catch_exceptions=False)
 
 
+@pytest.mark.slow
 def test_the_command_sums_up_and_fails_for_an_answer_that_cannot_be_scored(
     context, database_url, tmp_path, monkeypatch, clock
 ):
@@ -213,6 +220,7 @@ def test_the_command_creates_and_migrates_nothing(tmp_path, postgres_url):
         run("--database", postgres_url)
 
 
+@pytest.mark.slow
 def test_the_command_does_not_fall_back_to_the_defaults_unasked(make_context, database_url, clock):
     clock.advance(minutes=-1)
     post(make_context(flag={"thresholds": {"tool_entropy": 0.1}}), iris_record(top=0.9))

@@ -71,6 +71,7 @@ def test_doctor_and_the_overview_name_the_cause(kind, cause, context, api, datab
     assert "secret question" not in repr(all_rows(context))
 
 
+@pytest.mark.slow
 def test_beside_answers_only_what_looks_like_a_model_is_reported(context, clock):
     for kind in ("reply", "other", "tool", "unread"):
         send(context, kind, service=kind)

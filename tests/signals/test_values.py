@@ -175,6 +175,7 @@ def test_a_statement_that_no_document_makes():
     assert (found(answer), answer.flagged) == ([("unsupported_claim", extra)], True)
 
 
+@pytest.mark.slow
 @given(st.integers(1100, 10**9))
 def test_an_amount_supports_each_of_its_spellings_and_no_neighbour(cents):
     amount = cents / 100

@@ -86,6 +86,7 @@ def as_json(stored):
     return {each.id: msgspec.json.encode(each) for each in typed}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("class_names", [True, False])
 def test_what_is_read_is_what_was_written_and_then_what_stripping_leaves(context, class_names):
     rng, now = random.Random(class_names), context.clock()

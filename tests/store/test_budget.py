@@ -2,6 +2,7 @@ import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from sqlalchemy import func, select
 
 from sidecar.store import budget
@@ -10,6 +11,7 @@ from sidecar.store.budget import REQUESTS, TOKENS
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_workers_that_reserve_at_once_stay_within_the_cap(context):
     def reserve(_attempt):
         with context.database.transaction() as connection:

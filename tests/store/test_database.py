@@ -31,6 +31,7 @@ def test_any_number_of_names_can_be_held_against_others(postgres_url, held, want
         assert are_free(database, wanted) == free
 
 
+@pytest.mark.slow
 def test_a_statement_that_can_never_run_is_not_taken_for_an_outage(context):
     # Builds of SQLite allow up to 250,000 values.
     ids = MANY * (6 if context.database.is_sqlite else 2)

@@ -122,6 +122,7 @@ def test_an_answer_belongs_to_its_class_and_to_each_of_its_tools(api, context):
     assert set(read(context).classes[0]) >= {"classify", "lookup"}
 
 
+@pytest.mark.slow
 def test_a_large_window_keeps_more_of_the_audit_when_only_that_has_evidence(make_context):
     context = make_context(flag={"audit_rate": 0.1})
     send(client_of(context), [(record, None) for record, _ in calibrated_answers(1200)])

@@ -5,7 +5,10 @@ from collections import Counter
 import pytest
 
 _FIXTURES = {
-    "server": {"start_for_session", "start_for_module", "start_for_test", "chromium", "promtool"},
+    "server": {
+        *("start_for_session", "start_for_module", "start_for_test"),
+        *("chromium", "promtool", "serve"),
+    },
     "model": {"chat_model", "t5_model", "nli_judge"},
 }
 _LONG = ("model", "slow")

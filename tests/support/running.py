@@ -87,10 +87,13 @@ def all_rows(context):
     from sidecar.store.schema import declared_schema
 
     with context.database.read() as connection:
-        return {
-            name: sorted(map(repr, connection.execute(table.select())))
+        rows = {
+            name: connection.execute(table.select()).all()
             for name, table in declared_schema().tables.items()
         }
+    # The same spans may come again in another hour, depending on when the test runs.
+    rows["arrivals"] = {row[1:] for row in rows["arrivals"]}
+    return {name: sorted(map(repr, each)) for name, each in rows.items()}
 
 
 def total(context, sample_name, **labels):

@@ -82,6 +82,7 @@ def test_random_bytes(data, start):
         assert_usable(read_payload(start + data))
 
 
+@pytest.mark.slow
 @settings(max_examples=150)
 @given(VALUES)
 def test_random_json(value):

@@ -154,6 +154,7 @@ SETTINGS = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @given(st.sampled_from(["classify", "search", "x"]), VALUES, SETTINGS, st.lists(VALUES, max_size=3))
 def test_any_content_gives_finite_scores_or_reasons_and_survives_storage(name, value, how, votes):
     text = msgspec.json.encode(value).decode()

@@ -34,6 +34,7 @@ def test_a_question_about_all_groups_reads_those_with_feedback_and_says_so(api, 
     assert "only the 2 of 4 groups" in figures["warnings"][-1]
 
 
+@pytest.mark.slow
 def test_the_papers_answers_give_its_figures_also_after_a_restart(api, make_context):
     send(api, paper_answers())
     expected = TABLE5["expected"]
@@ -101,6 +102,7 @@ def test_a_cached_window_still_reflects_a_label_at_once(api, make_context):
     assert calibration(api) == calibration(other)
 
 
+@pytest.mark.slow
 def test_a_new_model_inherits_no_labels(api):
     send(api, [*calibrated_answers(40), (classified("new", 0.9, model="large"), None)])
     assert counts(api, model="large") == (0, 0)
@@ -150,6 +152,7 @@ def test_labelling_only_flagged_answers_gives_bounds_and_a_warning(api):
     assert calibration(api)["error_rate"]["estimate"] == pytest.approx(0.1)
 
 
+@pytest.mark.slow
 def test_risk_needs_no_worker(api):
     send(api, calibrated_answers(300))
     figures = calibration(api, score="risk")
@@ -185,6 +188,7 @@ def test_two_models_are_compared_by_the_true_labels_share_of_the_votes(api):
     assert comparison["true_label_share_difference"]["low"] > 0
 
 
+@pytest.mark.slow
 def test_the_doubt_and_any_signal_can_be_asked_for(api):
     answers = [
         (classified(f"a{n}", 0.6 + n / 100, signals={"judge/fit": 1e200 * n}), n >= 10)

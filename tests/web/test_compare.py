@@ -115,6 +115,7 @@ def test_what_cannot_be_compared_is_refused_with_the_choices(api, context):
     assert "name a service: clinic, shop" in compare(api, 400)
 
 
+@pytest.mark.slow
 def test_a_sample_keeps_the_labels_and_stands_for_all_answers(api, context, monkeypatch):
     monkeypatch.setattr(comparing, "SAMPLE", 8)
     monkeypatch.setattr(samples, "_TOO_MANY_TO_SCAN", 0)

@@ -77,6 +77,7 @@ def test_feedback_waits_through_a_restart_and_is_learned_once(api, make_context,
     assert total(restarted, "sidecar_labels_total") == 1
 
 
+@pytest.mark.slow
 def test_the_same_label_twice_and_then_flipped_is_one_example_that_moves(api, context):
     api.post("/v1/answers", json=iris_record())
     give(api, answer_id="a1", correct=True)
@@ -103,6 +104,7 @@ def test_reviewers_who_disagree_are_both_kept_and_give_one_label(api):
     assert (label(api), counts(api)) == (False, (0, 1))
 
 
+@pytest.mark.slow
 def test_one_unknown_or_malformed_item_does_not_harm_the_others(api):
     api.post("/v1/answers", json=[iris_record("a1"), iris_record("a2")])
     items = [

@@ -68,12 +68,14 @@ def status_from(connection):
     return int(connection.recv(4096).split()[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", ["/v1/traces", "/v1/answers", "/v1/feedback", "/queue/label"])
 def test_a_body_declared_too_large_is_refused_before_it_is_sent(capped, path):
     with begin(capped.base_url, 10**10, path) as connection:
         assert status_from(connection) == 413
 
 
+@pytest.mark.slow
 def test_a_body_of_no_declared_size_is_dropped_at_the_limit(capped):
     reply = capped.post("/v1/answers", content=(b" " * MIB for _ in range(CAP // MIB + 50)))
     assert (reply.status_code, "max_body_bytes" in reply.text) == (413, True)
@@ -111,6 +113,7 @@ def test_a_trace_of_too_many_spans_is_refused_and_its_neighbour_is_kept(capped):
     assert (huge.id in stored, usual.id in stored) == (False, True)
 
 
+@pytest.mark.slow
 def test_uploads_that_stall_are_dropped_to_make_room_for_others(capped, cleanup):
     uploads = cleanup.enter_context(ThreadPoolExecutor(2))
     stalled = [cleanup.enter_context(begin(capped.base_url, 50 * MIB + 1)) for _ in range(2)]

@@ -20,6 +20,7 @@ def store(api, *records):
     api.post("/v1/answers", json=records).raise_for_status()
 
 
+@pytest.mark.slow
 def test_every_api_route_refuses_an_unknown_parameter_and_changes_nothing(context, api):
     store(api, iris_record())
     before, paths = all_rows(context), api.get("/openapi.json").json()["paths"]

@@ -50,6 +50,7 @@ def test_scoring_alone_stores_nothing(api, context):
     assert all_rows(context) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("answer_id", ["a1", None])
 def test_the_same_record_twice_is_one_row_counted_once(api, context, answer_id):
     record = iris_record(answer_id)

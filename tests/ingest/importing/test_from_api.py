@@ -60,6 +60,7 @@ def start(make_context, langfuse, cleanup):
     return start
 
 
+@pytest.mark.slow
 def test_all_pages_are_read_and_a_trace_over_midnight_is_one_answer(load, langfuse, api, context):
     midnight = ago(days=3).replace(hour=0, minute=0, second=0, microsecond=0)
     langfuse.observations = [
@@ -127,6 +128,7 @@ def test_a_429_is_waited_out_and_a_bad_row_costs_no_other(start, langfuse, api):
     ]
 
 
+@pytest.mark.slow
 def test_a_failed_run_resumes_at_the_day_that_it_reached(load, langfuse, api):
     langfuse.observations = refund_rows("old", ago(days=20)) + refund_rows("new", ago(hours=2))
     recent = ago(hours=2).isoformat()
@@ -142,6 +144,7 @@ def test_a_failed_run_resumes_at_the_day_that_it_reached(load, langfuse, api):
     assert langfuse.requests[0][2]["fromStartTime"] > ago(days=20).isoformat()
 
 
+@pytest.mark.slow
 def test_what_follows_history_is_live_also_when_late_or_after_a_restart(
     start, langfuse, context, clock, api
 ):
@@ -176,6 +179,7 @@ def test_what_follows_history_is_live_also_when_late_or_after_a_restart(
     assert all_rows(context)["feedback"] == all_rows(context)["sent_signals"] == []
 
 
+@pytest.mark.slow
 def test_following_goes_on_through_an_outage(start, langfuse, clock, api):
     reading, said, stop = start()
     reading.import_history(lambda *_: None)

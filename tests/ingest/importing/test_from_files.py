@@ -81,6 +81,7 @@ def save(rows, path):
     return path
 
 
+@pytest.mark.slow
 def test_history_keeps_its_times_and_a_second_run_changes_nothing(load, context, api):
     long = Trace()
     long.turn("First?", "One.")
@@ -111,6 +112,7 @@ def test_history_keeps_its_times_and_a_second_run_changes_nothing(load, context,
     assert all(answer["answer"] for answer in kept.values())
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_even_recent_history_is_not_notified_resampled_or_written_back(
     load, make_context, api, model_server, tmp_path
@@ -166,6 +168,7 @@ def test_phoenixs_spans_and_annotations_are_read(load, api):
     assert (status, "of unknown: it names no trace or span" in said) == (1, True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_scores_are_taken_by_name_and_never_our_own(load, api):
     time = ago(days=1)
@@ -264,6 +267,7 @@ def test_it_says_when_retention_has_already_passed_the_history(load, context):
     assert "Stored without text: 1 answer" in said
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_an_older_export_gives_its_user_and_an_erased_user_stays_erased(load, api):
     trace = {"id": "t1", "timestamp": "", "bookmarked": False, "user_id": "u1", "session_id": "s1"}
@@ -289,6 +293,7 @@ def test_a_platforms_copy_leaves_what_came_live_as_it_is(name, load, api, contex
     assert stored(api) == live != []
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_later_import_completes_a_trace_and_adds_its_session(load, api):
     root, ask, reply = refund_rows("t1", ago(days=1))
@@ -303,6 +308,7 @@ def test_a_later_import_completes_a_trace_and_adds_its_session(load, api):
     ]
 
 
+@pytest.mark.slow
 @on_sqlite
 @pytest.mark.parametrize("flat", [False, True])
 def test_other_libraries_spans_in_langfuse_are_read_under_their_conventions(flat, load, api):
@@ -322,6 +328,7 @@ def test_other_libraries_spans_in_langfuse_are_read_under_their_conventions(flat
     assert {answer["service"] for answer in stored(api)} == {"clinic"}
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_one_trace_of_langfuse_is_read_with_all_that_it_holds(load, api):
     time = ago(days=1)
@@ -335,6 +342,7 @@ def test_one_trace_of_langfuse_is_read_with_all_that_it_holds(load, api):
     assert {a["session_id"]: a["label"] for a in stored(api)} == {"of-t1": False, "of-t2": None}
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_input_of_little_use_is_explained(load, tmp_path):
     trace = {"id": "t0", "timestamp": "", "bookmarked": False, "input": "Hi", "output": "Hello."}
@@ -349,6 +357,7 @@ def test_input_of_little_use_is_explained(load, tmp_path):
     assert (said.count("unknown field `grade`"), "30 inputs refused" in said) == (10, True)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_record_waits_redacted_and_is_stored_as_if_it_were_posted(load, api, monkeypatch):
     written, put = [], Spool.put
@@ -375,6 +384,7 @@ def test_a_service_that_redacts_takes_out_credentials_that_an_import_kept(load, 
     assert places(context, "hunter2x9") == set()
 
 
+@pytest.mark.slow
 def test_a_new_database_is_made(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     status, said = run_import("-", input=json.dumps(iris_record()))
@@ -394,6 +404,7 @@ ROWS = [
 ]
 
 
+@pytest.mark.slow
 @settings(max_examples=300)
 @given(st.sampled_from([(row, key) for row in ROWS for key in row]), JSON)
 def test_a_row_with_any_value_in_any_cell_is_read_or_refused(place, value):

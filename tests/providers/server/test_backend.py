@@ -183,6 +183,7 @@ def test_a_reused_id_lets_prompts_agree_but_not_the_draws_of_one_prompt(model_se
     assert "cache" in draw(model).problem
 
 
+@pytest.mark.slow
 def test_retry_after_is_waited_for(model_server):
     times = []
     fail = failing(HttpError(429, "slow down", {"Retry-After": "1"}))
@@ -214,6 +215,7 @@ def test_a_spent_quota_is_not_retried(model_server):
     assert len(model_server.requests) == 1
 
 
+@pytest.mark.slow
 def test_passing_errors_are_retried_and_then_reported(model_server):
     model_server.before = failing(*[HttpError(503, "busy")] * 3)
     model = model_on(model_server, retries=1)
@@ -223,6 +225,7 @@ def test_passing_errors_are_retried_and_then_reported(model_server):
     assert len(model_server.requests) == 4
 
 
+@pytest.mark.slow
 def test_a_hang_times_out_without_waiting_for_every_prompt(model_server):
     model_server.before = model_server.hang
     with pytest.raises(UnavailableError, match="timed out"):

@@ -37,6 +37,7 @@ def draw(model, request=HELLO, **options):
     return reply
 
 
+@pytest.mark.slow
 def test_it_draws_the_samples_and_counts_what_the_provider_does(provider):
     provider.script = in_turn("Red", "Blue")
     reply = draw(model_on(provider), n=10, max_tokens=30)

@@ -36,6 +36,7 @@ def draw(model, request=HELLO, **options):
     return reply
 
 
+@pytest.mark.slow
 @only("openai", "openai-responses", "anthropic", "gemini")
 def test_the_mock_s_replies_are_of_the_client_s_own_types(provider, request):
     from anthropic.types import Message as AnthropicMessage
@@ -125,6 +126,7 @@ def test_votes_that_cannot_be_greedy_say_so(provider):
     assert "`temperature`" in draw(model_on(provider), temperature=0).note
 
 
+@pytest.mark.slow
 @only("bedrock")
 def test_of_two_fields_that_clash_only_the_less_needed_is_dropped(provider):
     model = model_on(provider)
@@ -149,6 +151,7 @@ def test_requests_are_signed_for_the_region_and_go_to_the_configured_address(pro
     assert "/eu-west-1/bedrock/aws4_request" in provider.headers[-1]["Authorization"]
 
 
+@pytest.mark.slow
 @only("bedrock")
 def test_what_bedrock_cannot_be_asked_is_a_reason_and_costs_nothing(provider, monkeypatch):
     call = Message("assistant", None, (ToolCall("find", {}, "c1"),))

@@ -133,6 +133,7 @@ def test_a_file_that_is_no_sheet_of_labels_is_refused(data, message):
 COMMENTS = st.text('ab,;\t|" \n', min_size=1).map(lambda text: f"x{text}x")
 
 
+@pytest.mark.slow
 @given(st.lists(st.tuples(st.booleans(), COMMENTS), min_size=1), st.sampled_from(",;\t|"))
 def test_what_the_csv_module_writes_is_read_back(labels, separator):
     out = io.StringIO()

@@ -20,6 +20,7 @@ def listed(api, query):
     return re.findall(r'<a href="/answers/([^"?]+)[^"]*" dir', page_of(api, f"/answers?{query}"))
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_page_leads_with_findings_and_marks_their_words_at_their_steps(api, context):
     store(context, refund("a", tags={"release": "7"}, signals={"policy_match": 0.42}))

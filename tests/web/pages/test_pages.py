@@ -125,6 +125,7 @@ def test_a_trace_url_that_cannot_work_is_refused(template):
         ReviewSettings(trace_url=template)
 
 
+@pytest.mark.slow
 def test_the_overview_counts_its_period_and_shows_the_error_rate(api, context, clock):
     labels = label_some(context, 50)
     store(context, doubtful("old", service="shop", time=clock() - timedelta(days=3)))
@@ -141,6 +142,7 @@ def test_the_overview_counts_its_period_and_shows_the_error_rate(api, context, c
     assert "No answer is from the last 24 hours" in text_of(api, "/?service=shop")
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_overview_raises_an_error_rate_over_its_target(make_context):
     context = make_context(flag={"target_error_rate": 0.01})
@@ -149,6 +151,7 @@ def test_the_overview_raises_an_error_rate_over_its_target(make_context):
     assert "too many errors pass unflagged" in text_of(client_of(context), "/")
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_calibration_page_shows_the_figures_of_the_api(api, context):
     label_some(context, 80)

@@ -85,6 +85,7 @@ VALUES = st.recursive(
 )
 
 
+@pytest.mark.slow
 @given(st.lists(VALUES, max_size=3))
 def test_json_that_is_laid_out_is_still_the_same_json(value):
     assert json.loads(laid_out(value)) == value

@@ -46,7 +46,7 @@ def test_two_reviewers_behind_an_https_proxy_on_two_replicas(
 ):
     replicas = [serve(database=postgres_url, roles=["api"], token=TOKEN) for _ in range(2)]
     proxy, service = start_for_test(HttpsProxy(each.url for each in replicas)), replicas[0]
-    before = refund("earlier")["messages"]
+    before = refund("earlier", reply="It was sent.")["messages"]
     store(service.context, *(refund(f"r{n}", before=before) for n in range(5)))
     ann, bob = people = [reviewer(f"{proxy.url}/queue", ignore_https_errors=True) for _ in "ab"]
     for person in people:

@@ -54,6 +54,7 @@ def test_services_are_ranked_by_trouble_now_and_a_silent_one_is_named(api, conte
     assert re.search(r"The error rate fell from \d+% to [2-6]%", shown)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_small_change_is_tied_to_a_release_that_began_a_little_off(api, context):
     release(context, "1", 100, hours=(60, 24))
@@ -62,6 +63,7 @@ def test_a_small_change_is_tied_to_a_release_that_began_a_little_off(api, contex
     assert "when release 2 began" in text(api, "/")
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_canary_that_shares_its_hours_with_the_old_release_is_noticed(api, context):
     release(context, "1", 120, hours=(10, 0))
@@ -69,6 +71,7 @@ def test_a_canary_that_shares_its_hours_with_the_old_release_is_noticed(api, con
     assert "with release 2, against 1." in text(api, "/")
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_pause_that_the_service_has_every_night_is_no_silence(api, context):
     for day in (2, 1, 0):
@@ -88,6 +91,7 @@ def test_a_quiet_service_is_counted_whole_beside_a_sampled_one(api, context, mon
     assert int(estimate) == pytest.approx(320, rel=0.4)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_stored_trend_is_used_while_it_is_current(context, monkeypatch):
     ids = release(context, "1", 10, hours=(2, 0))
@@ -101,6 +105,7 @@ def test_the_stored_trend_is_used_while_it_is_current(context, monkeypatch):
     assert assessed == ["shop"]
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_large_services_trend_says_when_it_is_behind(api, context, clock, monkeypatch):
     monkeypatch.setattr("sidecar.review.trends.keeping._QUICK_TO_ASSESS", 5)
@@ -113,6 +118,7 @@ def test_a_large_services_trend_says_when_it_is_behind(api, context, clock, monk
     assert "was worked out" not in text(api, "/")
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_the_flagged_link_keeps_the_period(api, context):
     release(context, "1", 3, hours=(30, 29), failing=1)
@@ -124,6 +130,7 @@ def test_the_flagged_link_keeps_the_period(api, context):
         assert page(api, html.unescape(link)).count('href="/answers/shop-') == count
 
 
+@pytest.mark.slow
 def test_problems_are_grouped_by_finding_tool_and_kind_with_their_trend(api, context):
     release(context, "1", 30, hours=(40, 30))
     ids = release(context, "2", 20, hours=(9, 0), failing=1)
@@ -140,6 +147,7 @@ def test_problems_are_grouped_by_finding_tool_and_kind_with_their_trend(api, con
     assert "opening" not in shown
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_an_unknown_name_in_the_address_shows_no_other_data(api, context):
     store(context, sure("a"))
@@ -178,6 +186,7 @@ def test_the_pasted_lines_flag_what_the_page_said_in_that_service_alone(make_con
     assert "as you set it" in text(api, path)
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_with_a_class_each_figure_is_its_own_or_says_that_it_is_not(api, context):
     for name, wrong in (("oak", 15), ("elm", 3)):
@@ -190,6 +199,7 @@ def test_with_a_class_each_figure_is_its_own_or_says_that_it_is_not(api, context
         assert f"{title} of all classes" in shown
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.lists(st.floats(-1e6, 1e6) | st.sampled_from([0.0, 1.0]), min_size=1), st.booleans())
 def test_a_threshold_flags_as_many_as_it_says_and_no_more_than_its_rate(values, low):
