@@ -71,7 +71,9 @@ def test_every_form_gives_the_same_answers(read, form):
     assert read(FORMS[form]) == (sorted(ANSWERS), [])
 
 
-@pytest.mark.parametrize("empty", [b"", b"\n\n", b"\xef\xbb\xbf", b"[]", b"{}", gzip.compress(b"")])
+@pytest.mark.parametrize(
+    "empty", [b"", b"\n\n", b"\xef\xbb\xbf", b"[]", b"{}", gzip.compress(b"", mtime=0)]
+)
 def test_an_empty_file_has_no_answers_and_no_faults(read, empty):
     assert read(empty) == ([], [])
 
