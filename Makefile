@@ -5,7 +5,7 @@ LOCK := requirements.lock
 # Without bytecode, the first start of torch and transformers takes several times as long.
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python --compile-bytecode \
 	--constraints $(LOCK) --build-constraints $(LOCK)
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -19,12 +19,13 @@ help: ## List these commands
 demo: .venv/.app ## Score three example apps' answers, and show which to doubt
 	$(BIN)/sidecar demo $(ARGS)
 
+# A third process fills the time that the others spend waiting for servers.
 test: lint ## Run lint and all tests (ARGS goes to pytest)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
 
 # The tests of the local engine are not even collected, since that imports torch.
 test-quick: .venv/.dev ## Run the tests that need no server or model and are not slow
-	$(PYTEST) -m "not (server or model or slow)" --ignore tests/providers/local $(ARGS)
+	$(PYTEST) --numprocesses 2 -m "not (server or model or slow)" --ignore tests/providers/local $(ARGS)
 
 test-collector: .venv/.dev ## Send traces through a real Collector, which Go builds the first time
 	CI=true $(BIN)/pytest tests/deploy/collector_run.py --timeout 3600 $(ARGS)
