@@ -35,7 +35,6 @@ from sidecar.signals.registry import BOUGHT_SIGNALS
 Columns = Mapping[str, list[Any]]
 
 _signal_values = msgspec.json.Decoder(dict[str, float]).decode
-_FLAGS = {None: UNJUDGED, False: UNFLAGGED, True: FLAGGED}
 _free_verdict = msgspec.json.Decoder(FreeVerdict).decode
 _free_scores = msgspec.json.Decoder(Scores).decode
 
@@ -46,15 +45,16 @@ def traffic_of(columns: Columns) -> Traffic:
     verdict = _numbers(columns["conversation_verdict"])
     features, bought = _features(columns)
     free = [text and _free_verdict(text) for text in columns["free_verdict"]]
+    free_flagged = _numbers([each and each.flagged for each in free])
     return Traffic(
         features=features,
         bought=bought,
         wrong=1 - _numbers(columns["label"]),
-        flag=np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED),
+        flag=_flags(flagged),
         first_flag=np.nan_to_num(_numbers(columns["first_flag"]), nan=-1).astype(np.intp),
         verdict=np.select([verdict == 1, verdict == 0], [JUDGED_RIGHT, JUDGED_WRONG], NO_VERDICT),
         priority=np.nan_to_num(_numbers(columns["priority"]), nan=USUAL_PRIORITY).astype(np.intp),
-        free_flag=np.array([_FLAGS[each.flagged] if each else -1 for each in free], dtype=np.intp),
+        free_flag=np.where([each is not None for each in free], _flags(free_flagged), -1),
         free_risk=1 - _numbers([each and each.p_correct for each in free]),
         free_doubt=_numbers([each and each.fixed_doubt for each in free]),
         mass=np.ones(len(flagged)),
@@ -71,6 +71,10 @@ def traffic_of(columns: Columns) -> Traffic:
         shown_risk=1 - _numbers(columns["p_correct"]),
         terms=np.array(columns["terms"], dtype=object),
     )
+
+
+def _flags(flagged: Floats) -> Integers:
+    return np.select([flagged == 1, flagged == 0], [FLAGGED, UNFLAGGED], UNJUDGED)
 
 
 def _numbers(values: list[Any]) -> Floats:

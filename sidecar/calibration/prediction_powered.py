@@ -32,7 +32,7 @@ def correction(traffic: Traffic, weighting: Weighting) -> Correction:
         return Correction()
     strata = np.unique(weighting.strata, return_inverse=True)[1]
     # An answer with model calls is compared only with others that had them by chance.
-    peers = 2 * strata + (traffic.has_evidence & traffic.evidence_is_selective)
+    peers = 2 * strata + traffic.has_selective_evidence
     mass = traffic.mass * weighting.usable * weighting.covered
     values = np.column_stack([_centred(traffic.column(name), peers, mass) for name in names])
 

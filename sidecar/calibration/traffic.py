@@ -74,6 +74,10 @@ class Traffic:
         in_audit, others = (self.share(self.has_evidence, a) for a in (self.audit, ~self.audit))
         return others < _FULL_COVERAGE * (in_audit or 1) and self.share(self.labelled) < 1
 
+    @property
+    def has_selective_evidence(self) -> Mask:
+        return self.has_evidence & self.evidence_is_selective
+
     @cached_property
     def before_evidence(self) -> "Traffic":
         """Every answer as it stood without selective evidence, so that all can be compared.

@@ -63,7 +63,7 @@ def weigh(shown: Traffic, score: Floats) -> Weighting:
     seen = totals(strata, own)[strata]
     weights = np.where(shown.labelled, _NEXT_TO_NOTHING, 0.0)
     weights[labelled] = own[labelled] * total[labelled] / seen[labelled]
-    usable = shown.audit | ~(shown.has_evidence & shown.evidence_is_selective)
+    usable = shown.audit | ~shown.has_selective_evidence
     return Weighting(weights, blocks, seen > 0, bare, strata, usable)
 
 

@@ -30,6 +30,7 @@ from sidecar.store.answer_reading import Extent, answers_in, with_text
 from sidecar.store.answer_rows import AnswerRows, rows_of
 from sidecar.store.batches import append, in_list
 from sidecar.store.database import insert
+from sidecar.store.layers import LONGEST_NAME
 from sidecar.store.tables import UtcTime, aliases, answer_texts, answers
 
 _TWINS_SEEN = 8
@@ -222,7 +223,7 @@ def _possible_twins(connection: Connection, turns: Sequence[Turn]) -> set[str]:
     by_library: dict[str, set[str]] = defaultdict(set)
     for turn in turns:
         if turn.response_id and turn.library:
-            by_library[turn.library[:200]].add(turn.response_id)
+            by_library[turn.library[:LONGEST_NAME]].add(turn.response_id)
     most = _TWINS_SEEN * len(turns)  # Some servers give every reply the same id.
     found: set[str] = set()
     for library, response_ids in by_library.items():

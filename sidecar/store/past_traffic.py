@@ -7,8 +7,9 @@ which are mostly flagged, would pass for that traffic.
 import random
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Column, Connection, Index, Integer, Table, Text, select
+from sqlalchemy import Column, Connection, DefaultClause, Index, Table, select
 
 from sidecar.domain.scores import MEASURES
 from sidecar.store.batches import append, in_list
@@ -18,23 +19,22 @@ _KEPT = (
     *("service", "model", "score_version", "received_at", "sample_key", *MEASURES, "methods"),
     *("free_scores", "flagged", "first_flag", "audit", "audit_rate", "tokens_spent"),
     *("predicted_class", "tool", "tool_names", "signals", "signal_log_odds", "doubt"),
-    *(
-        "fixed_doubt",
-        "p_correct",
-        "conversation_verdict",
-        "method_tokens",
-        "priority",
-        "free_verdict",
-    ),
+    *("fixed_doubt", "p_correct", "conversation_verdict", "method_tokens"),
+    *("priority", "free_verdict"),
 )
+
+
+def _column_like(column: Column[Any]) -> Column[Any]:
+    given = column.server_default
+    default: Any = given.arg if isinstance(given, DefaultClause) else None
+    return Column(column.name, column.type, nullable=column.nullable, server_default=default)
+
 
 past_traffic = Table(
     "past_traffic",
     metadata,
     Column("number", Serial, primary_key=True),
-    *(Column(each.name, each.type, nullable=each.nullable) for each in answers.c[_KEPT[:-2]]),
-    Column("priority", Integer, nullable=False, server_default="3"),
-    Column("free_verdict", Text),
+    *map(_column_like, answers.c[_KEPT]),
     Column("time", UtcTime),
     Index("past_traffic_by_age", "received_at"),
     Index("past_traffic_by_group", "service", "model", "time"),

@@ -20,6 +20,7 @@ from sqlalchemy import (
     text,
 )
 
+from sidecar.domain.answer import USUAL_PRIORITY
 from sidecar.domain.scores import MEASURES
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_pkey", "ix": "ix_%(column_0_label)s"})
@@ -104,7 +105,7 @@ answers = Table(
     Column("stage_in_doubt", Text),
     Column("audit", Boolean, nullable=False),
     Column("audit_rate", Double, nullable=False),
-    Column("priority", Integer, nullable=False, server_default="3"),
+    Column("priority", Integer, nullable=False, server_default=str(USUAL_PRIORITY)),
     Column("free_verdict", Text),  # JSON; null unless model calls bought evidence.
     Column(
         "sample_key", Double, nullable=False
